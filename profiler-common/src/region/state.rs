@@ -1,0 +1,80 @@
+//! The part of the region that the kernel program copies at the instant of a sample.
+//!
+//! A sample can fall between any two instructions of the writer, so each store must leave a state
+//! that is true: an entry's name is written last, and cleared first.
+
+use super::NameId;
+
+pub const MAX_ACTIVITIES: usize = 16;
+pub const MAX_VALUES: usize = 8;
+
+/// The directory is `[[u32; WAYS]; BUCKETS]` of thread ids, with 0 for a free way. Thread ids are
+/// those of the thread's own PID namespace. Its pages are resident, since BPF cannot fault them in.
+pub const DIRECTORY_OFFSET: usize = 4096;
+pub const BUCKETS: usize = 512;
+pub const WAYS: usize = 16;
+pub const SLOTS_OFFSET: usize = DIRECTORY_OFFSET + BUCKETS * WAYS * size_of::<u32>();
+/// A multiple of the cache line, so that threads share none.
+pub const SLOT_STRIDE: usize = 320;
+/// Where the parts begin that only the agent reads.
+pub const STATE_END: usize = SLOTS_OFFSET + BUCKETS * WAYS * SLOT_STRIDE;
+
+pub const fn bucket_of(tid: u32) -> usize {
+    tid as usize % BUCKETS
+}
+
+pub const fn bucket_offset(bucket: usize) -> usize {
+    DIRECTORY_OFFSET + bucket * WAYS * size_of::<u32>()
+}
+
+/// Consecutive thread ids get neighbouring slots, and so share pages.
+pub const fn slot_offset(bucket: usize, way: usize) -> usize {
+    SLOTS_OFFSET + (way * BUCKETS + bucket) * SLOT_STRIDE
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Value {
+    pub name: NameId,
+    pub value: i64,
+}
+
+/// The activities that are open and the values that are set, in no order and with gaps.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Open {
+    pub activities: [NameId; MAX_ACTIVITIES],
+    pub values: [Value; MAX_VALUES],
+}
+
+/// At offset 0 of the region.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ProcessState {
+    pub magic: u64,
+    pub version: u32,
+    /// How many phases the process has reached.
+    pub phases: u32,
+    pub open: Open,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ThreadState {
+    /// How many activities are open, so that the scheduler's probes need to read one word only.
+    pub open_activities: u32,
+    /// Counts begins, so that a reader can tell one long activity from many short ones.
+    pub begins: u32,
+    pub thread_type: NameId,
+    pub open: Open,
+}
+
+/// What a sample carries. `thread` is all zeros for a thread that has no slot.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct State {
+    pub process: ProcessState,
+    pub thread: ThreadState,
+}
+
+const _: () = assert!(size_of::<ThreadState>() <= SLOT_STRIDE);

@@ -1,0 +1,44 @@
+//! The command line. Each command is one file, with its `Args` and its `run`.
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[derive(Parser)]
+#[command(name = "phaseprof", version, about)]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// A mistake in the arguments or the configuration. It exits with 2, and other failures with 1.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+pub fn main() -> ExitCode {
+    start_logging();
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("phaseprof: {error:#}");
+        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<ExitCode> {
+    match command {}
+}
+
+/// `PHASEPROF_LOG=debug` says more.
+fn start_logging() {
+    use std::io::Write as _;
+    let filter = env_logger::Env::new().filter_or("PHASEPROF_LOG", "off,profiler=info");
+    env_logger::Builder::from_env(filter)
+        .format(|out, record| match record.level() {
+            log::Level::Warn => writeln!(out, "phaseprof: warning: {}", record.args()),
+            _ => writeln!(out, "phaseprof: {}", record.args()),
+        })
+        .init();
+}

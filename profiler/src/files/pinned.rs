@@ -1,0 +1,80 @@
+use std::ffi::c_void;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt as _;
+
+use rustix::mm::{MapFlags, ProtFlags};
+
+const PAGE: usize = 4096;
+
+/// The file was written to or truncated since it was pinned, so its content is not what ran.
+#[derive(Debug, thiserror::Error)]
+#[error("the file has changed since it was mapped")]
+pub struct Changed;
+
+/// A regular file that is held without a descriptor.
+///
+/// One page of it is mapped and never touched. That keeps the file alive and its inode number from
+/// being reused, and `/proc/self/map_files` opens it again. Content is read with `pread` and never
+/// through a mapping, where a truncation would raise SIGBUS.
+#[derive(Debug)]
+pub struct PinnedFile {
+    address: usize,
+    stamp: Stamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Stamp {
+    len: u64,
+    modified: (i64, i64),
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        Self { len: metadata.len(), modified: (metadata.mtime(), metadata.mtime_nsec()) }
+    }
+}
+
+impl PinnedFile {
+    pub fn new(file: &File) -> io::Result<Self> {
+        let metadata = file.metadata()?;
+        if !metadata.is_file() {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "not a regular file"));
+        }
+        let (anywhere, no_access) = (std::ptr::null_mut(), ProtFlags::empty());
+        // SAFETY: the kernel picks the address, and nothing reads or writes the mapping.
+        let page =
+            unsafe { rustix::mm::mmap(anywhere, PAGE, no_access, MapFlags::PRIVATE, file, 0) }?;
+        Ok(Self { address: page as usize, stamp: Stamp::of(&metadata) })
+    }
+
+    pub fn size(&self) -> u64 {
+        self.stamp.len
+    }
+
+    /// Runs `read` on the file. The result counts only if the file was unchanged before and after;
+    /// otherwise the error holds [`Changed`].
+    pub fn read<T>(&self, read: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
+        let (start, end) = (self.address, self.address + PAGE);
+        let file = File::open(format!("/proc/self/map_files/{start:x}-{end:x}"))?;
+        self.check(&file)?;
+        let result = read(&file);
+        self.check(&file)?;
+        result
+    }
+
+    fn check(&self, file: &File) -> io::Result<()> {
+        if Stamp::of(&file.metadata()?) == self.stamp {
+            Ok(())
+        } else {
+            Err(io::Error::other(Changed))
+        }
+    }
+}
+
+impl Drop for PinnedFile {
+    fn drop(&mut self) {
+        // SAFETY: this is the page that `new` mapped, and nothing refers to it.
+        let _ = unsafe { rustix::mm::munmap(self.address as *mut c_void, PAGE) };
+    }
+}

@@ -1,0 +1,7 @@
+//! The agent: one module for each stage that a sample passes. `docs/architecture.md` follows one.
+
+pub mod cli;
+
+pub mod files;
+
+pub mod model;

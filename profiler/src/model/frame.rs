@@ -1,0 +1,47 @@
+use std::sync::{Arc, OnceLock};
+
+use profiler_common::stack_end::StackEnd;
+use profiler_proto::Segment;
+pub use profiler_proto::frame::Kind as FrameKind;
+
+/// What the schema's `Module` says.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: String,
+    pub build_id: String,
+    pub content_hash: String,
+    pub segments: Vec<Segment>,
+    pub base_address: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub function: Arc<str>,
+    pub file: Option<Arc<str>>,
+    pub line: u32,
+}
+
+/// What the schema's `Frame` says, beside its kind.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Naming {
+    pub module: Arc<Module>,
+    pub offset: u64,
+    /// Inlined calls first; or why the name is unknown.
+    pub lines: Result<Box<[Line]>, &'static str>,
+}
+
+/// One place in code. It is made when the place first appears, and named soon after, on the naming
+/// thread. That thread names every frame, if only with a reason, so it is safe to wait for.
+#[derive(Debug)]
+pub struct Frame {
+    pub kind: FrameKind,
+    pub naming: OnceLock<Naming>,
+}
+
+/// Equal stacks usually share one allocation, but not always.
+#[derive(Debug)]
+pub struct Stack {
+    /// Leaf first.
+    pub frames: Box<[Arc<Frame>]>,
+    pub end: StackEnd,
+}

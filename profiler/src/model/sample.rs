@@ -1,0 +1,89 @@
+use std::sync::Arc;
+
+use profiler_common::region::state::State;
+
+use super::Stack;
+
+/// One process, from its fork or exec to its next exec or its exit. Never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ImageId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Trigger {
+    Startup,
+    Periodic,
+    Continuous,
+    Manual,
+    Hang,
+    Snapshot,
+}
+
+impl Trigger {
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Startup => "startup",
+            Self::Periodic => "periodic",
+            Self::Continuous => "continuous",
+            Self::Manual => "manual",
+            Self::Hang => "hang",
+            Self::Snapshot => "snapshot",
+        }
+    }
+}
+
+/// What the schema's `Process` says, less what the process's own annotations add.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ProcessLabel {
+    pub image: ImageId,
+    pub pid: u32,
+    pub id: String,
+    pub process_type: Arc<str>,
+    pub name: String,
+    pub executable: String,
+    pub start_ns: u64,
+    /// `cgroup`, `unit` and `container`, where they apply.
+    pub attributes: Vec<(&'static str, String)>,
+}
+
+/// Whose sample or marker something is. Equal subjects make one profile, and usually share one
+/// allocation.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Subject {
+    pub process: Arc<ProcessLabel>,
+    pub tid: u32,
+    /// The thread's id in its own PID namespace, by which the region knows it.
+    pub inner_tid: u32,
+    pub thread_name: String,
+    pub thread_type: Arc<str>,
+    pub trigger: Trigger,
+    pub ordered: bool,
+}
+
+/// What the kernel found in the process's region at the instant of a sample.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Annotated {
+    NoRegion,
+    Unreadable,
+    Read(Box<State>),
+}
+
+/// How an off-CPU sample's wait ended.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Wait {
+    pub waker: Arc<str>,
+    pub class: &'static str,
+}
+
+/// A selected sample with its final labels. A thread's samples arrive in order of time. Those of a
+/// young process or thread arrive up to a second after other threads', since their labels can change.
+#[derive(Clone, Debug)]
+pub struct Sample {
+    pub subject: Arc<Subject>,
+    pub time_ns: u64,
+    pub weight_ns: u64,
+    pub stack: Arc<Stack>,
+    pub unwound_in_kernel: bool,
+    pub annotated: Annotated,
+    /// `None` for a CPU sample.
+    pub wait: Option<Wait>,
+}
