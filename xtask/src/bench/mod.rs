@@ -1,0 +1,43 @@
+//! Benchmarks. Each prints its figures beside their goals; docs/performance.md has the methods.
+
+use std::process::Command;
+
+use anyhow::{Result, bail};
+
+use crate::shell::{self, cargo};
+
+type Benchmark = (&'static str, fn() -> Result<()>);
+
+#[rustfmt::skip]
+const BENCHMARKS: &[Benchmark] = &[
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Which benchmarks to run [default: all]
+    names: Vec<String>,
+    /// Measure the programs that lie beside this one, as they are
+    #[arg(long)]
+    no_build: bool,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let known: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    if let Some(name) = args.names.iter().find(|name| !known.contains(&name.as_str())) {
+        bail!("there is no benchmark `{name}`: choose from {}", known.join(", "));
+    }
+    shell::require_root("bench")?;
+    if !args.no_build {
+        // The benchmarks measure what lies beside them, so they run from the release build.
+        shell::run(&mut cargo(&["build", "--release", "--workspace"]))?;
+        let xtask = profiler_tests::build_folder().with_file_name("release").join("xtask");
+        return shell::run(Command::new(xtask).args(["bench", "--no-build"]).args(&args.names));
+    }
+    for (name, benchmark) in BENCHMARKS {
+        if args.names.is_empty() || args.names.iter().any(|wanted| wanted == name) {
+            println!("\n== {name}");
+            benchmark()?;
+        }
+    }
+    Ok(())
+}
