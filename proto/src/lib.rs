@@ -1,11 +1,28 @@
 //! The batch schema, and reading and writing batches.
+//!
+//! A writer fills [`Tables`] and encodes annotations with a [`ChangeEncoder`]. A batch leaves as an
+//! upload body ([`encode_body`]) or in a [`file`]. One that comes back from either has been
+//! [validated](Batch::validate), so its indexes can be used as they are.
 #![forbid(unsafe_code)]
+
+mod annotations;
+mod batch;
+mod body;
+pub mod example;
+pub mod file;
+mod footprint;
+mod tables;
+mod validate;
 
 mod schema {
     include!(concat!(env!("OUT_DIR"), "/phaseprof.v1.rs"));
 }
 
+pub use annotations::{AnnotatedSample, Annotations, ChangeEncoder, Samples};
+pub use body::{BodyError, MAX_BODY_BYTES, MAX_ENCODED_BYTES, MAX_MEMORY_BYTES};
+pub use body::{decode_body, decode_message, encode_body};
 pub use schema::*;
+pub use tables::Tables;
 
 /// The value of [`Batch::version`] that this crate writes, and the highest that it reads.
 pub const BATCH_VERSION: u32 = 1;
