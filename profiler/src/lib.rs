@@ -5,3 +5,7 @@ pub mod cli;
 pub mod files;
 
 pub mod model;
+
+pub mod config;
+
+pub mod selection;

@@ -1,0 +1,120 @@
+//! The file's top level.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::{Deserialize, Deserializer};
+use toml::Spanned;
+
+use super::mistake::{Mistake, line_of};
+use super::rule_sets::RuleSet;
+use super::types::{self, TypeTable};
+use super::upload::{Upload, UploadTable};
+use super::values::{Frequency, Percent, Size, Span, parsed};
+use super::{Budget, Config, DEFAULT_CONTROL_SOCKET};
+use crate::cli::Usage;
+
+const BATCH_INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(600);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    frequency: Option<Frequency>,
+    batch_interval: Option<Spanned<Span>>,
+    host: Option<String>,
+    spool_dir: Option<PathBuf>,
+    spool_limit: Option<Size>,
+    control_socket: Option<PathBuf>,
+    #[serde(default, deserialize_with = "listen_address")]
+    metrics_listen: Option<SocketAddr>,
+    cpu_budget: Option<Percent>,
+    memory_budget: Option<Size>,
+    #[serde(default)]
+    rule_sets: Vec<RuleSet>,
+    defaults: Option<TypeTable>,
+    #[serde(default)]
+    upload: Vec<Spanned<UploadTable>>,
+    #[serde(default)]
+    r#type: Vec<Spanned<TypeTable>>,
+}
+
+/// Takes the text as editors save it: with any byte order mark, and any line ending.
+pub(super) fn decode(bytes: &[u8], path: &Path) -> Result<String, Usage> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16_lossy(&units)
+    };
+    let text = match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        _ => String::from_utf8(bytes.to_vec()).map_err(|error| {
+            let line = line_of(&String::from_utf8_lossy(bytes), error.utf8_error().valid_up_to());
+            Usage(format!("{}, line {line}: this is not UTF-8; save it as UTF-8", path.display()))
+        })?,
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
+    let file: File = toml::from_str(text)?;
+    let folder = path.parent().unwrap_or(Path::new(""));
+    let located =
+        |path: Option<PathBuf>, default: &str| folder.join(path.unwrap_or(default.into()));
+    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
+    let mut types = types::entries(file.r#type, text, &file_name)?;
+    types.extend(file.rule_sets.into_iter().flat_map(RuleSet::entries));
+    Ok(Config {
+        frequency: file.frequency.map_or(99, |frequency| frequency.0),
+        batch_interval: batch_interval(file.batch_interval)?,
+        host: file.host.filter(|host| !host.is_empty()),
+        spool_dir: located(file.spool_dir, "/var/lib/phaseprof/spool"),
+        spool_limit: file.spool_limit.map_or(256 << 20, |limit| limit.0),
+        control_socket: located(file.control_socket, DEFAULT_CONTROL_SOCKET),
+        metrics_listen: file.metrics_listen,
+        budget: Budget {
+            cpu: file.cpu_budget.map_or(0.1, |budget| budget.0),
+            memory: file.memory_budget.map_or(512 << 20, |budget| budget.0),
+        },
+        uploads: uploads(file.upload, folder)?,
+        types,
+        defaults: file.defaults.map(TypeTable::defaults).transpose()?.unwrap_or_default(),
+    })
+}
+
+fn batch_interval(written: Option<Spanned<Span>>) -> Result<Duration, Mistake> {
+    match written {
+        None => Ok(Duration::from_secs(10)),
+        Some(interval) if BATCH_INTERVALS.contains(&interval.get_ref().0) => {
+            Ok(interval.get_ref().0)
+        }
+        Some(interval) => {
+            let help = r#"use from "100ms" to "10m""#;
+            Err(Mistake::new(interval.span(), "this interval is out of range", help))
+        }
+    }
+}
+
+fn uploads(tables: Vec<Spanned<UploadTable>>, folder: &Path) -> Result<Vec<Upload>, Mistake> {
+    let mut uploads: Vec<Upload> = Vec::new();
+    for table in tables {
+        let span = table.span();
+        let upload = table.into_inner().check(folder)?;
+        if uploads.iter().any(|earlier| earlier.url == upload.url) {
+            return Err(Mistake::new(span, "this receiver is listed twice", "remove one"));
+        }
+        uploads.push(upload);
+    }
+    Ok(uploads)
+}
+
+/// A bare port is on loopback.
+fn listen_address<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
+    parsed(from, |text| {
+        let port = text.trim_start_matches("localhost:").parse();
+        let address = port.map(|port: u16| (Ipv4Addr::LOCALHOST, port).into()).or(text.parse());
+        let advice = r#"this is not an address; give a port on loopback, or as in "0.0.0.0:9464""#;
+        address.map(Some).map_err(|_| advice.to_owned())
+    })
+}

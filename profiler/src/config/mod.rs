@@ -1,0 +1,74 @@
+//! The configuration file, read and checked. `docs/configuration.md` is its reference.
+
+mod file;
+mod mistake;
+mod rule_sets;
+#[cfg(test)]
+mod tests;
+mod types;
+mod upload;
+mod values;
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use types::{
+    Conditions, Periodic, PhaseProbe, Probe, Settings, ThreadRule, TypeEntry, expand_captures,
+};
+pub use upload::{Protocol, Upload};
+pub use values::{Glob, MAX_NAME_BYTES};
+
+use crate::cli::Usage;
+
+pub const DEFAULT_PATH: &str = "/etc/phaseprof/agent.toml";
+pub const DEFAULT_CONTROL_SOCKET: &str = "/run/phaseprof/control";
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub frequency: u32,
+    pub batch_interval: Duration,
+    /// The name that batches carry, where it is not the host's own.
+    pub host: Option<String>,
+    pub spool_dir: PathBuf,
+    /// In bytes.
+    pub spool_limit: u64,
+    pub control_socket: PathBuf,
+    /// Where Prometheus can scrape.
+    pub metrics_listen: Option<SocketAddr>,
+    pub budget: Budget,
+    pub uploads: Vec<Upload>,
+    /// The file's own, then those of its rule sets.
+    pub types: Vec<TypeEntry>,
+    defaults: Settings,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Budget {
+    /// As a share of one CPU.
+    pub cpu: f64,
+    /// Resident bytes.
+    pub memory: u64,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, Usage> {
+        let bytes = std::fs::read(path).map_err(|error| {
+            Usage(format!("cannot read the configuration {}: {error}", path.display()))
+        })?;
+        Self::parse(&file::decode(&bytes, path)?, path)
+    }
+
+    /// `path` names the file in messages, and relative paths count from its folder.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Usage> {
+        file::parse(text, path).map_err(|mistake| Usage(mistake.render(text, path)))
+    }
+
+    /// Entries that share a name are one type. Each key comes from the first entry that sets it, and
+    /// else from `[defaults]`.
+    pub fn settings_of(&self, name: &str) -> Settings {
+        let entries = self.types.iter().filter(|entry| &*entry.name == name);
+        let layers = entries.map(|entry| &entry.settings).chain([&self.defaults]);
+        layers.fold(Settings::default(), Settings::or)
+    }
+}

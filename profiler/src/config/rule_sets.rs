@@ -1,0 +1,32 @@
+//! The rules that ship with the program.
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::types::{self, TypeEntry, TypeTable};
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum RuleSet {
+    Chromium,
+    Nginx,
+    Postgresql,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RuleFile {
+    r#type: Vec<Spanned<TypeTable>>,
+}
+
+impl RuleSet {
+    pub fn entries(self) -> Vec<TypeEntry> {
+        let (name, text) = match self {
+            Self::Chromium => ("chromium.toml", include_str!("../../rules/chromium.toml")),
+            Self::Nginx => ("nginx.toml", include_str!("../../rules/nginx.toml")),
+            Self::Postgresql => ("postgresql.toml", include_str!("../../rules/postgresql.toml")),
+        };
+        let file: RuleFile = toml::from_str(text).expect("shipped rules parse");
+        types::entries(file.r#type, text, name).expect("shipped rules are sound")
+    }
+}

@@ -1,0 +1,74 @@
+//! How one type is profiled.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use super::Defaults;
+use super::schedule::{Schedule, Window};
+use crate::config::{PhaseProbe, Probe, Settings, ThreadRule};
+
+static MAIN: LazyLock<Arc<str>> = LazyLock::new(|| "main".into());
+static OTHER: LazyLock<Arc<str>> = LazyLock::new(|| "other".into());
+
+#[derive(Debug)]
+pub struct Policy {
+    /// A type that is off still keeps later rules from matching.
+    pub enabled: bool,
+    pub frequency: u32,
+    pub ordered: bool,
+    pub phases: Vec<PhaseProbe>,
+    pub probes: Vec<Probe>,
+    pub hang: Option<Duration>,
+    pub(super) inherit: bool,
+    threads: Vec<ThreadRule>,
+    only_threads: Option<Vec<String>>,
+    schedule: Schedule,
+}
+
+impl Policy {
+    pub(super) fn new(settings: Settings, defaults: Defaults) -> Self {
+        let enabled = settings.enabled.unwrap_or(true);
+        let schedule = match (enabled, defaults.manual) {
+            (false, _) => Schedule::NEVER,
+            (true, true) => Schedule::MANUAL,
+            (true, false) => Schedule::of(&settings),
+        };
+        Self {
+            enabled,
+            frequency: settings.frequency.unwrap_or(defaults.frequency),
+            ordered: defaults.ordered || settings.ordered.unwrap_or(false),
+            phases: if enabled { settings.phases } else { Vec::new() },
+            probes: settings.probes.filter(|_| enabled).unwrap_or_default(),
+            hang: settings.hang.filter(|_| enabled),
+            inherit: settings.inherit.unwrap_or(true),
+            threads: settings.threads,
+            only_threads: settings.only_threads,
+            schedule,
+        }
+    }
+
+    pub fn thread_type(&self, declared: Option<&str>, comm: &str, is_main: bool) -> Arc<str> {
+        if let Some(declared) = declared.filter(|name| !name.is_empty()) {
+            return declared.into();
+        }
+        match self.threads.iter().find(|rule| rule.comm.matches(comm)) {
+            Some(rule) => rule.name.clone(),
+            None if is_main => MAIN.clone(),
+            None => OTHER.clone(),
+        }
+    }
+
+    pub fn samples_thread(&self, thread_type: &str) -> bool {
+        self.only_threads.as_ref().is_none_or(|only| only.iter().any(|name| name == thread_type))
+    }
+
+    pub fn limits_threads(&self) -> bool {
+        self.only_threads.is_some()
+    }
+
+    /// The window that holds `time_ns`, or else the next one; `None` if there will never be one.
+    /// `seed` stands for the process: it decides whether the process is taken, and its offsets.
+    pub fn window(&self, seed: u64, process_start_ns: u64, time_ns: u64) -> Option<Window> {
+        self.schedule.window(seed, process_start_ns, time_ns)
+    }
+}

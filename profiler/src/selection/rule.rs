@@ -1,0 +1,89 @@
+//! One `[[type]]` rule at work: whether it matches, and the name that it gives.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
+
+use super::Facts;
+use super::users::Users;
+use crate::config::{Conditions, Glob, MAX_NAME_BYTES, TypeEntry, expand_captures};
+
+/// How many names a rule with captures may give, before it says `other`.
+const MAX_NAMES: usize = 64;
+
+pub(super) struct Rule {
+    pub template: Arc<str>,
+    pub place: String,
+    conditions: Conditions,
+    given: FxHashSet<Arc<str>>,
+}
+
+/// The first condition of a rule that a process does not meet.
+pub(super) struct Mismatch<'a> {
+    pub key: &'static str,
+    pub pattern: &'a str,
+}
+
+impl Rule {
+    pub fn new(entry: &TypeEntry) -> Option<Self> {
+        Some(Self {
+            template: entry.name.clone(),
+            place: entry.place.clone(),
+            conditions: entry.conditions.clone()?,
+            given: FxHashSet::default(),
+        })
+    }
+
+    pub fn mismatch(&self, facts: &Facts, users: &mut Users) -> Option<Mismatch<'_>> {
+        fn unmet<'a>(
+            key: &'static str,
+            glob: &'a Option<Glob>,
+            is_met: impl FnOnce(&Glob) -> bool,
+        ) -> Option<Mismatch<'a>> {
+            let glob = glob.as_ref().filter(|glob| !is_met(glob))?;
+            Some(Mismatch { key, pattern: glob.as_str() })
+        }
+        let Conditions { exe, comm, cgroup, user, cmdline_regex } = &self.conditions;
+        let is_user = |glob: &Glob| {
+            glob.matches(&facts.uid.to_string())
+                || users.name(facts.uid).is_some_and(|name| glob.matches(name))
+        };
+        unmet("exe", exe, |glob| glob.matches(exe_path(facts)))
+            .or_else(|| unmet("comm", comm, |glob| glob.matches(&facts.comm)))
+            .or_else(|| unmet("cgroup", cgroup, |glob| glob.matches(&facts.cgroup)))
+            .or_else(|| unmet("user", user, is_user))
+            .or_else(|| {
+                let regex = cmdline_regex.as_ref().filter(|regex| !regex.is_match(&facts.cmdline));
+                Some(Mismatch { key: "cmdline_regex", pattern: regex?.as_str() })
+            })
+    }
+
+    /// The name for a process that matches.
+    pub fn name(&mut self, facts: &Facts) -> Arc<str> {
+        let regex = self.conditions.cmdline_regex.as_ref().filter(|_| self.template.contains('$'));
+        let Some(captures) = regex.and_then(|regex| regex.captures(&facts.cmdline)) else {
+            return self.template.clone();
+        };
+        let captured = |group| captures.get(group).map_or("", |found| found.as_str());
+        let name = expand_captures(&self.template, captured).replace(char::is_control, "_");
+        let mut name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        let other = expand_captures(&self.template, |_| "other");
+        if name.is_empty() || (self.given.len() >= MAX_NAMES && !self.given.contains(name)) {
+            name = &other;
+        }
+        self.given.get(name).cloned().unwrap_or_else(|| {
+            let name: Arc<str> = name.into();
+            self.given.insert(name.clone());
+            name
+        })
+    }
+
+    pub fn has_given(&self, name: &str) -> bool {
+        self.given.contains(name)
+    }
+}
+
+/// A program that was upgraded while it ran is still the same program.
+pub(super) fn exe_path(facts: &Facts) -> &str {
+    facts.exe.strip_suffix(" (deleted)").unwrap_or(&facts.exe)
+}

@@ -1,0 +1,108 @@
+//! Ranks a process's claims and the rules.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::rule::{Rule, exe_path};
+use super::users::Users;
+use super::{Claims, Defaults, Facts, Fallback, Policy, Source, Typed};
+use crate::config::{Config, Settings};
+
+pub struct Selector {
+    pub(super) rules: Vec<Rule>,
+    pub(super) users: Users,
+    /// By name, or by template. Without a configuration, every name is allowed.
+    listed: Option<FxHashMap<Arc<str>, Arc<Policy>>>,
+    unlisted: Arc<Policy>,
+    fallback: Fallback,
+}
+
+impl Selector {
+    pub fn new(config: Option<&Config>, fallback: Fallback, defaults: Defaults) -> Self {
+        let policy = |settings| Arc::new(Policy::new(settings, defaults));
+        let listed = config.map(|config| {
+            let names = config.types.iter().map(|entry| &entry.name);
+            names.map(|name| (name.clone(), policy(config.settings_of(name)))).collect()
+        });
+        let entries = config.into_iter().flat_map(|config| &config.types);
+        Self {
+            rules: entries.filter_map(Rule::new).collect(),
+            users: Users::default(),
+            listed,
+            unlisted: policy(Settings::default()),
+            fallback,
+        }
+    }
+
+    /// The agent's selector: the listed types, each on its own schedule.
+    pub fn for_agent(config: &Config) -> Self {
+        let defaults = Defaults { frequency: config.frequency, manual: false, ordered: false };
+        Self::new(Some(config), Fallback::None, defaults)
+    }
+
+    pub fn decide(&mut self, claims: &Claims, facts: &Facts) -> Option<Typed> {
+        self.claimed(&claims.tag, Source::Tag)
+            .or_else(|| self.claimed(&claims.declared, Source::Declaration))
+            .or_else(|| self.matched(facts))
+            .or_else(|| self.claimed(&claims.environment, Source::Environment))
+            .or_else(|| self.claimed(&claims.inherited, Source::Parent))
+            .or_else(|| self.fallen_back(facts))
+    }
+
+    /// The rate at which the timer has to run.
+    pub fn highest_frequency(&self) -> u32 {
+        let rates = self.policies().filter(|policy| policy.enabled).map(|policy| policy.frequency);
+        rates.max().unwrap_or(self.unlisted.frequency)
+    }
+
+    /// Every policy that a process can get.
+    pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
+        let takes_unlisted = self.listed.is_none() || self.fallback != Fallback::None;
+        let listed = self.listed.iter().flat_map(|listed| listed.values());
+        listed.chain(takes_unlisted.then_some(&self.unlisted))
+    }
+
+    /// Whether a decision can depend on [`Facts`] other than `exe`.
+    pub fn has_rules(&self) -> bool {
+        !self.rules.is_empty()
+    }
+
+    /// `None` for a type that the configuration does not list.
+    pub fn policy_of(&self, name: &str) -> Option<&Arc<Policy>> {
+        let Some(listed) = &self.listed else { return Some(&self.unlisted) };
+        listed.get(name).filter(|_| !name.contains('$')).or_else(|| {
+            let rule = self.rules.iter().find(|rule| rule.has_given(name))?;
+            listed.get(&rule.template)
+        })
+    }
+
+    fn claimed(&self, name: &Option<Arc<str>>, source: Source) -> Option<Typed> {
+        self.typed(name.as_ref().filter(|name| !name.is_empty())?.clone(), source)
+    }
+
+    fn matched(&mut self, facts: &Facts) -> Option<Typed> {
+        let users = &mut self.users;
+        let rule = self.rules.iter_mut().find(|rule| rule.mismatch(facts, users).is_none())?;
+        let name = rule.name(facts);
+        self.typed(name, Source::Rule)
+    }
+
+    fn typed(&self, name: Arc<str>, source: Source) -> Option<Typed> {
+        let policy = self.policy_of(&name)?.clone();
+        Some(Typed { name, source, inheritable: policy.inherit, policy })
+    }
+
+    fn fallen_back(&self, facts: &Facts) -> Option<Typed> {
+        let name = match &self.fallback {
+            Fallback::None => return None,
+            Fallback::Named(name) => name.clone(),
+            Fallback::ExecutableName => {
+                let file = exe_path(facts).rsplit('/').next().filter(|file| !file.is_empty());
+                file.unwrap_or(&facts.comm).into()
+            }
+        };
+        let policy = self.policy_of(&name).unwrap_or(&self.unlisted).clone();
+        Some(Typed { name, source: Source::Fallback, inheritable: false, policy })
+    }
+}
