@@ -61,8 +61,10 @@ pub struct Periodic {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Probe {
+    Ticks,
     Jank,
     Blocked,
+    Children,
 }
 
 #[derive(Clone, Debug)]
