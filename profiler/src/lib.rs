@@ -6,6 +6,8 @@ pub mod files;
 
 pub mod model;
 
+pub mod names;
+
 pub mod config;
 
 pub mod selection;

@@ -1,5 +1,22 @@
 //! The files that targets have mapped, held so that exit, deletion and containers do not matter.
 
+pub mod elf;
+mod locate;
+mod mapped;
 mod pinned;
+mod root;
+mod table;
 
+pub use locate::Request;
+pub use mapped::MappedFile;
 pub use pinned::{Changed, PinnedFile};
+pub use root::{Links, Root, living_task, open_for_reading};
+pub use table::Files;
+
+use std::fs::File;
+use std::io;
+
+/// A file that lives in memory and has no name.
+pub fn memory_file() -> io::Result<File> {
+    Ok(rustix::fs::memfd_create("phaseprof-copy", rustix::fs::MemfdFlags::CLOEXEC)?.into())
+}

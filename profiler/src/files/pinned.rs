@@ -55,20 +55,33 @@ impl PinnedFile {
     /// Runs `read` on the file. The result counts only if the file was unchanged before and after;
     /// otherwise the error holds [`Changed`].
     pub fn read<T>(&self, read: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
-        let (start, end) = (self.address, self.address + PAGE);
-        let file = File::open(format!("/proc/self/map_files/{start:x}-{end:x}"))?;
+        let file = self.open_as_it_is()?;
         self.check(&file)?;
         let result = read(&file);
         self.check(&file)?;
         result
     }
 
+    /// For a file that is expected to change, such as a log.
+    pub fn open_as_it_is(&self) -> io::Result<File> {
+        File::open(self.link())
+    }
+
+    pub fn metadata(&self) -> io::Result<Metadata> {
+        std::fs::metadata(self.link())
+    }
+
+    /// Whether the file, of which this is the metadata now, has kept its content.
+    pub fn is_as_pinned(&self, metadata: &Metadata) -> bool {
+        Stamp::of(metadata) == self.stamp
+    }
+
+    fn link(&self) -> String {
+        format!("/proc/self/map_files/{:x}-{:x}", self.address, self.address + PAGE)
+    }
+
     fn check(&self, file: &File) -> io::Result<()> {
-        if Stamp::of(&file.metadata()?) == self.stamp {
-            Ok(())
-        } else {
-            Err(io::Error::other(Changed))
-        }
+        if self.is_as_pinned(&file.metadata()?) { Ok(()) } else { Err(io::Error::other(Changed)) }
     }
 }
 

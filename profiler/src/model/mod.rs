@@ -12,3 +12,11 @@ pub fn monotonic_ns() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
+
+/// The monotonic time of a wall-clock time such as a file's, or 0 if that was before the boot.
+pub fn monotonic_of_unix(seconds: i64, nanoseconds: i64) -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Realtime);
+    let ago = (i128::from(now.tv_sec) - i128::from(seconds)) * 1_000_000_000
+        + i128::from(now.tv_nsec - nanoseconds);
+    (i128::from(monotonic_ns()) - ago).clamp(0, i64::MAX.into()) as u64
+}

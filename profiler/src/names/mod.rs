@@ -1,0 +1,39 @@
+//! Gives each place in code its function's name, or the reason why it has none.
+//!
+//! The pipeline gets frames from the [`Namer`] at once and empty. A thread of their own fills them
+//! in, so that reading symbols never holds up the draining of samples. `docs/stacks.md` says where
+//! names come from.
+
+mod demangle;
+mod elf;
+mod jit;
+mod kernel;
+mod namer;
+mod options;
+pub mod reason;
+mod worker;
+
+pub use jit::JitProcess;
+pub use namer::Namer;
+pub use options::Options;
+pub use worker::Flusher;
+
+use std::sync::Arc;
+
+use crate::model::{Line, Module};
+
+/// The functions at one place, inlined calls first; or a [`reason`].
+pub type Lines = Result<Box<[Line]>, &'static str>;
+
+fn only(function: Arc<str>) -> Box<[Line]> {
+    Box::new([Line { function, file: None, line: 0 }])
+}
+
+/// A module of which only the path is known.
+fn module_at(path: impl Into<String>) -> Arc<Module> {
+    Arc::new(Module { path: path.into(), ..Module::default() })
+}
+
+fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
