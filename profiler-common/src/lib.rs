@@ -1,5 +1,9 @@
 //! What the kernel programs, the agent and the library agree on. No I/O, and no allocation.
 #![no_std]
 
+pub mod control;
+pub mod record;
 pub mod region;
+pub mod settings;
 pub mod stack_end;
+pub mod unwind;

@@ -11,3 +11,5 @@ pub mod names;
 pub mod config;
 
 pub mod selection;
+
+pub mod kernel;

@@ -1,0 +1,89 @@
+//! The maps by which the kernel programs decide what to sample.
+//!
+//! A hash map has no compare-and-swap, so each value has one writer: [`Process`] is the kernel's,
+//! and [`Plan`] the agent's. The agent runs behind the kernel, so a plan names the image that it is
+//! for, and one that is written after an exec is ignored.
+
+use crate::region::NameId;
+
+/// A process or thread this young can still change its type for the samples already taken.
+pub const YOUNG_NS: u64 = 1_000_000_000;
+pub const MAX_PROCESSES: usize = 32768;
+pub const MAX_MUTED_THREADS: usize = 16384;
+/// A plan lists only mappings that samples have been in. A walk that leaves them sends a copy.
+pub const MAX_MAPPINGS: usize = 64;
+
+/// A process that is followed. Others have no entry, and cost one failed lookup.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Process {
+    /// When it was forked or last called exec, which names this image of it.
+    pub image: u64,
+    /// It is sampled whatever its plan says, until the agent has caught up with this time.
+    pub provisional_until_ns: u64,
+    /// Its address space, to tell when an exec is under way. 0 until known.
+    pub mm: u64,
+    /// Where it has mapped its region, or 0.
+    pub region: u64,
+    pub sampled: u32,
+    pub exited: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Mapping {
+    pub start: u64,
+    pub end: u64,
+    /// The place of `start` in the tables' own address space (see [`crate::unwind::table`]), or
+    /// [`Mapping::NO_TABLE`].
+    pub position: u64,
+}
+
+impl Mapping {
+    pub const NO_TABLE: u64 = 0;
+}
+
+/// How a typed process is sampled and unwound. A forked child starts with a copy of its parent's.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub image: u64,
+    /// The process is sampled between these times.
+    pub from_ns: u64,
+    pub until_ns: u64,
+    /// When `mappings` were true. A walk over code that was mapped later is stale.
+    pub generation: u64,
+    /// A sample is kept with a chance of `keep` in [`Plan::KEEP_ALL`], and weighs that much more.
+    pub keep: u32,
+    /// 1 if some of its threads may be [`MutedThread`]s.
+    pub mutes_threads: u16,
+    pub mapping_count: u16,
+    /// In order of address.
+    pub mappings: [Mapping; MAX_MAPPINGS],
+}
+
+impl Plan {
+    pub const KEEP_ALL: u32 = 1 << 20;
+}
+
+/// A thread of a type that is not sampled. It holds while the thread is as described here.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MutedThread {
+    pub start_ns: u64,
+    pub name: [u64; 2],
+    pub declared_type: NameId,
+}
+
+/// One for each CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counters {
+    pub samples_taken: u64,
+    /// Samples that found no room in the ring.
+    pub ring_full: u64,
+    /// Other records that found none.
+    pub events_lost: u64,
+    /// Processes that could not be followed, with [`MAX_PROCESSES`] entered.
+    pub process_limit: u64,
+}

@@ -1,0 +1,119 @@
+//! What the kernel programs write to the ring buffer.
+
+use crate::region::doorbell::Message;
+
+pub const MAX_USER_FRAMES: usize = 512;
+/// The default of `kernel.perf_event_max_stack`, which is the kernel's own limit.
+pub const MAX_KERNEL_FRAMES: usize = 127;
+/// Of the stack from the sampled stack pointer on.
+pub const MAX_COPY: usize = 48 << 10;
+/// Of the stack from where the kernel's walk stopped, if that is far away or on another stack.
+pub const MAX_SECOND_COPY: usize = 16 << 10;
+pub const MAX_TITLE: usize = 4096;
+pub const MAX_ENVIRONMENT_TYPE: usize = 256;
+
+/// The values of [`Header::kind`].
+pub mod kind {
+    pub const SAMPLE: u32 = 1;
+    pub const FORK: u32 = 2;
+    /// A [`super::Description`].
+    pub const EXEC: u32 = 3;
+    /// A [`super::Description`] of a young process, which may have rewritten its title.
+    pub const DESCRIPTION: u32 = 4;
+    /// A bare header.
+    pub const EXIT: u32 = 5;
+    pub const ANNOUNCEMENT: u32 = 6;
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Header {
+    pub kind: u32,
+    pub pid: u32,
+    pub time_ns: u64,
+    /// [`crate::control::Process::image`]. It shows the agent when it has missed a fork or an exec.
+    pub image: u64,
+}
+
+/// The values of [`Sample::annotated`].
+pub mod annotated {
+    pub const NO_REGION: u8 = 0;
+    pub const UNREADABLE: u8 = 1;
+    pub const READ: u8 = 2;
+}
+
+/// What follows it, each part only where the fields call for it:
+/// a [`crate::region::state::State`], the kernel's frames, the user's frames, and a [`StackCopy`].
+/// Frames are 64-bit addresses, leaf first. A caller's user frame has had 1 subtracted already.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    pub header: Header,
+    pub tid: u32,
+    /// In the thread's own PID namespace. Only for a process that has a region.
+    pub inner_tid: u32,
+    pub thread_start_ns: u64,
+    pub thread_name: [u64; 2],
+    pub weight_ns: u64,
+    /// Of the plan by which the stack was walked.
+    pub generation: u64,
+    pub kernel_frames: u16,
+    pub user_frames: u16,
+    pub annotated: u8,
+    /// A [`crate::stack_end::StackEnd`], or [`Sample::UNFINISHED`].
+    pub end: u8,
+    pub padding: u16,
+}
+
+impl Sample {
+    /// The agent is to finish the walk, from the copy that follows.
+    pub const UNFINISHED: u8 = u8::MAX;
+}
+
+/// The bytes of the two segments follow it.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct StackCopy {
+    /// As they were sampled. The first segment starts at their stack pointer.
+    pub registers: crate::unwind::SavedRegisters,
+    /// The frame that the kernel could not step from, which is not among the sample's user frames.
+    /// The second segment starts at its stack pointer.
+    pub stopped_at: crate::unwind::Cursor,
+    pub first_len: u32,
+    pub second_len: u32,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Fork {
+    /// Of the child.
+    pub header: Header,
+    pub parent: u32,
+    pub padding: u32,
+}
+
+/// What rules look at. Only `title_len` bytes of `title` are sent.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Description {
+    pub header: Header,
+    pub cgroup_id: u64,
+    pub name: [u64; 2],
+    pub uid: u32,
+    pub title_len: u32,
+    /// The value of `PHASEPROF_TYPE`, ended by a NUL. Only at an exec.
+    pub environment_type: [u8; MAX_ENVIRONMENT_TYPE],
+    /// The arguments, each ended by a NUL, or what the process has written over them.
+    pub title: [u8; MAX_TITLE],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct Announcement {
+    pub header: Header,
+    pub tid: u32,
+    pub inner_tid: u32,
+    /// The thread's real name, which it is about to take back.
+    pub thread_name: [u64; 2],
+    pub message: Message,
+}

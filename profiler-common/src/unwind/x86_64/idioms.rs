@@ -1,0 +1,60 @@
+//! Places in uncovered code where the frame pointer would mislead, told by their instructions.
+
+use super::Rule;
+
+#[inline(always)]
+fn starts_with<const N: usize>(code: u64, bytes: [u8; N]) -> bool {
+    let (mut pattern, mut index) = (0, 0);
+    while index < N {
+        pattern |= u64::from(bytes[index]) << (8 * index);
+        index += 1;
+    }
+    code & (u64::MAX >> (64 - 8 * N)) == pattern
+}
+
+const ONE_WORD: Rule = Rule::from_sp(16, None);
+const PUSHED_BP: Rule = Rule::from_sp(16, Some(-16));
+
+/// The rule for a frame whose next instructions are `code`.
+#[inline(always)]
+pub(super) fn rule_for(code: u64, interrupted: bool) -> Rule {
+    // add rsp, 8; ret: Python's perf trampoline, and `_init`.
+    if starts_with(code, [0x48, 0x83, 0xc4, 0x08, 0xc3]) {
+        return ONE_WORD;
+    }
+    // pop rbp; ret
+    if starts_with(code, [0x5d, 0xc3]) {
+        return PUSHED_BP;
+    }
+    // mov rax, SYS_rt_sigreturn; syscall
+    if starts_with(code, [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f]) {
+        return Rule::SIGNAL;
+    }
+    if !interrupted {
+        // mov rsp, rbx; mov rdi, [rsp]: where a function given to `makecontext` returns to.
+        let ends_context = starts_with(code, [0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24]);
+        return if ends_context { Rule::ROOT } else { Rule::UNCOVERED };
+    }
+    // push rbp; mov rbp, rsp | ret | ret N
+    if starts_with(code, [0x55, 0x48, 0x89, 0xe5])
+        || starts_with(code, [0xc3])
+        || starts_with(code, [0xc2])
+        // endbr64; push rbp
+        || starts_with(code, [0xf3, 0x0f, 0x1e, 0xfa, 0x55])
+        // sub rsp, 8; call rcx: the start of Python's trampoline.
+        || starts_with(code, [0x48, 0x83, 0xec, 0x08, 0xff, 0xd1])
+        // test rax, rax; jl; jz; ret: glibc's tables leave out the end of `clone`.
+        || starts_with(code & !(0xff << 32), [0x48, 0x85, 0xc0, 0x7c, 0, 0x74, 0x01, 0xc3])
+    {
+        return Rule::FRAMELESS;
+    }
+    // mov rbp, rsp
+    if starts_with(code, [0x48, 0x89, 0xe5]) {
+        return PUSHED_BP;
+    }
+    // call rcx; add rsp, 8; ret
+    if starts_with(code, [0xff, 0xd1, 0x48, 0x83, 0xc4, 0x08, 0xc3]) {
+        return ONE_WORD;
+    }
+    Rule::UNCOVERED
+}

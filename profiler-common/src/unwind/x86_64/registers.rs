@@ -1,0 +1,40 @@
+/// The kernel's `pt_regs`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct SavedRegisters(pub [u64; 21]);
+
+impl SavedRegisters {
+    pub const BP: usize = 4;
+    pub const IP: usize = 16;
+    pub const CS: usize = 17;
+    pub const SP: usize = 19;
+    /// The code segments of 64-bit user code: the usual one, and that of Xen's paravirtual guests.
+    pub const USER_64_SEGMENTS: [u16; 2] = [0x33, 0xe033];
+    /// Where each register is, in the order of DWARF's numbers, with the instruction pointer last.
+    pub const BY_DWARF_NUMBER: [usize; 17] =
+        [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
+
+    pub fn cursor(&self) -> Cursor {
+        Cursor { ip: self.0[Self::IP], sp: self.0[Self::SP], bp: self.0[Self::BP], returns: 0 }
+    }
+}
+
+/// A walk's place: the registers that rows need, in one frame.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cursor {
+    pub ip: u64,
+    pub sp: u64,
+    pub bp: u64,
+    /// 1 where `ip` is a return address, and 0 where the frame was interrupted at `ip`.
+    pub returns: u64,
+}
+
+impl Cursor {
+    /// The address to look up and to name. A call can be its function's last instruction, so for a
+    /// return address it is the byte before.
+    #[inline(always)]
+    pub fn address(&self) -> u64 {
+        self.ip.wrapping_sub(self.returns)
+    }
+}

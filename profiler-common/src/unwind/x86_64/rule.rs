@@ -1,0 +1,82 @@
+/// How to find a frame's caller, in 23 bits: 3 of kind, 4 for the saved `rbp`, 16 of offset.
+///
+/// The CFA is the stack pointer before the call, so the return address lies 8 bytes below it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rule(u32);
+
+pub(super) mod kind {
+    pub const UNCOVERED: u32 = 0;
+    pub const FROM_SP: u32 = 1;
+    pub const FROM_BP: u32 = 2;
+    pub const ROOT: u32 = 3;
+    pub const PLT: u32 = 4;
+    pub const SIGNAL: u32 = 5;
+    pub const STACK_SWITCH: u32 = 6;
+    pub const ODD: u32 = 7;
+}
+
+impl Rule {
+    pub const BITS: u32 = 23;
+
+    /// No table covers the code: it is stepped by frame pointer.
+    pub const UNCOVERED: Self = Self(kind::UNCOVERED);
+    /// There is no caller.
+    pub const ROOT: Self = Self(kind::ROOT);
+    /// A 16-byte entry of a lazy PLT, which has pushed a word from its byte 11 on.
+    pub const PLT: Self = Self(kind::PLT);
+    /// The signal trampoline: the stack holds the interrupted registers.
+    pub const SIGNAL: Self = Self(kind::SIGNAL);
+    /// The frame pointer is known to be good, though it may lead to another stack.
+    pub const STACK_SWITCH: Self = Self(kind::STACK_SWITCH);
+    /// Only the agent can evaluate it.
+    pub const ODD: Self = Self(kind::ODD);
+    /// As at a function's first instruction.
+    pub const FRAMELESS: Self = Self::pack(kind::FROM_SP, 0, 1);
+
+    /// The CFA is `rsp + offset`. `saved_bp` is where the caller's `rbp` is, counted from the CFA.
+    pub const fn from_sp(offset: i64, saved_bp: Option<i64>) -> Self {
+        Self::checked(kind::FROM_SP, offset, saved_bp)
+    }
+
+    /// The CFA is `rbp + offset`.
+    pub const fn from_bp(offset: i64, saved_bp: Option<i64>) -> Self {
+        Self::checked(kind::FROM_BP, offset, saved_bp)
+    }
+
+    const fn checked(kind: u32, offset: i64, saved_bp: Option<i64>) -> Self {
+        let bp_words = match saved_bp {
+            None => 0,
+            Some(at @ -128..=-16) if at % 8 == 0 => -at / 8 - 1,
+            Some(_) => return Self::ODD,
+        };
+        if offset < 8 || offset % 8 != 0 || offset / 8 > u16::MAX as i64 {
+            return Self::ODD;
+        }
+        Self::pack(kind, bp_words as u32, (offset / 8) as u32)
+    }
+
+    const fn pack(kind: u32, bp_words: u32, offset_words: u32) -> Self {
+        Self(offset_words << 7 | bp_words << 3 | kind)
+    }
+
+    pub const fn bits(self) -> u32 {
+        self.0
+    }
+
+    pub const fn from_bits(bits: u32) -> Self {
+        Self(bits % (1 << Self::BITS))
+    }
+
+    pub(super) const fn kind(self) -> u32 {
+        self.0 % 8
+    }
+
+    /// How many bytes below the return address the caller's `rbp` is, or 0 if `rbp` still holds it.
+    pub(super) const fn bp_distance(self) -> u64 {
+        (self.0 as u64 >> 3) % 16 * 8
+    }
+
+    pub(super) const fn offset(self) -> u64 {
+        (self.0 as u64 >> 7) * 8
+    }
+}

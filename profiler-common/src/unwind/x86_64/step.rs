@@ -1,0 +1,138 @@
+use super::rule::kind;
+use super::{Cursor, Rule, idioms};
+use crate::stack_end::StackEnd;
+use crate::unwind::{Memory, Step};
+
+// Where `ucontext_t` keeps the interrupted registers.
+const CONTEXT_BP: u64 = 120;
+const CONTEXT_SP: u64 = 160;
+const CONTEXT_IP: u64 = 168;
+
+const FRAME_POINTER: Rule = Rule::from_bp(16, Some(-16));
+
+/// Moves `cursor` to its caller by `rule`, which is the one at [`Cursor::address`].
+#[inline(always)]
+pub fn step(cursor: &mut Cursor, mut rule: Rule, memory: &mut impl Memory) -> Step {
+    if rule == Rule::UNCOVERED
+        && let Some(code) = memory.code(cursor.ip)
+    {
+        rule = idioms::rule_for(code, cursor.returns == 0);
+    }
+    let mut failure = StackEnd::Unreadable;
+    let base = match rule.kind() {
+        kind::FROM_SP => cursor.sp,
+        kind::FROM_BP => cursor.bp,
+        kind::PLT => {
+            rule = Rule::FRAMELESS;
+            cursor.sp.wrapping_add(if cursor.ip % 16 >= 11 { 8 } else { 0 })
+        }
+        kind::UNCOVERED | kind::STACK_SWITCH => {
+            failure = StackEnd::NoFramePointer;
+            let leads_down = rule == Rule::UNCOVERED && cursor.bp < cursor.sp;
+            if leads_down || cursor.bp == 0 || !cursor.bp.is_multiple_of(8) {
+                return Step::End(failure);
+            }
+            rule = FRAME_POINTER;
+            cursor.bp
+        }
+        kind::SIGNAL => return leave_signal_handler(cursor, memory),
+        kind::ROOT => return Step::End(StackEnd::Root),
+        _ => return Step::Odd,
+    };
+
+    let cfa = base.wrapping_add(rule.offset());
+    let return_slot = cfa.wrapping_sub(8);
+    // After an epilogue's pop the rule still names the slot, but the register has its value back.
+    let bp_slot = return_slot.wrapping_sub(rule.bp_distance());
+    let popped = rule.kind() == kind::FROM_SP && bp_slot < cursor.sp;
+    let bp_slot = if popped { return_slot } else { bp_slot };
+    let Some((bp, ip)) = memory.words(bp_slot, return_slot) else {
+        return Step::End(failure);
+    };
+    if bp_slot != return_slot {
+        cursor.bp = bp;
+    }
+    (cursor.ip, cursor.sp, cursor.returns) = (ip, cfa, 1);
+    Step::Caller
+}
+
+#[inline(always)]
+fn leave_signal_handler(cursor: &mut Cursor, memory: &mut impl Memory) -> Step {
+    let at = |offset: u64| cursor.sp.wrapping_add(offset);
+    let Some(ip) = memory.word(at(CONTEXT_IP)) else {
+        return Step::End(StackEnd::Unreadable);
+    };
+    let Some((bp, sp)) = memory.words(at(CONTEXT_BP), at(CONTEXT_SP)) else {
+        return Step::End(StackEnd::Unreadable);
+    };
+    *cursor = Cursor { ip, sp, bp, returns: 0 };
+    Step::Caller
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BASE: u64 = 0x7000;
+
+    struct Stack<'a> {
+        words: &'a [u64],
+        code: Option<[u8; 8]>,
+    }
+
+    impl Memory for Stack<'_> {
+        fn word(&mut self, address: u64) -> Option<u64> {
+            self.words.get(address.checked_sub(BASE)? as usize / 8).copied()
+        }
+
+        fn code(&mut self, _: u64) -> Option<u64> {
+            self.code.map(u64::from_le_bytes)
+        }
+    }
+
+    fn stepped(bp: u64, rule: Rule, words: &[u64], code: Option<[u8; 8]>) -> (Step, [u64; 3]) {
+        let mut cursor = Cursor { ip: 0x100b, sp: BASE, bp, returns: 0 };
+        let step = step(&mut cursor, rule, &mut Stack { words, code });
+        (step, [cursor.ip, cursor.sp - BASE, cursor.bp])
+    }
+
+    #[test]
+    fn rows_restore_the_return_address_and_the_frame_pointer() {
+        let words = [10, 11, 12, 13];
+        let by = |rule| stepped(BASE + 8, rule, &words, None);
+        assert_eq!(by(Rule::FRAMELESS), (Step::Caller, [10, 8, BASE + 8]));
+        assert_eq!(by(Rule::from_sp(32, Some(-24))), (Step::Caller, [13, 32, 11]));
+        assert_eq!(by(Rule::from_bp(16, Some(-16))), (Step::Caller, [12, 24, 11]));
+        assert_eq!(by(Rule::PLT), (Step::Caller, [11, 16, BASE + 8]));
+        assert_eq!(by(Rule::from_sp(40, None)).0, Step::End(StackEnd::Unreadable));
+    }
+
+    #[test]
+    fn a_frame_pointer_that_was_popped_is_not_read_from_below_the_stack() {
+        assert_eq!(
+            stepped(5, Rule::from_sp(8, Some(-16)), &[10], None),
+            (Step::Caller, [10, 8, 5])
+        );
+    }
+
+    #[test]
+    fn a_zero_frame_pointer_is_no_root() {
+        let (step, _) = stepped(0, Rule::UNCOVERED, &[10, 11], None);
+        assert_eq!(step, Step::End(StackEnd::NoFramePointer));
+    }
+
+    #[test]
+    fn a_prologue_in_uncovered_code_does_not_skip_its_caller() {
+        let push_bp = [0x55, 0x48, 0x89, 0xe5, 0, 0, 0, 0];
+        let (_, [ip, ..]) = stepped(BASE + 8, Rule::UNCOVERED, &[10, 11, 12], Some(push_bp));
+        assert_eq!(ip, 10);
+    }
+
+    #[test]
+    fn what_does_not_fit_a_row_is_odd() {
+        assert_ne!(Rule::from_sp(256 << 10, Some(-56)), Rule::ODD);
+        for (offset, bp) in [(512 << 10, None), (12, None), (0, None), (256, Some(-136))] {
+            assert_eq!(Rule::from_sp(offset, bp), Rule::ODD);
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! Builds a sample's record, part by part.
+
+use core::ffi::c_void;
+
+use aya_ebpf::helpers::generated as sys;
+use profiler_common::control::{Plan, Process};
+use profiler_common::record::{
+    Header, MAX_COPY, MAX_KERNEL_FRAMES, MAX_SECOND_COPY, MAX_USER_FRAMES, Sample, StackCopy,
+    annotated,
+};
+use profiler_common::region::state::{self, State, ThreadState, WAYS};
+use profiler_common::settings::{Field, unwind_mode};
+use profiler_common::stack_end::StackEnd;
+use profiler_common::unwind::{Cursor, SavedRegisters};
+
+use crate::maps::{Urgency, at_most, setting};
+use crate::task::Task;
+use crate::user;
+use crate::walk::Walk;
+
+const PAGE: usize = 4096;
+const KERNEL_END: usize = size_of::<State>() + MAX_KERNEL_FRAMES * 8;
+const USER_END: usize = KERNEL_END + MAX_USER_FRAMES * 8;
+const COPY_END: usize = USER_END + size_of::<StackCopy>() + MAX_COPY + MAX_SECOND_COPY;
+
+/// `sample` and the first `used` bytes of `tail` are the record.
+#[repr(C)]
+pub struct Capture {
+    pub walk: Walk,
+    used: usize,
+    /// Where the copy is being read from, and the address at which it ends.
+    copy_from: u64,
+    copy_until: u64,
+    pub sample: Sample,
+    /// The verifier takes any piece of a copy for a whole page, wherever it starts.
+    tail: [u8; COPY_END + PAGE],
+}
+
+impl Capture {
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        size_of::<Sample>() + at_most(self.used, COPY_END)
+    }
+
+    /// The end of the record so far, which lies no further than `limit` into the tail.
+    #[inline(always)]
+    fn end<T>(&mut self, limit: usize) -> *mut T {
+        self.tail.as_mut_ptr().wrapping_add(at_most(self.used, limit)).cast()
+    }
+
+    /// Only for a sample whose state was read.
+    #[inline(always)]
+    pub fn state(&self) -> &State {
+        // SAFETY: the tail is aligned as `sample` is, and any bits are a `State`.
+        unsafe { &*self.tail.as_ptr().cast() }
+    }
+
+    #[inline(always)]
+    pub fn begin(&mut self, header: Header, task: Task, process: &Process, weight_ns: u64) {
+        let sample = &mut self.sample;
+        (sample.header, sample.weight_ns) = (header, weight_ns);
+        (sample.tid, sample.thread_start_ns) = (task.tid(), task.start_ns());
+        sample.thread_name = task.name();
+        (sample.inner_tid, sample.kernel_frames, sample.user_frames) = (0, 0, 0);
+        (sample.annotated, self.used) = (annotated::NO_REGION, 0);
+        if process.region == 0 {
+            return;
+        }
+        (sample.annotated, sample.inner_tid) = (annotated::UNREADABLE, task.inner_tid());
+        // SAFETY: as in `state`.
+        let state = unsafe { &mut *self.tail.as_mut_ptr().cast() };
+        if read_state(state, process.region, sample.inner_tid) {
+            (sample.annotated, self.used) = (annotated::READ, size_of::<State>());
+        }
+    }
+
+    #[inline(always)]
+    pub fn add_kernel_stack(&mut self, ctx: *mut c_void) {
+        let frames = self.end(size_of::<State>());
+        // SAFETY: the tail has room for these frames after the state.
+        let len = unsafe { sys::bpf_get_stack(ctx, frames, MAX_KERNEL_FRAMES as u32 * 8, 0) };
+        self.used += len.max(0) as usize;
+        self.sample.kernel_frames = (len.max(0) / 8) as u16;
+    }
+
+    /// A copy is urgent: the agent has yet to open the files, and to load what the walk lacked.
+    #[inline(always)]
+    pub fn add_user_stack(
+        &mut self,
+        task: Task,
+        process: &mut Process,
+        plan: Option<&Plan>,
+    ) -> Urgency {
+        let mm = task.mm();
+        if process.mm == 0 {
+            process.mm = mm.0;
+        }
+        // In the middle of an exec, the registers belong to an address space that is gone.
+        if !task.runs_user_code() || mm.0 != process.mm {
+            self.sample.end = StackEnd::NoUserStack as u8;
+            return Urgency::NextRound;
+        }
+        let registers = task.user_registers();
+        // SAFETY: the verifier knows the pointer for a `pt_regs`.
+        let register = |index: usize| unsafe { (&raw const (*registers).0[index]).read_volatile() };
+        let [usual, paravirtual] = SavedRegisters::USER_64_SEGMENTS;
+        // SAFETY: as above. The selector is the low 16 bits of its word.
+        let segment = unsafe {
+            (&raw const (*registers).0[SavedRegisters::CS]).cast::<u16>().read_volatile()
+        };
+        if segment != usual && segment != paravirtual {
+            self.sample.end = StackEnd::UnsupportedAbi as u8;
+            return Urgency::NextRound;
+        }
+        let (ip, sp) = (register(SavedRegisters::IP), register(SavedRegisters::SP));
+        self.walk.start(Cursor { ip, sp, bp: register(SavedRegisters::BP), returns: 0 });
+        if let Some(plan) = plan
+            && setting!(unwind) == unwind_mode::AUTO
+        {
+            self.sample.generation = plan.generation;
+            let frames = self.end(KERNEL_END);
+            // SAFETY: the tail has room for the user's frames after the kernel's.
+            self.walk.run(plan, unsafe { &mut *frames });
+        }
+        (self.sample.end, self.sample.user_frames) = (self.walk.end, self.walk.depth as u16);
+        self.used += self.walk.depth as usize * 8;
+        if self.walk.end != Sample::UNFINISHED {
+            return Urgency::NextRound;
+        }
+        self.add_copy(registers, sp, mm.address(Field::MmStartStack));
+        Urgency::Now
+    }
+
+    #[inline(always)]
+    fn add_copy(&mut self, registers: *const SavedRegisters, sp: u64, main_stack_top: u64) {
+        // SAFETY: the tail has room for this after the frames, and any bits are a `StackCopy`.
+        let copy = unsafe { &mut *self.end::<StackCopy>(USER_END) };
+        let to = (&raw mut copy.registers).cast();
+        // SAFETY: both sides are a `SavedRegisters`.
+        unsafe {
+            sys::bpf_probe_read_kernel(to, size_of::<SavedRegisters>() as u32, registers.cast())
+        };
+        copy.stopped_at = self.walk.cursor;
+        self.used += size_of::<StackCopy>();
+
+        copy.first_len = self.add_segment(sp, MAX_COPY, main_stack_top);
+        let stopped_at = self.walk.cursor.sp;
+        let is_far = stopped_at.wrapping_sub(sp) > (MAX_COPY - MAX_SECOND_COPY) as u64;
+        copy.second_len =
+            if is_far { self.add_segment(stopped_at, MAX_SECOND_COPY, main_stack_top) } else { 0 };
+    }
+
+    /// Above the main stack's top lie the arguments and the environment, which no walk needs.
+    #[inline(always)]
+    fn add_segment(&mut self, from: u64, limit: usize, main_stack_top: u64) -> u32 {
+        let before = self.used;
+        self.copy_from = from;
+        self.copy_until = from.wrapping_add(main_stack_top.wrapping_sub(from).min(limit as u64));
+        let mut context = core::ptr::from_mut(self);
+        let (pages, callback) = ((limit / PAGE + 1) as u32, copy_page as *mut c_void);
+        // SAFETY: the callback has the type that the helper calls, and gets the context it expects.
+        unsafe { sys::bpf_loop(pages, callback, (&raw mut context).cast(), 0) };
+        (self.used - before) as u32
+    }
+}
+
+/// A read fails as a whole, so the stack is copied a page at a time. Gives 1 to end the copy.
+extern "C" fn copy_page(_: u32, context: &mut &mut Capture) -> i64 {
+    let capture = &mut **context;
+    let to_page_end = PAGE as u64 - capture.copy_from % PAGE as u64;
+    let len = to_page_end.min(capture.copy_until.wrapping_sub(capture.copy_from));
+    let len = at_most(len as usize, PAGE);
+    let to = capture.end::<u8>(COPY_END);
+    if len == 0 {
+        return 1;
+    }
+    // A large frame has pages that were never touched. They come out as zeros, and the copy goes on.
+    // SAFETY: the tail has a page of room beyond `COPY_END`.
+    unsafe { user::read_bytes(to, len, capture.copy_from) };
+    capture.used += len;
+    capture.copy_from += len as u64;
+    0
+}
+
+#[inline(always)]
+fn read_state(state: &mut State, region: u64, inner_tid: u32) -> bool {
+    let bucket = state::bucket_of(inner_tid);
+    let mut tids = [0u32; WAYS];
+    if !user::read_into(&mut state.process, region)
+        || !user::read_into(&mut tids, region + state::bucket_offset(bucket) as u64)
+    {
+        return false;
+    }
+    match tids.iter().position(|tid| *tid == inner_tid) {
+        Some(way) => {
+            user::read_into(&mut state.thread, region + state::slot_offset(bucket, way) as u64)
+        }
+        None => {
+            // The helper zeroes what it cannot read, in far less time than `memset` would take.
+            user::read_into::<ThreadState>(&mut state.thread, u64::MAX);
+            true
+        }
+    }
+}

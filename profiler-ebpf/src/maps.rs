@@ -1,0 +1,138 @@
+//! What the programs share with each other and with the agent.
+
+use aya_ebpf::bindings::{BPF_F_NO_PREALLOC, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP};
+use aya_ebpf::btf_maps::{Array, HashMap, PerCpuArray, RingBuf};
+use aya_ebpf::helpers::generated as sys;
+use aya_ebpf::macros::btf_map;
+use profiler_common::control::{
+    Counters, MAX_MUTED_THREADS, MAX_PROCESSES, MutedThread, Plan, Process,
+};
+use profiler_common::settings::Settings;
+use profiler_common::unwind::table::{Page, SLOTS, Slot};
+
+const ON_DEMAND: usize = BPF_F_NO_PREALLOC as usize;
+const BPF_RB_AVAIL_DATA: u64 = 0;
+
+#[unsafe(no_mangle)]
+pub static SETTINGS: Settings = Settings::UNSET;
+
+/// Reads a field of [`SETTINGS`], which the compiler must not take for what it is initialized to.
+macro_rules! setting {
+    ($($field:tt)+) => {{
+        let field = &$crate::maps::SETTINGS.$($field)+;
+        // SAFETY: a reference is valid to read.
+        unsafe { core::ptr::read_volatile(field) }
+    }};
+}
+pub(crate) use setting;
+
+#[btf_map]
+pub static PROCESSES: HashMap<u32, Process, MAX_PROCESSES, ON_DEMAND> = HashMap::new();
+#[btf_map]
+pub static PLANS: HashMap<u32, Plan, MAX_PROCESSES, ON_DEMAND> = HashMap::new();
+#[btf_map]
+pub static MUTED_THREADS: HashMap<u32, MutedThread, MAX_MUTED_THREADS, ON_DEMAND> = HashMap::new();
+/// The time up to which the agent has acted on events.
+#[btf_map]
+pub static CAUGHT_UP: Array<u64, 1> = Array::new();
+#[btf_map]
+pub static TABLE_SLOTS: Array<Slot, SLOTS> = Array::new();
+/// The agent sizes this map and the next.
+#[btf_map]
+pub static TABLE_PAGES: Array<Page, 1> = Array::new();
+#[btf_map]
+static EVENTS: RingBuf<u8, 4096> = RingBuf::new();
+#[btf_map]
+static COUNTERS: PerCpuArray<Counters, 1> = PerCpuArray::new();
+
+/// A value that a lookup found.
+#[inline(always)]
+pub fn entry<'a, T>(found: Option<*mut T>) -> Option<&'a mut T> {
+    // SAFETY: a program runs under RCU, so the value outlives it. Other CPUs may write its fields,
+    // each of which is valid with any bits.
+    found.map(|value| unsafe { &mut *value })
+}
+
+#[inline(always)]
+pub fn process<'a>(pid: u32) -> Option<&'a mut Process> {
+    entry(PROCESSES.get_ptr_mut(pid))
+}
+
+#[inline(always)]
+pub fn plan_of<'a>(pid: u32, process: &Process) -> Option<&'a Plan> {
+    entry(PLANS.get_ptr_mut(pid)).map(|plan| &*plan).filter(|plan| plan.image == process.image)
+}
+
+#[inline(always)]
+pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
+    if let Some(counters) = entry(COUNTERS.get_ptr_mut(0)) {
+        *counter(counters) += 1;
+    }
+}
+
+#[inline(always)]
+pub fn now() -> u64 {
+    // SAFETY: the helper takes nothing.
+    unsafe { sys::bpf_ktime_get_ns() }
+}
+
+/// Waking the agent costs far more than a sample does, so most records wait for its next round.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    NextRound,
+    Now,
+}
+
+#[inline(always)]
+fn ring() -> *mut core::ffi::c_void {
+    (&raw const EVENTS).cast_mut().cast()
+}
+
+/// Sends the first `len` bytes of `record`, unless that would fill more than `room` of the ring.
+#[inline(always)]
+fn send<T>(record: &T, len: usize, urgency: Urgency, room: u32) -> bool {
+    let crowded = u64::from(setting!(ring_bytes) / 4);
+    // SAFETY: the verifier checks that `len` bytes of the record can be read.
+    unsafe {
+        let filled = sys::bpf_ringbuf_query(ring(), BPF_RB_AVAIL_DATA) + len as u64;
+        let wake = urgency == Urgency::Now || filled > crowded;
+        let flags = if wake { BPF_RB_FORCE_WAKEUP } else { BPF_RB_NO_WAKEUP };
+        let data = core::ptr::from_ref(record).cast_mut().cast();
+        filled <= room.into()
+            && sys::bpf_ringbuf_output(ring(), data, len as u64, flags.into()) == 0
+    }
+}
+
+/// A lost process event costs more than a lost sample, so samples leave the last eighth free.
+#[inline(always)]
+pub fn send_sample<T>(record: &T, len: usize, urgency: Urgency) {
+    count(|counters| &mut counters.samples_taken);
+    if !send(record, len, urgency, setting!(ring_bytes) / 8 * 7) {
+        count(|counters| &mut counters.ring_full);
+    }
+}
+
+#[inline(always)]
+pub fn send_event<T>(record: &T, len: usize, urgency: Urgency) {
+    if !send(record, len, urgency, u32::MAX) {
+        count(|counters| &mut counters.events_lost);
+    }
+}
+
+/// `value`, or `limit` if that is less, in a form that the verifier can follow. LLVM drops a check
+/// that it can prove needless, or makes it on a copy of the register.
+#[inline(always)]
+pub fn at_most(value: usize, limit: usize) -> usize {
+    let mut value = value;
+    // SAFETY: the instructions touch only their own registers.
+    unsafe {
+        core::arch::asm!(
+            "if {value} <= {limit} goto +1",
+            "{value} = {limit}",
+            value = inout(reg) value,
+            limit = in(reg) limit,
+            options(pure, nomem, nostack),
+        );
+    }
+    value
+}

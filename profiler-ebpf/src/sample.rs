@@ -1,0 +1,97 @@
+//! The timer's program: decides whether the interrupted thread is sampled.
+
+use aya_ebpf::EbpfContext as _;
+use aya_ebpf::btf_maps::Array;
+use aya_ebpf::helpers::generated as sys;
+use aya_ebpf::macros::{btf_map, perf_event};
+use aya_ebpf::programs::PerfEventContext;
+use profiler_common::control::{MutedThread, Plan};
+use profiler_common::record::{Description, Header, annotated, kind};
+use profiler_common::unwind::SavedRegisters;
+
+use crate::capture::Capture;
+use crate::describe;
+use crate::maps::{self, CAUGHT_UP, MUTED_THREADS, Urgency};
+use crate::task::Task;
+
+/// The start of `bpf_perf_event_data`.
+#[repr(C)]
+struct Interrupt {
+    registers: SavedRegisters,
+    period_ns: u64,
+}
+
+#[repr(C)]
+struct SampleScratch {
+    capture: Capture,
+    description: Description,
+}
+
+/// One for each CPU, as the agent sizes it. A value of a per-CPU map may not be this large.
+#[btf_map]
+static SAMPLE_SCRATCH: Array<SampleScratch, 1> = Array::new();
+
+#[perf_event]
+fn on_timer(ctx: PerfEventContext) -> u32 {
+    sample(&ctx);
+    // Perf itself is to write nothing.
+    0
+}
+
+#[inline(always)]
+fn sample(ctx: &PerfEventContext) -> Option<()> {
+    let task = Task::current();
+    let pid = task.pid();
+    let process = maps::process(pid)?;
+    let plan = maps::plan_of(pid, process);
+    let now = maps::now();
+    let planned = plan.is_some_and(|plan| plan.from_ns <= now && now < plan.until_ns);
+    if !planned && *CAUGHT_UP.get(0)? >= process.provisional_until_ns {
+        return None;
+    }
+    let keep = plan.map_or(Plan::KEEP_ALL, |plan| plan.keep);
+    // SAFETY: the helper takes nothing.
+    if keep < Plan::KEEP_ALL && unsafe { sys::bpf_get_prandom_u32() } % Plan::KEEP_ALL >= keep {
+        return None;
+    }
+
+    // SAFETY: the helper takes nothing.
+    let scratch =
+        maps::entry(SAMPLE_SCRATCH.get_ptr_mut(unsafe { sys::bpf_get_smp_processor_id() }))?;
+    let interrupt = ctx.as_ptr().cast::<Interrupt>();
+    // SAFETY: the context is a `bpf_perf_event_data`.
+    let (segment, period_ns) = unsafe {
+        let segment = (&raw const (*interrupt).registers.0[SavedRegisters::CS]).read_volatile();
+        (segment, (&raw const (*interrupt).period_ns).read_volatile())
+    };
+    let header = Header { kind: kind::SAMPLE, pid, time_ns: now, image: process.image };
+    let weight_ns = period_ns * u64::from(Plan::KEEP_ALL) / u64::from(keep.max(1));
+    let capture = &mut scratch.capture;
+    capture.begin(header, task, process, weight_ns);
+    if plan.is_some_and(|plan| plan.mutes_threads != 0) && is_muted(capture) {
+        return None;
+    }
+    if now < process.provisional_until_ns {
+        process.sampled = 1;
+        let header = Header { kind: kind::DESCRIPTION, ..header };
+        describe::send(&mut scratch.description, header, task, Urgency::NextRound);
+    }
+    if segment & 3 == 0 {
+        capture.add_kernel_stack(ctx.as_ptr());
+    }
+    let urgency = capture.add_user_stack(task, process, plan);
+    maps::send_sample(&capture.sample, capture.len(), urgency);
+    Some(())
+}
+
+#[inline(always)]
+fn is_muted(capture: &Capture) -> bool {
+    let sample = &capture.sample;
+    let Some(muted) = maps::entry(MUTED_THREADS.get_ptr_mut(sample.tid)) else { return false };
+    let MutedThread { start_ns, name, declared_type } = *muted;
+    let has_state = sample.annotated == annotated::READ;
+    start_ns == sample.thread_start_ns
+        && name[0] == sample.thread_name[0]
+        && name[1] == sample.thread_name[1]
+        && declared_type == if has_state { capture.state().thread.thread_type } else { 0 }
+}

@@ -1,0 +1,109 @@
+//! Finds members of kernel structs in BTF.
+//!
+//! The libraries for this build all of the kernel's 100,000 types, or keep members private. This
+//! only indexes them, which takes a millisecond of the agent's start.
+
+use anyhow::{Context as _, Result, ensure};
+
+const MAGIC: [u8; 2] = 0xeb9f_u16.to_ne_bytes();
+const STRUCT: u32 = 4;
+const UNION: u32 = 5;
+/// How deep anonymous structs and unions are searched.
+const MAX_NESTING: u32 = 8;
+
+pub struct Btf<'a> {
+    types: &'a [u8],
+    strings: &'a [u8],
+    /// Where type `n + 1` starts.
+    starts: Vec<u32>,
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<u32> {
+    Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+/// The kind, and how many members or the like follow.
+fn kind_and_count(info: u32) -> (u32, usize) {
+    (info >> 24 & 0x7f, info as usize & 0xff_ffff)
+}
+
+impl<'a> Btf<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        ensure!(bytes.starts_with(&MAGIC), "it is not BTF");
+        let section = |at: usize| {
+            let start = word(bytes, 4)? as usize + word(bytes, at)? as usize;
+            bytes.get(start..start + word(bytes, at + 4)? as usize)
+        };
+        let (types, strings) = section(8).zip(section(16)).context("it is cut short")?;
+        let (mut starts, mut at) = (Vec::new(), 0);
+        while let Some(info) = word(types, at + 4) {
+            starts.push(at as u32);
+            let (kind, count) = kind_and_count(info);
+            at += 12;
+            at += match kind {
+                // Integers, variables and declaration tags.
+                1 | 14 | 17 => 4,
+                // Arrays.
+                3 => 12,
+                // Structs, unions, data sections and 64-bit enums.
+                STRUCT | UNION | 15 | 19 => 12 * count,
+                // Enums and function prototypes.
+                6 | 13 => 8 * count,
+                2 | 7..=12 | 16 | 18 => 0,
+                // What a later kernel has added lies after its structs, or a member will be missed.
+                _ => break,
+            };
+        }
+        Ok(Self { types, strings, starts })
+    }
+
+    /// In bytes. A member of an anonymous struct or union counts as its owner's.
+    pub fn offset_of(&self, owner: &str, member: &str) -> Option<u32> {
+        let is_owner = |at: &usize| {
+            word(self.types, at + 4).is_some_and(|info| kind_and_count(info).0 == STRUCT)
+                && self.is_named(*at, owner)
+        };
+        let mut owners = self.starts.iter().map(|at| *at as usize).filter(is_owner);
+        owners.find_map(|at| self.search(at, member, 0)).map(|bits| bits / 8)
+    }
+
+    fn is_named(&self, at: usize, name: &str) -> bool {
+        let string = word(self.types, at).and_then(|offset| self.strings.get(offset as usize..));
+        string.and_then(|string| string.strip_prefix(name.as_bytes())?.first()) == Some(&0)
+    }
+
+    fn search(&self, owner: usize, member: &str, nesting: u32) -> Option<u32> {
+        let info = word(self.types, owner + 4)?;
+        let (STRUCT | UNION, count) = kind_and_count(info) else { return None };
+        // With the top bit set, a member's offset shares its word with a bit field's size.
+        let offset_mask = if info >> 31 == 1 { 0xff_ffff } else { u32::MAX };
+        (0..count).map(|index| owner + 12 + index * 12).find_map(|at| {
+            let bits = word(self.types, at + 8)? & offset_mask;
+            if self.is_named(at, member) {
+                return Some(bits);
+            }
+            if !self.is_named(at, "") || nesting == MAX_NESTING {
+                return None;
+            }
+            let inner = self.starts.get((word(self.types, at + 4)? as usize).checked_sub(1)?)?;
+            Some(bits + self.search(*inner as usize, member, nesting + 1)?)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_members_in_the_running_kernel() {
+        let bytes = std::fs::read("/sys/kernel/btf/vmlinux").unwrap();
+        let btf = Btf::parse(&bytes).unwrap();
+        assert_eq!(btf.offset_of("list_head", "prev"), Some(8));
+        assert_eq!(btf.offset_of("upid", "ns"), Some(8));
+        // These are in an anonymous struct.
+        let start = btf.offset_of("mm_struct", "arg_start").unwrap();
+        assert_eq!(btf.offset_of("mm_struct", "arg_end"), Some(start + 8));
+        assert_eq!(btf.offset_of("list_head", "pre"), None);
+    }
+}

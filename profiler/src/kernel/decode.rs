@@ -1,0 +1,112 @@
+//! Turns the ring buffer's records into events.
+
+use std::mem::offset_of;
+
+use profiler_common::record::{self, Header, annotated, kind};
+use profiler_common::region::state::State;
+use profiler_common::stack_end::StackEnd;
+
+use super::event::{Announcement, Description, Event, EventKind, RawSample, StackCopy, UserStack};
+use crate::model::Annotated;
+
+/// # Safety
+/// Any bits must be a valid value of the type.
+unsafe trait Plain: Copy {}
+
+macro_rules! plain {
+    ($($type:ty),*) => {$(
+        // SAFETY: it is `repr(C)`, and made of integers.
+        unsafe impl Plain for $type {}
+    )*};
+}
+plain!(u32, u64, Header, State);
+plain!(record::Sample, record::StackCopy, record::Fork, record::Announcement);
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn bytes(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
+    }
+
+    fn value<T: Plain>(&mut self) -> Option<T> {
+        let bytes = self.bytes(size_of::<T>())?;
+        // SAFETY: there are enough bytes, and any bits are a `T`.
+        Some(unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
+    }
+}
+
+pub fn event(bytes: &[u8]) -> Option<Event> {
+    let header: Header = Reader(bytes).value()?;
+    let mut reader = Reader(bytes);
+    let kind = match header.kind {
+        kind::SAMPLE => EventKind::Sample(Box::new(sample(reader)?)),
+        kind::FORK => EventKind::Forked { parent: reader.value::<record::Fork>()?.parent },
+        kind::EXEC => EventKind::Execed(Box::new(description(bytes)?)),
+        kind::DESCRIPTION => EventKind::Described(Box::new(description(bytes)?)),
+        kind::EXIT => EventKind::Exited,
+        kind::ANNOUNCEMENT => {
+            let record::Announcement { tid, inner_tid, thread_name, message, .. } =
+                reader.value()?;
+            let thread_name = bytemuck::cast(thread_name);
+            EventKind::Announced(Box::new(Announcement { tid, inner_tid, thread_name, message }))
+        }
+        _ => return None,
+    };
+    Some(Event { time_ns: header.time_ns, pid: header.pid, image: header.image, kind })
+}
+
+fn sample(mut reader: Reader) -> Option<RawSample> {
+    let sample: record::Sample = reader.value()?;
+    let annotated = match sample.annotated {
+        annotated::READ => Annotated::Read(Box::new(reader.value()?)),
+        annotated::UNREADABLE => Annotated::Unreadable,
+        _ => Annotated::NoRegion,
+    };
+    let kernel_frames = usize::from(sample.kernel_frames);
+    let frames = reader.bytes((kernel_frames + usize::from(sample.user_frames)) * 8)?;
+    let user_stack = if sample.end == record::Sample::UNFINISHED {
+        let copy: record::StackCopy = reader.value()?;
+        UserStack::Unfinished(Box::new(StackCopy {
+            registers: copy.registers,
+            stopped_at: copy.stopped_at,
+            first: reader.bytes(copy.first_len as usize)?.to_vec(),
+            second: reader.bytes(copy.second_len as usize)?.to_vec(),
+        }))
+    } else {
+        UserStack::Walked(*StackEnd::ALL.get(usize::from(sample.end))?)
+    };
+    Some(RawSample {
+        tid: sample.tid,
+        inner_tid: sample.inner_tid,
+        thread_start_ns: sample.thread_start_ns,
+        thread_name: bytemuck::cast(sample.thread_name),
+        weight_ns: sample.weight_ns,
+        annotated,
+        frames: frames.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect(),
+        kernel_frames,
+        generation: sample.generation,
+        user_stack,
+    })
+}
+
+/// The record is cut short after its title, so it is read field by field.
+fn description(bytes: &[u8]) -> Option<Description> {
+    macro_rules! at {
+        ($field:ident) => {
+            Reader(bytes.get(offset_of!(record::Description, $field)..)?)
+        };
+    }
+    let environment_type = until_nul(at!(environment_type).bytes(record::MAX_ENVIRONMENT_TYPE)?);
+    Some(Description {
+        cgroup_id: at!(cgroup_id).value()?,
+        name: until_nul(at!(name).bytes(16)?).to_vec(),
+        uid: at!(uid).value()?,
+        title: at!(title).bytes(at!(title_len).value::<u32>()? as usize)?.to_vec(),
+        environment_type: (!environment_type.is_empty()).then(|| environment_type.to_vec()),
+    })
+}
+
+pub fn until_nul(bytes: &[u8]) -> &[u8] {
+    bytes.split(|byte| *byte == 0).next().unwrap_or_default()
+}

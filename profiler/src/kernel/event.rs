@@ -1,0 +1,117 @@
+//! The events that everything later is computed from.
+
+use profiler_common::region::doorbell::Message;
+use profiler_common::stack_end::StackEnd;
+use profiler_common::unwind::{Cursor, SavedRegisters};
+
+use crate::model::Annotated;
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub time_ns: u64,
+    pub pid: u32,
+    /// The kernel's name for the process's image. Perf's side-band records have none, and give 0.
+    pub image: u64,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum EventKind {
+    Sample(Box<RawSample>),
+    Forked {
+        parent: u32,
+    },
+    /// The old address space is gone. The new program's mappings follow, and then `Execed`.
+    ExecBegan,
+    Execed(Box<Description>),
+    Described(Box<Description>),
+    Exited,
+    Mapped(Box<CodeMapping>),
+    Renamed {
+        tid: u32,
+        name: [u8; 16],
+    },
+    Announced(Box<Announcement>),
+    /// Some `ExecBegan`, `Mapped` or `Renamed` events are missing, of any process.
+    SideBandLost {
+        records: u64,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct RawSample {
+    pub tid: u32,
+    pub inner_tid: u32,
+    pub thread_start_ns: u64,
+    pub thread_name: [u8; 16],
+    pub weight_ns: u64,
+    pub annotated: Annotated,
+    /// The kernel's frames and then the user's, leaf first.
+    pub frames: Vec<u64>,
+    pub kernel_frames: usize,
+    /// When the mappings were true by which the kernel walked.
+    pub generation: u64,
+    pub user_stack: UserStack,
+}
+
+impl RawSample {
+    pub fn kernel(&self) -> &[u64] {
+        &self.frames[..self.kernel_frames]
+    }
+
+    pub fn user(&self) -> &[u64] {
+        &self.frames[self.kernel_frames..]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum UserStack {
+    Walked(StackEnd),
+    Unfinished(Box<StackCopy>),
+}
+
+/// See [`profiler_common::record::StackCopy`].
+#[derive(Clone)]
+pub struct StackCopy {
+    pub registers: SavedRegisters,
+    pub first: Vec<u8>,
+    pub stopped_at: Cursor,
+    pub second: Vec<u8>,
+}
+
+/// A stack holds the target's secrets, so not even a log gets its bytes.
+impl std::fmt::Debug for StackCopy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "StackCopy({} + {} bytes)", self.first.len(), self.second.len())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Description {
+    /// 0 where unknown.
+    pub cgroup_id: u64,
+    pub name: Vec<u8>,
+    pub uid: u32,
+    pub title: Vec<u8>,
+    pub environment_type: Option<Vec<u8>>,
+}
+
+/// A range that was mapped executable, or made so.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CodeMapping {
+    pub start: u64,
+    pub end: u64,
+    pub offset: u64,
+    pub device: u64,
+    /// 0 for anonymous memory and the vDSO.
+    pub inode: u64,
+    pub path: Vec<u8>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Announcement {
+    pub tid: u32,
+    pub inner_tid: u32,
+    pub thread_name: [u8; 16],
+    pub message: Message,
+}

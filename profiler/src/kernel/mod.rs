@@ -1,0 +1,20 @@
+//! The kernel's side, as the agent sees it: one stream of events out, and [`Steering`] in.
+
+mod btf;
+mod decode;
+mod event;
+mod programs;
+pub mod requirements;
+mod side_band;
+mod source;
+mod steering;
+mod timers;
+mod x86_64;
+
+pub use decode::until_nul;
+pub use event::{
+    Announcement, CodeMapping, Description, Event, EventKind, RawSample, StackCopy, UserStack,
+};
+pub use programs::{Options, Programs, Shared, Unwind};
+pub use source::{Source, Waker};
+pub use steering::{Maps, Steering};

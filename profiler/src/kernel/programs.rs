@@ -1,0 +1,124 @@
+//! Loads the kernel programs. All that they own is held by descriptors, so it ends with the process.
+
+use std::os::fd::{AsFd as _, OwnedFd};
+
+use anyhow::{Context as _, Result};
+use aya::maps::{Map, MapError};
+use aya::programs::{BtfTracePoint, PerfEvent, Program};
+use aya::{Ebpf, EbpfLoader};
+use profiler_common::settings::{FIELDS, Settings, unwind_mode};
+
+use super::btf::Btf;
+use super::requirements::{self, BTF_PATH};
+use super::x86_64::PROGRAMS;
+
+const TRACEPOINTS: [(&str, &str); 4] = [
+    ("on_exit", "sched_process_exit"),
+    ("on_rename", "task_rename"),
+    ("on_exec", "sched_process_exec"),
+    ("on_fork", "sched_process_fork"),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Unwind {
+    /// Walk in the kernel by unwind tables, and finish from a copy of the stack where that fails
+    #[default]
+    Auto,
+    /// Always copy the stack, and walk it in the agent
+    Copy,
+    /// Follow frame pointers; tables only tell the outermost frame
+    Fp,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub follow_all: bool,
+    pub unwind: Unwind,
+    /// A power of two, and at least a page.
+    pub ring_bytes: u32,
+    pub table_pages: u32,
+}
+
+/// A type of `profiler-common` as a map's value.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Shared<T>(pub T);
+
+// SAFETY: it only wraps types that are `repr(C)`, made of integers, and free of padding.
+unsafe impl<T: Copy + 'static> aya::Pod for Shared<T> {}
+
+pub struct Programs {
+    ebpf: Ebpf,
+    logger: aya_log::EbpfLogger<&'static dyn log::Log>,
+}
+
+impl Programs {
+    /// Loads every program, and attaches those that follow processes.
+    pub fn load(options: &Options) -> Result<Self> {
+        requirements::check_all()?;
+        let bytes = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
+        let settings = Shared(settings(options, &bytes)?);
+        let btf = aya::Btf::parse(&bytes, aya::Endianness::default())?;
+        drop(bytes);
+
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
+        let mut ebpf = EbpfLoader::new()
+            .btf(Some(&btf))
+            .override_global("SETTINGS", &settings, true)
+            .map_max_entries("EVENTS", options.ring_bytes)
+            .map_max_entries("TABLE_PAGES", options.table_pages)
+            .map_max_entries("SAMPLE_SCRATCH", cpus as u32)
+            .load(PROGRAMS)
+            .context(REFUSED)?;
+        let logger = aya_log::EbpfLogger::init(&mut ebpf)?;
+        let mut programs = Self { ebpf, logger };
+        programs.program::<PerfEvent>("on_timer")?.load().context(REFUSED)?;
+        for (name, tracepoint) in TRACEPOINTS {
+            let program = programs.program::<BtfTracePoint>(name)?;
+            program.load(tracepoint, &btf).context(REFUSED)?;
+            program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
+        }
+        Ok(programs)
+    }
+
+    pub fn program<P>(&mut self, name: &str) -> Result<&mut P>
+    where
+        for<'a> &'a mut P: TryFrom<&'a mut Program, Error = aya::programs::ProgramError>,
+    {
+        let program = self.ebpf.program_mut(name).with_context(|| format!("no program {name}"))?;
+        Ok(program.try_into()?)
+    }
+
+    pub fn take_map<M: TryFrom<Map, Error = MapError>>(&mut self, name: &str) -> Result<M> {
+        Ok(self.ebpf.take_map(name).with_context(|| format!("no map {name}"))?.try_into()?)
+    }
+
+    pub(super) fn timer_program(&mut self) -> Result<OwnedFd> {
+        Ok(self.program::<PerfEvent>("on_timer")?.fd()?.as_fd().try_clone_to_owned()?)
+    }
+
+    /// Passes on what the programs have logged.
+    pub fn flush_log(&mut self) {
+        self.logger.flush();
+    }
+}
+
+const REFUSED: &str = "the kernel refused the BPF programs (they need CONFIG_BPF_SYSCALL and \
+                       CONFIG_BPF_EVENTS, and no lockdown or security policy that forbids them)";
+
+fn settings(options: &Options, btf: &[u8]) -> Result<Settings> {
+    let btf = Btf::parse(btf).with_context(|| format!("cannot read {BTF_PATH}"))?;
+    let mut offsets = [0; FIELDS.len()];
+    for (offset, (owner, member)) in offsets.iter_mut().zip(FIELDS) {
+        *offset = btf.offset_of(owner, member).with_context(|| {
+            format!("this kernel's {owner} has no {member}: a later phaseprof may know it")
+        })?;
+    }
+    Ok(Settings {
+        offsets,
+        pid_namespace: requirements::pid_namespace(),
+        follow_all: options.follow_all.into(),
+        unwind: if options.unwind == Unwind::Copy { unwind_mode::COPY } else { unwind_mode::AUTO },
+        ring_bytes: options.ring_bytes,
+    })
+}

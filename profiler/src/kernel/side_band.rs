@@ -1,0 +1,109 @@
+//! Perf's side-band records: executable mappings, execs and renames, of every process.
+
+use std::ffi::c_void;
+use std::io;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use perf_event_open_sys::bindings as perf;
+use rustix::mm::{MapFlags, ProtFlags};
+
+use super::decode::until_nul;
+use super::event::{CodeMapping, Event, EventKind};
+
+const PAGE: usize = 4096;
+pub const DATA_BYTES: usize = 256 << 10;
+
+/// One CPU's ring of records.
+pub struct Ring {
+    mapping: *mut c_void,
+    record: Vec<u8>,
+}
+
+// SAFETY: the mapping belongs to no thread.
+unsafe impl Send for Ring {}
+
+impl Ring {
+    pub fn map(event: BorrowedFd) -> io::Result<Self> {
+        let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
+        // SAFETY: the kernel picks the address. Mapped writable, the ring keeps unread records.
+        let mapping = unsafe {
+            rustix::mm::mmap(anywhere, PAGE + DATA_BYTES, access, MapFlags::SHARED, event, 0)
+        }?;
+        Ok(Self { mapping, record: Vec::new() })
+    }
+
+    pub fn drain(&mut self, events: &mut Vec<Event>) {
+        let control = self.mapping.cast::<perf::perf_event_mmap_page>();
+        // SAFETY: the first page is the control page, whose two positions both sides use atomically.
+        let (head, tail) = unsafe {
+            (
+                AtomicU64::from_ptr(&raw mut (*control).data_head),
+                AtomicU64::from_ptr(&raw mut (*control).data_tail),
+            )
+        };
+        let (mut at, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        while at < end {
+            self.copy(at, size_of::<perf::perf_event_header>());
+            let size = u16::from_ne_bytes([self.record[6], self.record[7]]).max(8);
+            self.copy(at, size.into());
+            events.extend(decode(&self.record));
+            at += u64::from(size);
+        }
+        tail.store(at, Ordering::Release);
+    }
+
+    /// A record may wrap around the ring's end.
+    fn copy(&mut self, position: u64, len: usize) {
+        let start = position as usize % DATA_BYTES;
+        let before_end = len.min(DATA_BYTES - start);
+        self.record.clear();
+        for (offset, len) in [(start, before_end), (0, len - before_end)] {
+            // SAFETY: the bytes are in the ring, and the kernel leaves them until the tail passes.
+            let bytes = unsafe {
+                std::slice::from_raw_parts(self.mapping.cast::<u8>().add(PAGE + offset), len)
+            };
+            self.record.extend_from_slice(bytes);
+        }
+    }
+}
+
+impl Drop for Ring {
+    fn drop(&mut self) {
+        // SAFETY: this is what `map` mapped, and nothing refers to it.
+        let _ = unsafe { rustix::mm::munmap(self.mapping, PAGE + DATA_BYTES) };
+    }
+}
+
+/// The layouts are those of `perf_event_open(2)`. Each record ends with its time.
+fn decode(record: &[u8]) -> Option<Event> {
+    let (record, time) = record.split_last_chunk()?;
+    let u32_at = |at: usize| Some(u32::from_ne_bytes(*record.get(at..)?.first_chunk()?));
+    let u64_at = |at: usize| Some(u64::from_ne_bytes(*record.get(at..)?.first_chunk()?));
+    let misc = u32::from(u16::from_ne_bytes(*record.get(4..)?.first_chunk()?));
+    let mut pid = u32_at(8)?;
+    let kind = match u32_at(0)? {
+        perf::PERF_RECORD_MMAP2 => EventKind::Mapped(Box::new(CodeMapping {
+            start: u64_at(16)?,
+            end: u64_at(16)?.checked_add(u64_at(24)?)?,
+            offset: u64_at(32)?,
+            device: rustix::fs::makedev(u32_at(40)?, u32_at(44)?),
+            inode: u64_at(48)?,
+            path: until_nul(record.get(72..)?).to_vec(),
+        })),
+        perf::PERF_RECORD_COMM if misc & perf::PERF_RECORD_MISC_COMM_EXEC != 0 => {
+            EventKind::ExecBegan
+        }
+        perf::PERF_RECORD_COMM => {
+            let mut name = [0; 16];
+            name.iter_mut().zip(until_nul(record.get(16..)?)).for_each(|(to, from)| *to = *from);
+            EventKind::Renamed { tid: u32_at(12)?, name }
+        }
+        perf::PERF_RECORD_LOST => {
+            pid = 0;
+            EventKind::SideBandLost { records: u64_at(16)? }
+        }
+        _ => return None,
+    };
+    Some(Event { time_ns: u64::from_ne_bytes(*time), pid, image: 0, kind })
+}

@@ -1,0 +1,119 @@
+//! Merges the ring buffer and perf's rings into one stream, in order of time.
+
+use std::os::fd::{AsFd as _, OwnedFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use aya::maps::{MapData, PerCpuArray, RingBuf};
+use profiler_common::control::Counters;
+use rustix::event::{EventfdFlags, Timespec, epoll};
+
+use super::decode;
+use super::event::Event;
+use super::programs::{Programs, Shared};
+use super::timers::Timers;
+use crate::model::monotonic_ns;
+
+/// How long an event waits for earlier ones from other CPUs. It can be short: a record is written
+/// before its task goes on, so whatever an event depends on is in a ring before that event happens.
+const REORDER_NS: u64 = 1_000_000;
+/// One round takes no more than this from the ring, however fast it is refilled.
+const MAX_ROUND_BYTES: usize = 64 << 20;
+
+pub struct Source {
+    ring: RingBuf<MapData>,
+    counters: PerCpuArray<MapData, Shared<Counters>>,
+    timers: Timers,
+    epoll: OwnedFd,
+    waker: Waker,
+    /// Read, but too recent to be passed on.
+    waiting: Vec<Event>,
+}
+
+/// Ends [`Source::wait`] from another thread.
+#[derive(Clone)]
+pub struct Waker(Arc<OwnedFd>);
+
+impl Waker {
+    pub fn wake(&self) {
+        let _ = rustix::io::write(&self.0, &1u64.to_ne_bytes());
+    }
+}
+
+impl Source {
+    /// Starts the timers.
+    pub fn start(programs: &mut Programs, period_ns: u64) -> Result<Self> {
+        let ring: RingBuf<_> = programs.take_map("EVENTS")?;
+        let waker = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        // Edge-triggered, so that only a record that asks for it wakes the agent.
+        let readable = epoll::EventFlags::IN | epoll::EventFlags::ET;
+        for source in [ring.as_fd(), waker.as_fd()] {
+            epoll::add(&epoll, source, epoll::EventData::new_u64(0), readable)?;
+        }
+        let mut timers = Timers::new(programs.timer_program()?, period_ns);
+        timers.cover_cpus(epoll.as_fd())?;
+        let (counters, waker) = (programs.take_map("COUNTERS")?, Waker(Arc::new(waker)));
+        Ok(Self { ring, counters, timers, epoll, waker, waiting: Vec::new() })
+    }
+
+    pub fn waker(&self) -> Waker {
+        self.waker.clone()
+    }
+
+    /// Sleeps until something is urgent, or for `limit`.
+    pub fn wait(&mut self, limit: Duration) {
+        let reorder = Duration::from_nanos(REORDER_NS);
+        let limit = Timespec::try_from(limit).unwrap_or_default();
+        let mut ready = [const { std::mem::MaybeUninit::uninit() }; 16];
+        let woken = epoll::wait(&self.epoll, &mut ready, Some(&limit));
+        if woken.is_ok_and(|(ready, _)| !ready.is_empty()) {
+            // What woke us must be old enough to be passed on.
+            std::thread::sleep(reorder);
+        }
+    }
+
+    /// Gives the time up to which the stream is now complete, and the new events before that time.
+    pub fn drain(&mut self) -> (u64, impl Iterator<Item = Event>) {
+        let complete_ns = monotonic_ns() - REORDER_NS;
+        let mut bytes = 0;
+        while bytes < MAX_ROUND_BYTES
+            && let Some(record) = self.ring.next()
+        {
+            bytes += record.len();
+            self.waiting.extend(decode::event(&record));
+        }
+        self.timers.drain(&mut self.waiting);
+        self.waiting.sort_by_key(|event| event.time_ns);
+        let ready = self.waiting.partition_point(|event| event.time_ns <= complete_ns);
+        (complete_ns, self.waiting.drain(..ready))
+    }
+
+    /// Stops the timers. The next `drain` gives their last samples.
+    pub fn stop(&mut self) {
+        self.timers.stop();
+        std::thread::sleep(Duration::from_nanos(REORDER_NS));
+    }
+
+    pub fn set_period(&mut self, period_ns: u64) {
+        self.timers.set_period(period_ns);
+    }
+
+    /// Gives how many CPUs have come online, whose side-band records until now are missing.
+    pub fn cover_new_cpus(&mut self) -> Result<usize> {
+        self.timers.cover_cpus(self.epoll.as_fd())
+    }
+
+    /// The sums over all CPUs, since the start.
+    pub fn counters(&self) -> Result<Counters> {
+        let mut sum = Counters::default();
+        for Shared(cpu) in self.counters.get(&0, 0)?.iter() {
+            sum.samples_taken += cpu.samples_taken;
+            sum.ring_full += cpu.ring_full;
+            sum.events_lost += cpu.events_lost;
+            sum.process_limit += cpu.process_limit;
+        }
+        Ok(sum)
+    }
+}

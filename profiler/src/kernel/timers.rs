@@ -1,0 +1,131 @@
+//! A `cpu-clock` event on every CPU. It runs the sampling program, and brings side-band records.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd};
+
+use anyhow::{Context as _, Result};
+use perf_event_open_sys::bindings as perf;
+use rustix::event::epoll;
+
+use super::event::Event;
+use super::side_band::{self, Ring};
+
+pub struct Timers {
+    program: OwnedFd,
+    period_ns: u64,
+    by_cpu: BTreeMap<u32, Timer>,
+}
+
+struct Timer {
+    event: OwnedFd,
+    ring: Ring,
+    enabled_ns: u64,
+}
+
+impl Timers {
+    pub fn new(program: OwnedFd, period_ns: u64) -> Self {
+        Self { program, period_ns, by_cpu: BTreeMap::new() }
+    }
+
+    /// Opens a timer on each online CPU that has none running, and gives how many those were.
+    pub fn cover_cpus(&mut self, epoll: BorrowedFd) -> Result<usize> {
+        // The kernel stops an event for good when its CPU goes offline, however briefly.
+        self.by_cpu.retain(|_, timer| timer.still_runs());
+        let before = self.by_cpu.len();
+        let online = aya::util::online_cpus().map_err(|(_, error)| error);
+        for cpu in online.context("cannot list the CPUs: mount sysfs on /sys")? {
+            if self.by_cpu.contains_key(&cpu) {
+                continue;
+            }
+            let timer = match Timer::open(cpu, self.period_ns, self.program.as_fd()) {
+                // It has just gone offline.
+                Err(error) if error.raw_os_error() == Some(libc::ENODEV) => continue,
+                opened => opened.with_context(|| {
+                    format!("cannot open a perf event on CPU {cpu} (is perf_event_open forbidden here, or `ulimit -n` too low?)")
+                })?,
+            };
+            let readable = epoll::EventFlags::IN | epoll::EventFlags::ET;
+            epoll::add(epoll, &timer.event, epoll::EventData::new_u64(0), readable)?;
+            self.by_cpu.insert(cpu, timer);
+        }
+        Ok(self.by_cpu.len() - before)
+    }
+
+    pub fn set_period(&mut self, period_ns: u64) {
+        self.period_ns = period_ns;
+        for timer in self.by_cpu.values() {
+            // If this fails the old period stays, and samples' weights say so.
+            // SAFETY: the request reads one `u64`.
+            unsafe { libc::ioctl(timer.event.as_raw_fd(), perf::PERIOD.into(), &period_ns) };
+        }
+    }
+
+    pub fn stop(&mut self) {
+        for timer in self.by_cpu.values() {
+            // SAFETY: the request takes no pointer.
+            unsafe { perf_event_open_sys::ioctls::DISABLE(timer.event.as_raw_fd(), 0) };
+        }
+    }
+
+    pub fn drain(&mut self, events: &mut Vec<Event>) {
+        self.by_cpu.values_mut().for_each(|timer| timer.ring.drain(events));
+    }
+}
+
+impl Timer {
+    fn open(cpu: u32, period_ns: u64, program: BorrowedFd) -> io::Result<Self> {
+        let mut attributes = perf::perf_event_attr {
+            type_: perf::PERF_TYPE_SOFTWARE,
+            size: size_of::<perf::perf_event_attr>() as u32,
+            config: perf::PERF_COUNT_SW_CPU_CLOCK.into(),
+            sample_type: perf::PERF_SAMPLE_TIME.into(),
+            read_format: perf::PERF_FORMAT_TOTAL_TIME_ENABLED.into(),
+            clockid: libc::CLOCK_MONOTONIC,
+            ..Default::default()
+        };
+        attributes.__bindgen_anon_1.sample_period = period_ns;
+        attributes.__bindgen_anon_2.wakeup_watermark = side_band::DATA_BYTES as u32 / 4;
+        attributes.set_watermark(1);
+        attributes.set_disabled(1);
+        attributes.set_exclude_idle(1);
+        attributes.set_use_clockid(1);
+        attributes.set_sample_id_all(1);
+        attributes.set_mmap(1);
+        attributes.set_mmap2(1);
+        attributes.set_comm(1);
+        attributes.set_comm_exec(1);
+
+        let checked =
+            |result: i32| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
+        let close_on_exec = perf::PERF_FLAG_FD_CLOEXEC.into();
+        // SAFETY: the attributes are valid, and the descriptor that comes back is ours alone.
+        let event = unsafe {
+            let event = perf_event_open_sys::perf_event_open(
+                &mut attributes,
+                -1,
+                cpu as i32,
+                -1,
+                close_on_exec,
+            );
+            OwnedFd::from_raw_fd(checked(event)?)
+        };
+        let ring = Ring::map(event.as_fd())?;
+        // SAFETY: neither request takes a pointer.
+        unsafe {
+            checked(perf_event_open_sys::ioctls::SET_BPF(
+                event.as_raw_fd(),
+                program.as_raw_fd() as u32,
+            ))?;
+            checked(perf_event_open_sys::ioctls::ENABLE(event.as_raw_fd(), 0))?;
+        }
+        Ok(Self { event, ring, enabled_ns: 0 })
+    }
+
+    fn still_runs(&mut self) -> bool {
+        let mut count_and_time = [0u64; 2];
+        let read = rustix::io::read(&self.event, bytemuck::bytes_of_mut(&mut count_and_time));
+        let before = std::mem::replace(&mut self.enabled_ns, count_and_time[1]);
+        read.is_ok() && self.enabled_ns > before
+    }
+}
