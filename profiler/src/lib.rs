@@ -13,3 +13,5 @@ pub mod config;
 pub mod selection;
 
 pub mod kernel;
+
+pub mod region;

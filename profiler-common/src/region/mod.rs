@@ -1,7 +1,12 @@
 //! The region: a sealed `memfd` that an application writes and any number of profilers read.
 
 pub mod doorbell;
+pub mod layout;
+pub mod log;
+pub mod names;
+pub mod shared;
 pub mod state;
+pub mod word;
 
 /// The `memfd`'s name, by which a region that already exists shows in `/proc/PID/maps`.
 pub const FILE_NAME: &str = "phaseprof-region";
