@@ -3,6 +3,7 @@
 pub mod process;
 pub mod recording;
 pub mod tools;
+pub mod web;
 pub mod workload;
 
 use std::path::{Path, PathBuf};

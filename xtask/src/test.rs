@@ -1,7 +1,7 @@
 //! Everything that CI checks.
 
 use anyhow::Result;
-use profiler_tests::tools;
+use profiler_tests::{tools, web};
 
 use crate::bpf;
 use crate::shell::{self, cargo};
@@ -14,6 +14,7 @@ pub fn run() -> Result<()> {
     shell::run(&mut cargo(&lint))?;
     bpf::lint()?;
     bpf::check_committed()?;
+    shell::run(&mut web::script("check"))?;
     shell::run(&mut cargo(&["build", "--workspace", "--locked"]))?;
     // The tests measure shares of CPU time, so they must leave each other some.
     let test = ["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=2"];

@@ -1,0 +1,83 @@
+import type { Branch } from "./branch";
+
+/** Narrower boxes are not drawn, in pixels. */
+const NARROWEST = 1.5;
+
+export interface Box {
+  branch: Branch;
+  parent?: Box;
+  depth: number;
+  x: number;
+  width: number;
+  /** The box stands for many callees, each too narrow to draw. Its branch is their caller's. */
+  isRest: boolean;
+}
+
+export interface Layout {
+  /** Boxes by depth, from left to right. */
+  rows: Box[][];
+  /** The box that fills the width. Those above it are its callers. */
+  zoomed: Box;
+}
+
+/** Follows `zoom` as far as it exists, and lays out what is below, the largest first. */
+export function layOut(
+  root: Branch,
+  zoom: string[],
+  keyOf: (fn: number) => string,
+  width: number,
+): Layout {
+  let zoomed: Box = { branch: root, depth: 0, x: 0, width, isRest: false };
+  const rows = [[zoomed]];
+  for (const key of zoom) {
+    const branch = zoomed.branch.children().find((child) => keyOf(child.fn) === key);
+    if (branch === undefined) break;
+    zoomed = { ...zoomed, branch, parent: zoomed, depth: rows.length };
+    rows.push([zoomed]);
+  }
+  const scale = width / zoomed.branch.size;
+  for (let row = [zoomed]; ;) {
+    row = row.flatMap((box) => (box.isRest ? [] : boxesUnder(box, scale)));
+    if (row.length === 0) return { rows, zoomed };
+    rows.push(row);
+  }
+}
+
+function boxesUnder(parent: Box, scale: number): Box[] {
+  const wide = [];
+  let rest = 0;
+  for (const child of parent.branch.children()) {
+    if (child.size * scale >= NARROWEST) wide.push(child);
+    else rest += child.size * scale;
+  }
+  let x = parent.x;
+  const place = (branch: Branch, width: number, isRest: boolean): Box => {
+    x += width;
+    return { branch, parent, depth: parent.depth + 1, x: x - width, width, isRest };
+  };
+  wide.sort((a, b) => b.size - a.size || a.fn - b.fn);
+  const boxes = wide.map((branch) => place(branch, branch.size * scale, false));
+  if (rest >= NARROWEST) boxes.push(place(parent.branch, rest, true));
+  return boxes;
+}
+
+/** The functions from the root to a box. */
+export function pathTo(box: Box): number[] {
+  const path = [];
+  for (let at = box; at.parent !== undefined; at = at.parent) {
+    if (!at.isRest) path.push(at.branch.fn);
+  }
+  return path.reverse();
+}
+
+/** Where an arrow key leads from a box. */
+export function step({ rows }: Layout, box: Box, key: string): Box | undefined {
+  const row = rows[box.depth];
+  const moves: Record<string, Box | undefined> = {
+    ArrowUp: box.parent,
+    ArrowDown: rows.at(box.depth + 1)?.find((below) => below.parent === box),
+    ArrowLeft: row[row.indexOf(box) - 1],
+    ArrowRight: row[row.indexOf(box) + 1],
+  };
+  return moves[key];
+}

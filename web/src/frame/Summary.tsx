@@ -1,0 +1,90 @@
+import type { Loss, Measure } from "../model/document";
+import type { Profile } from "../model/profile";
+import { wholeShare, type Tally } from "../model/tally";
+import { count, duration, localTime, percent, plural } from "./format";
+
+const TIME_NAMES: Record<Measure, string> = { cpu: "CPU", off_cpu: "waiting", hang: "in hangs" };
+
+interface Props {
+  profile: Profile;
+  measure: Measure;
+  current: Tally;
+  baseline?: Tally;
+}
+
+/** What the selection amounts to, and how far it can be trusted. */
+export function Summary({ profile, measure, current, baseline }: Props) {
+  const both = (describe: (side: Tally) => string) =>
+    (baseline ? `${describe(baseline)} → ` : "") + describe(current);
+  const roughly = (side: Tally) => (side.estimated ? "≈ " : "");
+  const whole = (side: Tally) => {
+    const share = wholeShare(side);
+    return share === undefined ? "–" : percent(share);
+  };
+  const hint = "The range cuts through samples that have no exact times: see record --ordered";
+  const start = localTime(profile.start_unix_ms).replace("T", " ");
+  return (
+    <>
+      <p class="title">
+        <b>
+          {profile.baseline === null ? profile.title : `${profile.baseline} → ${profile.title}`}
+        </b>
+        {profile.baseline === null &&
+          profile.duration_ms > 0 &&
+          ` ${start}, for ${duration(profile.duration_ms)}`}
+      </p>
+      <p class="figure" id="weight" title={current.estimated ? hint : undefined}>
+        <b>{both((side) => roughly(side) + duration(side.weight))}</b> {TIME_NAMES[measure]}
+      </p>
+      <p class="figure" id="count">
+        <b>{both((side) => roughly(side) + count(side.count))}</b> samples
+      </p>
+      <button class="figure" id="whole" popovertarget="quality">
+        <i class={(wholeShare(current) ?? 1) >= 0.95 ? "good" : "poor"} />
+        <b>{both(whole)}</b> whole stacks
+      </button>
+      <button class="figure" id="lost" popovertarget="quality">
+        <i class={profile.lost.length === 0 ? "good" : "poor"} />
+        <b>{describeLosses(profile.lost)}</b> lost
+      </button>
+      <Quality profile={profile} current={current} />
+    </>
+  );
+}
+
+function describeLosses(lost: Loss[]): string {
+  const byUnit = new Map<string, number>();
+  for (const loss of lost) byUnit.set(loss.unit, (byUnit.get(loss.unit) ?? 0) + loss.count);
+  return [...byUnit].map(([unit, total]) => `${count(total)} ${unit}`).join(", ") || "nothing";
+}
+
+function Quality({ profile, current }: Pick<Props, "profile" | "current">) {
+  const ends = [...current.stackEnds].sort((a, b) => b[1] - a[1]);
+  return (
+    <div id="quality" class="popover" popover="auto">
+      <h2>How the selected stacks end</h2>
+      <dl>
+        {ends.map(([end, samples]) => (
+          <div key={end}>
+            <dt>{end === "root" ? "root (whole)" : end}</dt>
+            <dd>
+              {plural(samples, "sample")}, {percent(samples, current.count)}
+            </dd>
+          </div>
+        ))}
+      </dl>
+      <h2>Lost, in all that was read</h2>
+      <dl>
+        {profile.lost.map((loss, index) => (
+          <div key={index}>
+            <dt>{loss.reason + (loss.baseline ? " (baseline)" : "")}</dt>
+            <dd>
+              {count(loss.count)} {loss.unit}
+            </dd>
+          </div>
+        ))}
+      </dl>
+      {profile.lost.length === 0 && <p>Nothing.</p>}
+    </div>
+  );
+}

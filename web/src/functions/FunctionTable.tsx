@@ -1,0 +1,146 @@
+import { useMemo, useState } from "preact/hooks";
+import { functionColour } from "../flame/colours";
+import { count, duration, percent, signed } from "../frame/format";
+import type { Comparison } from "../model/comparison";
+import { functionKey, type Profile } from "../model/profile";
+import type { Tally } from "../model/tally";
+import type { Column, Update, View } from "../model/view";
+import { Neighbours } from "./Neighbours";
+import { rank } from "./ranking";
+
+const PAGE_ROWS = 50;
+
+interface Props {
+  profile: Profile;
+  view: View;
+  current: Tally;
+  comparison?: Comparison;
+  matches?: Uint8Array;
+  focus?: number;
+  dark: boolean;
+  update: Update;
+}
+
+export function FunctionTable(props: Props) {
+  const { profile, view, current, comparison, matches, focus, dark, update } = props;
+  const { sort, reversed } = view;
+  const [limit, setLimit] = useState(PAGE_ROWS);
+  const ranked = useMemo(
+    () => rank(profile, current, comparison, { sort, reversed, matches, limit }),
+    [profile, current, comparison, sort, reversed, matches, limit],
+  );
+  const setFocus = (fn?: number) =>
+    update({ focus: fn === undefined ? undefined : functionKey(profile, fn) });
+
+  const heading = (column: Column, text: string) => {
+    const direction = (column === "name") === reversed ? "descending" : "ascending";
+    return (
+      <th class={column} aria-sort={sort === column ? direction : undefined}>
+        <button onClick={() => update({ sort: column, reversed: sort === column && !reversed })}>
+          {text}
+        </button>
+      </th>
+    );
+  };
+  const cell = (column: "self" | "total", fn: number) =>
+    comparison ? (
+      <Change
+        comparison={comparison}
+        before={comparison.baseline[column][fn]}
+        now={current[column][fn]}
+      />
+    ) : (
+      <Amount weight={current[column][fn]} whole={current.weight} />
+    );
+
+  const { name, module, kind } = profile.functions;
+  // The rows are one stop for the Tab key.
+  const tabStop = ranked.shown.find((fn) => fn === focus) ?? ranked.shown[0];
+  return (
+    <section class="functions" aria-label="Functions">
+      <div class="rows">
+        <table>
+          <thead>
+            <tr>
+              {heading("name", "Function")}
+              {heading("self", comparison ? "Change in self" : "Self")}
+              {heading("total", comparison ? "Change in total" : "Total")}
+            </tr>
+          </thead>
+          <tbody onKeyDown={moveFocus}>
+            {ranked.shown.map((fn, index) => (
+              <tr
+                key={index}
+                class={fn === focus ? "chosen" : ""}
+                onClick={() => setFocus(fn === focus ? undefined : fn)}
+              >
+                <th scope="row" title={`${name[fn]}\n${module[fn]}`}>
+                  <button tabIndex={fn === tabStop ? 0 : -1} aria-pressed={fn === focus}>
+                    <i
+                      style={{ background: functionColour(kind[fn], module[fn], name[fn], dark) }}
+                    />
+                    <span>{name[fn]}</span> {kind[fn] !== "unnamed" && <small>{module[fn]}</small>}
+                  </button>
+                </th>
+                {cell("self", fn)}
+                {cell("total", fn)}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+        {ranked.count > limit && (
+          <button class="plain more" onClick={() => setLimit(limit * 4)}>
+            Show more of {count(ranked.count)}
+          </button>
+        )}
+        {ranked.count === 0 && matches && <p class="empty">No function here has that name.</p>}
+      </div>
+      {focus !== undefined && (
+        <Neighbours profile={profile} current={current} fn={focus} onFocus={setFocus} />
+      )}
+    </section>
+  );
+}
+
+function moveFocus(event: KeyboardEvent) {
+  if (event.key !== "ArrowDown" && event.key !== "ArrowUp") return;
+  event.preventDefault();
+  const row = document.activeElement?.closest("tr");
+  const next = event.key === "ArrowDown" ? row?.nextElementSibling : row?.previousElementSibling;
+  next?.querySelector("button")?.focus();
+}
+
+function Amount({ weight, whole }: { weight: number; whole: number }) {
+  return (
+    <td class={weight === 0 ? "muted" : ""} style={{ "--share": `${(100 * weight) / whole}%` }}>
+      <small>{duration(weight)}</small> <span>{percent(weight, whole)}</span>
+    </td>
+  );
+}
+
+function Change({
+  comparison,
+  before,
+  now,
+}: {
+  comparison: Comparison;
+  before: number;
+  now: number;
+}) {
+  const { baseline, current } = comparison;
+  const isReal = comparison.isBeyondNoise(before, now);
+  const change = comparison.change(before, now);
+  const byShare = comparison.scale === "share";
+  const shown = (weight: number, whole: number) =>
+    byShare ? percent(weight, whole) : duration(weight);
+  const sides = `${shown(before, baseline.weight)} → ${shown(now, current.weight)}`;
+  return (
+    <td
+      class={isReal ? (change > 0 ? "more" : "less") : "muted"}
+      title={`${sides}, ${isReal ? "beyond" : "within"} sampling noise`}
+    >
+      <small>{shown(before, baseline.weight)}</small>{" "}
+      <span>{signed(change, (size) => shown(size, current.weight || baseline.weight))}</span>
+    </td>
+  );
+}

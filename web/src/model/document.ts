@@ -1,0 +1,91 @@
+// What profiler-report/src/page/document.rs writes. Times are milliseconds from `start_unix_ms`.
+
+export type Measure = "cpu" | "off_cpu" | "hang";
+
+/** `note` is no code: it says why a stack is cut short, or what a thread waited for. */
+export type FunctionKind = "user" | "kernel" | "jit" | "unnamed" | "note";
+
+export interface Document {
+  title: string;
+  /** What the samples marked `baseline` are, where the document is a comparison. */
+  baseline: string | null;
+  start_unix_ms: number;
+  duration_ms: number;
+  functions: { name: string[]; module: string[]; file: string[]; kind: FunctionKind[] };
+  /** The call tree in preorder. Node 0 is the root, and has no function. */
+  tree: { depth: number[]; function: number[]; inlined: number[] };
+  processes: Process[];
+  threads: Thread[];
+  contexts: Context[];
+  samples: Samples;
+  /** Stackless samples for the timeline, where `samples` were summed over all time. */
+  load: Samples | null;
+  markers: Marker[];
+  markers_left_out: number;
+  hangs: Hang[];
+  lost: Loss[];
+}
+
+export interface Process {
+  key: string;
+  type: string;
+  /** Absent from an entry that stands for many processes. */
+  pid: number | null;
+  name: string;
+  host: string;
+  end: number;
+  phases: { name: string; time: number }[];
+}
+
+export interface Thread {
+  key: string;
+  process: number;
+  tid: number | null;
+  name: string;
+}
+
+/** Everything about a sample but its stack and time. */
+export interface Context {
+  thread: number;
+  measure: Measure;
+  phase: string;
+  activities: string[];
+  stack_end: string;
+  baseline: boolean;
+}
+
+/** Columns. A row fell between `start` and `end`, which are equal where its time is known. */
+export interface Samples {
+  context: number[];
+  node: number[];
+  start: number[];
+  end: number[];
+  count: number[];
+  weight: number[];
+}
+
+export interface Hang {
+  thread: number;
+  start: number;
+  end: number;
+}
+
+export interface Marker extends Hang {
+  name: string;
+}
+
+export interface Loss {
+  reason: string;
+  unit: string;
+  count: number;
+  baseline: boolean;
+}
+
+/** Reads gzipped JSON in base64. */
+export async function unpack(text: string): Promise<Document> {
+  const binary = atob(text);
+  const bytes = new Uint8Array(binary.length);
+  for (let index = 0; index < bytes.length; index++) bytes[index] = binary.charCodeAt(index);
+  const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
+  return (await new Response(json).json()) as Document;
+}
