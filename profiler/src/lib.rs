@@ -2,6 +2,10 @@
 
 pub mod cli;
 
+pub mod annotations;
+
+pub mod window;
+
 pub mod files;
 
 pub mod model;

@@ -1,0 +1,201 @@
+//! Fills one batch's tables, and goes on in another batch when it is full.
+
+use std::sync::Arc;
+
+use profiler_proto as proto;
+use rustc_hash::FxHashMap;
+
+use super::losses;
+use super::sealed::Sealed;
+use crate::annotations::{Facts, Phase};
+use crate::model::{Frame, Module, ProcessLabel, Stack};
+
+const WRITER: &str = concat!("phaseprof ", env!("CARGO_PKG_VERSION"));
+/// About what a small message takes once encoded, such as a marker or a line of a frame.
+pub const ENTRY_BYTES: usize = 16;
+
+/// The batch that is being filled.
+#[derive(Default)]
+pub struct Draft {
+    tables: proto::Tables,
+    strings: u32,
+    /// These three are keyed by address. The sealed window keeps what they point to alive.
+    modules: FxHashMap<usize, u32>,
+    frames: FxHashMap<usize, u32>,
+    stacks: FxHashMap<usize, u32>,
+    process_indexes: FxHashMap<Arc<ProcessLabel>, u32>,
+    processes: Vec<proto::Process>,
+    pub profiles: Vec<proto::Profile>,
+    pub unwound_in_kernel: u64,
+    pub values_folded: u64,
+    pub backward_left_off: u64,
+    /// An estimate of the encoded size.
+    pub bytes: usize,
+}
+
+impl Draft {
+    pub fn string(&mut self, text: &str) -> u32 {
+        let index = self.tables.string(text);
+        if index > self.strings {
+            self.strings = index;
+            self.bytes += text.len() + 3;
+        }
+        index
+    }
+
+    pub fn stack(&mut self, stack: &Arc<Stack>) -> u32 {
+        let address = Arc::as_ptr(stack).addr();
+        if let Some(&index) = self.stacks.get(&address) {
+            return index;
+        }
+        let frames = stack.frames.iter().map(|frame| self.frame(frame)).collect();
+        let end = self.string(stack.end.name());
+        let index = self.tables.stack(proto::Stack { frames, end });
+        self.bytes += ENTRY_BYTES + 3 * stack.frames.len();
+        self.stacks.insert(address, index);
+        index
+    }
+
+    pub fn process(&mut self, label: &Arc<ProcessLabel>, facts: &Facts) -> u32 {
+        if let Some(&index) = self.process_indexes.get(label) {
+            return index;
+        }
+        // The agent's attributes say where a process runs, and the process cannot say otherwise.
+        let agents = label.attributes.iter().map(|(key, value)| (*key, &**value));
+        let own = facts.attributes.iter().map(|(key, value)| (&**key, &**value));
+        let own = own.filter(|(key, _)| label.attributes.iter().all(|(taken, _)| taken != key));
+        let attribute =
+            |(key, value)| proto::Attribute { key: self.string(key), value: self.string(value) };
+        let process = proto::Process {
+            attributes: own.chain(agents).map(attribute).collect(),
+            pid: label.pid,
+            id: self.string(&label.id),
+            r#type: self.string(&label.process_type),
+            name: self.string(&label.name),
+            executable: self.string(&label.executable),
+            start_ns: label.start_ns,
+            phases: self.phases(&facts.phases),
+            parent_phases: self.phases(&facts.parent_phases),
+        };
+        self.bytes += prost::Message::encoded_len(&process);
+        let index = self.processes.len() as u32;
+        self.processes.push(process);
+        self.process_indexes.insert(label.clone(), index);
+        index
+    }
+
+    fn phases(&mut self, phases: &[Phase]) -> Vec<proto::Phase> {
+        let encode =
+            |phase: &Phase| proto::Phase { name: self.string(&phase.name), time_ns: phase.time_ns };
+        phases.iter().map(encode).collect()
+    }
+
+    fn frame(&mut self, frame: &Arc<Frame>) -> u32 {
+        let address = Arc::as_ptr(frame).addr();
+        if let Some(&index) = self.frames.get(&address) {
+            return index;
+        }
+        let naming = frame.naming.wait();
+        let lines = naming.lines.iter().flatten().map(|line| proto::Line {
+            function: self.string(&line.function),
+            file: line.file.as_deref().map_or(0, |file| self.string(file)),
+            line: line.line,
+        });
+        let encoded = proto::Frame {
+            lines: lines.collect(),
+            module: self.module(&naming.module),
+            offset: naming.offset,
+            kind: frame.kind.into(),
+            unnamed_reason: naming.lines.as_ref().err().map_or(0, |reason| self.string(reason)),
+        };
+        self.bytes += ENTRY_BYTES * (1 + encoded.lines.len());
+        let index = self.tables.frame(encoded);
+        self.frames.insert(address, index);
+        index
+    }
+
+    fn module(&mut self, module: &Arc<Module>) -> u32 {
+        let address = Arc::as_ptr(module).addr();
+        if let Some(&index) = self.modules.get(&address) {
+            return index;
+        }
+        let encoded = proto::Module {
+            path: self.string(&module.path),
+            build_id: self.string(&module.build_id),
+            content_hash: self.string(&module.content_hash),
+            segments: module.segments.clone(),
+            base_address: module.base_address,
+        };
+        self.bytes += ENTRY_BYTES * (1 + encoded.segments.len());
+        let index = self.tables.module(encoded);
+        self.modules.insert(address, index);
+        index
+    }
+}
+
+/// The batches of one window. All have its span, and each balances its own books.
+pub struct Batches<'a> {
+    sealed: &'a Sealed,
+    take: &'a mut dyn FnMut(proto::Batch),
+    pub draft: Draft,
+}
+
+impl<'a> Batches<'a> {
+    pub fn new(sealed: &'a Sealed, take: &'a mut dyn FnMut(proto::Batch)) -> Self {
+        Self { sealed, take, draft: Draft::default() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.draft.bytes >= self.sealed.settings.batch_bytes
+    }
+
+    pub fn start_another(&mut self) {
+        let batch = self.close();
+        (self.take)(batch);
+    }
+
+    /// The last batch carries the window's losses.
+    pub fn finish(mut self) {
+        let mut batch = self.close();
+        for lost in self.sealed.losses() {
+            batch.add_loss(lost.reason, lost.unit, lost.count);
+        }
+        (self.take)(batch);
+    }
+
+    fn close(&mut self) -> proto::Batch {
+        let draft = std::mem::take(&mut self.draft);
+        let Sealed { settings, span, .. } = self.sealed;
+        let mut batch = proto::Batch {
+            id: random_id().into(),
+            host: settings.host.to_string(),
+            writer: WRITER.into(),
+            start_ns: span.start_ns,
+            end_ns: span.end_ns,
+            start_unix_ns: span.end_unix_ns.saturating_sub(span.end_ns - span.start_ns),
+            end_unix_ns: span.end_unix_ns,
+            period_ns: settings.period_ns,
+            processes: draft.processes,
+            profiles: draft.profiles,
+            unwound_in_kernel: draft.unwound_in_kernel,
+            ..draft.tables.into_batch()
+        };
+        batch.samples_taken = batch.samples_delivered();
+        let events = proto::loss::Unit::Events;
+        batch.add_loss(losses::VALUES_FOLDED, events, draft.values_folded);
+        batch.add_loss(losses::BACKWARD_LIMIT, events, draft.backward_left_off);
+        batch
+    }
+}
+
+/// Receivers drop a batch whose id they have seen, so ids must differ between hosts that started
+/// alike. A generator seeded from the clock would not promise that.
+fn random_id() -> [u8; 16] {
+    let mut id = [0; 16];
+    // SAFETY: the kernel writes at most `id.len()` bytes to `id`.
+    let filled = unsafe { libc::getrandom(id.as_mut_ptr().cast(), id.len(), libc::GRND_INSECURE) };
+    if filled != id.len() as isize {
+        fastrand::fill(&mut id);
+    }
+    id
+}

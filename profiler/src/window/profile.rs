@@ -1,0 +1,278 @@
+//! Sorts a sealed window's entries into profiles, and writes each with its annotations.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use profiler_proto::profile::Kind;
+use profiler_proto::{self as proto, Annotations, ChangeEncoder};
+use rustc_hash::FxHashMap;
+
+use super::backward::Sweep;
+use super::batch::{Batches, Draft, ENTRY_BYTES};
+use super::entries::{HeldSample, Interval, Role};
+use super::sealed::{Purpose, Sealed};
+use super::timeline::entries;
+use crate::annotations::{Doing, Facts, Phase};
+use crate::model::{ImageId, Subject, Trigger};
+
+/// How many different values one name can have in one process and window.
+pub const MAX_DISTINCT_VALUES: usize = 256;
+
+struct Group<'a> {
+    subject: &'a Subject,
+    kind: Kind,
+    samples: Vec<&'a HeldSample>,
+    markers: Vec<&'a Interval>,
+}
+
+/// In order of first appearance.
+#[derive(Default)]
+struct Groups<'a> {
+    groups: Vec<Group<'a>>,
+    by_value: HashMap<(&'a Subject, Kind), usize>,
+    by_address: FxHashMap<(usize, Kind), usize>,
+}
+
+impl<'a> Groups<'a> {
+    fn of(&mut self, subject: &'a Arc<Subject>, kind: Kind) -> &mut Group<'a> {
+        let add = || {
+            self.groups.push(Group { subject, kind, samples: Vec::new(), markers: Vec::new() });
+            self.groups.len() - 1
+        };
+        let find = || *self.by_value.entry((subject, kind)).or_insert_with(add);
+        let index =
+            *self.by_address.entry((Arc::as_ptr(subject).addr(), kind)).or_insert_with(find);
+        &mut self.groups[index]
+    }
+}
+
+pub fn write_all(sealed: &Sealed, batches: &mut Batches) {
+    let completions = completions_by_thread(sealed);
+    let mut variety = Variety::default();
+    for mut group in groups(sealed) {
+        let subject = group.subject;
+        let image = subject.process.image;
+        let facts = sealed.content.facts_of(image).cloned().unwrap_or_default();
+        let completed = completions.get(&(image, subject.inner_tid)).map_or(&[][..], Vec::as_slice);
+        let mut sweep = Sweep::new(completed);
+        let mut writer = Writer::new(sealed, &group, facts.until(sealed.span.end_ns));
+        group.samples.sort_by_key(|sample| sample.time_ns);
+        group.markers.sort_by_key(|marker| marker.end_ns);
+        writer.make_room(batches);
+        for sample in group.samples {
+            writer.make_room(batches);
+            let draft = &mut batches.draft;
+            let annotations = annotate(sample, &writer.facts, &mut sweep, &mut variety, draft);
+            writer.add_sample(sample, annotations, draft);
+        }
+        for marker in group.markers {
+            writer.make_room(batches);
+            writer.add_marker(marker, &mut batches.draft);
+        }
+        writer.close(&mut batches.draft);
+    }
+}
+
+fn groups(sealed: &Sealed) -> Vec<Group<'_>> {
+    let content = &sealed.content;
+    let mut groups = Groups::default();
+    for sample in entries(&content.samples).filter(|sample| sealed.holds(sample.time_ns)) {
+        let kind = if sample.wait.is_some() { Kind::OffCpu } else { Kind::Cpu };
+        groups.of(&sample.subject, kind).samples.push(sample);
+    }
+    for marker in entries(&content.markers).filter(|marker| sealed.holds(marker.end_ns)) {
+        // In a snapshot the whole annotation reaches its samples.
+        if sealed.purpose == Purpose::Window || marker.track.role != Role::SealedPart {
+            groups.of(&marker.track.subject, Kind::Cpu).markers.push(marker);
+        }
+    }
+    let mut seen: HashSet<_> = groups.groups.iter().map(|group| &group.subject.process).collect();
+    for presence in entries(&content.presences).filter(|presence| sealed.holds(presence.time_ns)) {
+        if seen.insert(&presence.subject.process) {
+            groups.of(&presence.subject, Kind::Cpu);
+        }
+    }
+    groups.groups
+}
+
+fn completions_by_thread(sealed: &Sealed) -> HashMap<(ImageId, u32), Vec<&Interval>> {
+    let mut threads = HashMap::<_, Vec<_>>::new();
+    for interval in entries(&sealed.content.completions) {
+        let subject = &interval.track.subject;
+        threads.entry((subject.process.image, subject.inner_tid)).or_default().push(interval);
+    }
+    for intervals in threads.values_mut() {
+        intervals.sort_by_key(|interval| interval.start_ns());
+    }
+    threads
+}
+
+/// The values that each name has had so far.
+#[derive(Default)]
+struct Variety<'a>(HashMap<(ImageId, &'a str), HashSet<i64>>);
+
+impl<'a> Variety<'a> {
+    fn admits(&mut self, image: ImageId, name: &'a str, value: i64) -> bool {
+        let seen = self.0.entry((image, name)).or_default();
+        seen.contains(&value) || (seen.len() < MAX_DISTINCT_VALUES && seen.insert(value))
+    }
+}
+
+fn annotate<'a>(
+    sample: &'a HeldSample,
+    facts: &Facts,
+    sweep: &mut Sweep,
+    variety: &mut Variety<'a>,
+    draft: &mut Draft,
+) -> Annotations {
+    let reached = |phases: &[Phase]| Phase::reached_by(phases, sample.time_ns) as u32;
+    let mut annotations = Annotations {
+        phases_reached: reached(&facts.phases),
+        parent_phases_reached: reached(&facts.parent_phases),
+        activities: sweep.at(sample.time_ns).map(|name| draft.string(name)).collect(),
+        values: BTreeMap::new(),
+        unknown: matches!(sample.doing, Doing::Unknown),
+    };
+    draft.backward_left_off += std::mem::take(&mut sweep.left_off);
+    if let Doing::Known(open) = &sample.doing {
+        annotations.activities.extend(open.activities.iter().map(|name| draft.string(name)));
+        for (name, value) in &open.values {
+            if variety.admits(sample.subject.process.image, name, *value) {
+                annotations.values.insert(draft.string(name), *value);
+            } else {
+                draft.values_folded += 1;
+            }
+        }
+    }
+    annotations
+}
+
+/// What merged samples agree in. Annotations come first, so that sorting keeps changes few.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Alike {
+    annotations: Annotations,
+    stack: u32,
+    waker: u32,
+    wait_class: u32,
+}
+
+/// Writes one profile, in as many batches as it takes.
+struct Writer<'a> {
+    sealed: &'a Sealed,
+    subject: &'a Subject,
+    kind: Kind,
+    facts: Facts,
+    ordered: bool,
+    part: Part,
+}
+
+/// The part of a profile that is in the present batch.
+#[derive(Default)]
+struct Part {
+    changes: ChangeEncoder,
+    previous_ns: Option<u64>,
+    samples: Vec<proto::Sample>,
+    /// Counts and weights.
+    merged: BTreeMap<Alike, (u64, u64)>,
+    markers: Vec<proto::Marker>,
+}
+
+impl<'a> Writer<'a> {
+    fn new(sealed: &'a Sealed, group: &Group<'a>, facts: Facts) -> Self {
+        let Group { subject, kind, .. } = *group;
+        let ordered = subject.ordered || sealed.purpose == Purpose::Snapshot;
+        Self { sealed, subject, kind, facts, ordered, part: Part::default() }
+    }
+
+    fn make_room(&mut self, batches: &mut Batches) {
+        if batches.is_full() {
+            let Part { samples, merged, markers, .. } = &self.part;
+            if samples.len() + merged.len() + markers.len() > 0 {
+                self.close(&mut batches.draft);
+            }
+            if !batches.draft.profiles.is_empty() {
+                batches.start_another();
+            }
+        }
+    }
+
+    fn add_sample(&mut self, sample: &HeldSample, annotations: Annotations, draft: &mut Draft) {
+        let stack = draft.stack(&sample.stack);
+        let (waker, wait_class) = match &sample.wait {
+            Some(wait) => (draft.string(&wait.waker), draft.string(wait.class)),
+            None => (0, 0),
+        };
+        draft.unwound_in_kernel +=
+            u64::from(sample.unwound_in_kernel && self.trigger() != Trigger::Hang);
+        let bytes = ENTRY_BYTES * (1 + annotations.values.len()) + 4 * annotations.activities.len();
+        let part = &mut self.part;
+        if self.ordered {
+            let previous_ns = part.previous_ns.replace(sample.time_ns);
+            draft.bytes += bytes;
+            part.samples.push(proto::Sample {
+                stack,
+                count: 1,
+                weight_ns: sample.weight_ns,
+                time_delta_ns: since(previous_ns.unwrap_or(self.sealed.start_ns()), sample.time_ns),
+                change: part.changes.encode(&annotations),
+                waker,
+                wait_class,
+            });
+        } else {
+            let alike = Alike { annotations, stack, waker, wait_class };
+            let (count, weight_ns) = part.merged.entry(alike).or_default();
+            draft.bytes += if *count == 0 { bytes } else { 0 };
+            *count += 1;
+            *weight_ns += sample.weight_ns;
+        }
+    }
+
+    fn add_marker(&mut self, marker: &Interval, draft: &mut Draft) {
+        let start_ns = self.sealed.start_ns();
+        draft.bytes += ENTRY_BYTES;
+        self.part.markers.push(proto::Marker {
+            name: draft.string(&marker.track.name),
+            end_offset_ns: since(start_ns, marker.end_ns),
+            duration_ns: marker.duration_ns,
+            late: marker.end_ns <= start_ns,
+            backward: marker.track.role == Role::SealedPart,
+        });
+    }
+
+    fn close(&mut self, draft: &mut Draft) {
+        let Part { mut changes, mut samples, merged, markers, .. } = std::mem::take(&mut self.part);
+        samples.extend(merged.into_iter().map(|(alike, (count, weight_ns))| proto::Sample {
+            stack: alike.stack,
+            count,
+            weight_ns,
+            time_delta_ns: 0,
+            change: changes.encode(&alike.annotations),
+            waker: alike.waker,
+            wait_class: alike.wait_class,
+        }));
+        let profile = proto::Profile {
+            process: draft.process(&self.subject.process, &self.facts),
+            tid: self.subject.tid,
+            thread_name: draft.string(&self.subject.thread_name),
+            thread_type: draft.string(&self.subject.thread_type),
+            trigger: draft.string(self.trigger().name()),
+            kind: self.kind.into(),
+            ordered: self.ordered,
+            samples,
+            markers,
+        };
+        draft.bytes += 2 * ENTRY_BYTES;
+        draft.profiles.push(profile);
+    }
+
+    fn trigger(&self) -> Trigger {
+        match self.sealed.purpose {
+            Purpose::Window => self.subject.trigger,
+            Purpose::Snapshot => Trigger::Snapshot,
+        }
+    }
+}
+
+fn since(earlier_ns: u64, time_ns: u64) -> i64 {
+    time_ns.wrapping_sub(earlier_ns) as i64
+}

@@ -1,0 +1,4 @@
+mod annotations;
+mod cuts;
+mod properties;
+mod rig;
