@@ -12,7 +12,7 @@ use super::rule_sets::RuleSet;
 use super::types::{self, TypeTable};
 use super::upload::{Upload, UploadTable};
 use super::values::{Frequency, Percent, Size, Span, parsed};
-use super::{Budget, Config, DEFAULT_CONTROL_SOCKET};
+use super::{Budget, Config, DEFAULT_CONTROL_SOCKET, DEFAULT_METRICS_ADDRESS};
 use crate::cli::Usage;
 
 const BATCH_INTERVALS: std::ops::RangeInclusive<Duration> =
@@ -27,7 +27,7 @@ struct File {
     spool_dir: Option<PathBuf>,
     spool_limit: Option<Size>,
     control_socket: Option<PathBuf>,
-    #[serde(default, deserialize_with = "listen_address")]
+    #[serde(default = "default_listen_address", deserialize_with = "listen_address")]
     metrics_listen: Option<SocketAddr>,
     cpu_budget: Option<Percent>,
     memory_budget: Option<Size>,
@@ -109,12 +109,19 @@ fn uploads(tables: Vec<Spanned<UploadTable>>, folder: &Path) -> Result<Vec<Uploa
     Ok(uploads)
 }
 
+fn default_listen_address() -> Option<SocketAddr> {
+    Some(DEFAULT_METRICS_ADDRESS)
+}
+
 /// A bare port is on loopback.
 fn listen_address<'de, D: Deserializer<'de>>(from: D) -> Result<Option<SocketAddr>, D::Error> {
     parsed(from, |text| {
+        if text == "off" {
+            return Ok(None);
+        }
         let port = text.trim_start_matches("localhost:").parse();
         let address = port.map(|port: u16| (Ipv4Addr::LOCALHOST, port).into()).or(text.parse());
-        let advice = r#"this is not an address; give a port on loopback, or as in "0.0.0.0:9464""#;
+        let advice = r#"this is not an address; give a port on loopback, "0.0.0.0:4243" or "off""#;
         address.map(Some).map_err(|_| advice.to_owned())
     })
 }

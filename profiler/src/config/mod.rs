@@ -9,7 +9,7 @@ mod types;
 mod upload;
 mod values;
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -23,6 +23,8 @@ use crate::cli::Usage;
 
 pub const DEFAULT_PATH: &str = "/etc/phaseprof/agent.toml";
 pub const DEFAULT_CONTROL_SOCKET: &str = "/run/phaseprof/control";
+pub const DEFAULT_METRICS_ADDRESS: SocketAddr =
+    SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 4243);
 
 #[derive(Clone, Debug)]
 pub struct Config {

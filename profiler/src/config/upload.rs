@@ -13,6 +13,7 @@ use super::mistake::Mistake;
 use super::values::{Span, parsed};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -40,9 +41,12 @@ pub struct Upload {
     pub protocol: Protocol,
     /// Read before each request, so that it can be rotated.
     pub token_file: Option<PathBuf>,
+    /// With a user, the token is the password of Basic authentication.
+    pub user: Option<String>,
     pub ca_file: Option<PathBuf>,
     pub headers: HeaderMap,
     pub timeout: Duration,
+    pub max_backoff: Duration,
 }
 
 impl Upload {
@@ -54,8 +58,16 @@ impl Upload {
     fn new(mut url: Url, protocol: Protocol) -> Self {
         let base = url.path().trim_end_matches('/').trim_end_matches(protocol.path()).to_owned();
         url.set_path(&(base + protocol.path()));
-        let headers = HeaderMap::new();
-        Self { url, protocol, token_file: None, ca_file: None, headers, timeout: DEFAULT_TIMEOUT }
+        Self {
+            url,
+            protocol,
+            token_file: None,
+            user: None,
+            ca_file: None,
+            headers: HeaderMap::new(),
+            timeout: DEFAULT_TIMEOUT,
+            max_backoff: DEFAULT_MAX_BACKOFF,
+        }
     }
 }
 
@@ -67,10 +79,12 @@ pub(super) struct UploadTable {
     #[serde(default)]
     protocol: Protocol,
     token_file: Option<PathBuf>,
+    user: Option<String>,
     ca_file: Option<Spanned<PathBuf>>,
     #[serde(default)]
     headers: BTreeMap<String, Spanned<String>>,
     timeout: Option<Span>,
+    max_backoff: Option<Span>,
 }
 
 impl UploadTable {
@@ -88,7 +102,9 @@ impl UploadTable {
         Ok(Upload {
             token_file: self.token_file.map(|file| folder.join(file)),
             ca_file: self.ca_file.map(|file| folder.join(file.into_inner())),
+            user: self.user,
             headers: headers?,
+            max_backoff: self.max_backoff.map_or(DEFAULT_MAX_BACKOFF, |longest| longest.0),
             timeout: self.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
             ..Upload::new(self.url, self.protocol)
         })
@@ -103,7 +119,7 @@ fn base_url(text: &str) -> Result<Url, String> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or("this is not an HTTP address; write it as in http://127.0.0.1:4242")?;
     if !url.username().is_empty() || url.password().is_some() {
-        let advice = "put `USER:PASSWORD` in a file, and name that as `token_file`";
+        let advice = "set `user`, and keep the password in a `token_file`";
         return Err(format!("a password in a URL would reach the log; {advice}"));
     }
     Ok(url)

@@ -1,0 +1,197 @@
+//! One attempt to hand a batch over by HTTP, and what its answer means.
+
+use std::io::Read as _;
+use std::net::IpAddr;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use anyhow::Context as _;
+use backon::{BackoffBuilder as _, ExponentialBackoff, ExponentialBuilder};
+use profiler_proto::Batch;
+use reqwest::blocking::{Client, RequestBuilder};
+use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
+use reqwest::{Certificate, redirect};
+
+use super::wire::{self, Request};
+use crate::cli::Usage;
+use crate::config::Upload;
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(250);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
+/// Of an answer's body.
+const READ_BYTES: u64 = 16 << 10;
+const QUOTED_CHARACTERS: usize = 200;
+
+pub struct Receiver {
+    upload: Upload,
+    client: Client,
+}
+
+#[derive(Debug)]
+pub(super) struct Failure {
+    /// One line, with no secret in it.
+    pub reason: String,
+    /// The receiver will never take this batch.
+    pub is_final: bool,
+    pub retry_after: Duration,
+}
+
+impl From<anyhow::Error> for Failure {
+    fn from(error: anyhow::Error) -> Self {
+        Self { reason: format!("{error:#}"), is_final: false, retry_after: Duration::ZERO }
+    }
+}
+
+impl Receiver {
+    /// Checks the files that `upload` names. It makes no connection.
+    pub fn new(upload: Upload) -> anyhow::Result<Self> {
+        let as_usage = |error: anyhow::Error| Usage(format!("{error:#}"));
+        upload.token_file.as_deref().map(read_token).transpose().map_err(as_usage)?;
+        let mut client = Client::builder()
+            .user_agent(concat!("phaseprof/", env!("CARGO_PKG_VERSION")))
+            // A redirect can turn a POST into a GET, whose 200 would pass for "stored".
+            .redirect(redirect::Policy::none())
+            .tls_built_in_root_certs(upload.url.scheme() == "https" && upload.ca_file.is_none());
+        if let Some(path) = &upload.ca_file {
+            for authority in read_authorities(path).map_err(as_usage)? {
+                client = client.add_root_certificate(authority);
+            }
+        }
+        if upload.url.host_str().is_some_and(is_loopback) {
+            client = client.no_proxy();
+        }
+        let client = client.build().with_context(|| format!("cannot set up {}", upload.url))?;
+        Ok(Self { upload, client })
+    }
+
+    /// Without the query, which may hold a key.
+    pub fn url(&self) -> String {
+        self.upload.url.as_str().split('?').next().unwrap_or_default().to_owned()
+    }
+
+    pub(super) fn backoff(&self) -> ExponentialBackoff {
+        // Jitter adds up to as much again.
+        let delays = ExponentialBuilder::new().with_min_delay(FIRST_BACKOFF).with_jitter();
+        delays.with_max_delay(self.upload.max_backoff / 2).without_max_times().build()
+    }
+
+    /// `body` is the batch in our own encoding.
+    pub(super) fn pack(&self, batch: &Batch, body: Vec<u8>) -> Vec<Request> {
+        wire::requests(self.upload.protocol, batch, body)
+    }
+
+    pub(super) fn send(&self, requests: &[Request]) -> Result<(), Failure> {
+        let token = self.upload.token_file.as_deref().map(read_token).transpose()?;
+        requests.iter().try_for_each(|request| self.exchange(request, token.as_deref()))
+    }
+
+    fn exchange(&self, request: &Request, token: Option<&str>) -> Result<(), Failure> {
+        let response = self.post(request, token).send().map_err(|error| self.explain(error))?;
+        let (status, retry_after) = (response.status(), retry_after(response.headers()));
+        let mut body = Vec::new();
+        // The status is the answer, even if the connection ends before the body does.
+        let _ = response.take(READ_BYTES).read_to_end(&mut body);
+        let protocol = self.upload.protocol;
+        if status.is_success() {
+            let Some(rejection) = wire::rejection(protocol, &body) else { return Ok(()) };
+            let reason = quote(rejection.as_bytes(), token);
+            return Err(Failure { reason, is_final: true, retry_after });
+        }
+        let reason = format!("{status} {}", quote(&body, token)).trim_end().to_owned();
+        Err(Failure { reason, is_final: wire::is_final(protocol, status), retry_after })
+    }
+
+    fn post(&self, request: &Request, token: Option<&str>) -> RequestBuilder {
+        let Upload { url, headers, timeout, user, .. } = &self.upload;
+        let mut post = self.client.post(url.clone()).timeout(*timeout).body(request.body.clone());
+        for (name, value) in &request.headers {
+            post = post.header(*name, value);
+        }
+        post = post.headers(headers.clone());
+        match (user, token) {
+            (Some(user), password) => post.basic_auth(user, password),
+            (None, Some(token)) => post.bearer_auth(token),
+            (None, None) => post,
+        }
+    }
+
+    fn explain(&self, error: reqwest::Error) -> anyhow::Error {
+        if error.is_timeout() {
+            let timeout = humantime::format_duration(self.upload.timeout);
+            return anyhow::anyhow!("no answer within {timeout}");
+        }
+        let cause = anyhow::Error::from(error.without_url()).root_cause().to_string();
+        if cause.contains("UnknownIssuer") {
+            return anyhow::anyhow!("{cause}; name the receiver's CA in `ca_file`");
+        }
+        anyhow::anyhow!(cause)
+    }
+}
+
+fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
+}
+
+fn read_token(path: &Path) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(path);
+    let text = text.with_context(|| format!("cannot read the token file {}", path.display()))?;
+    let token = text.trim_start_matches('\u{feff}').trim();
+    let is_token = !token.is_empty() && !token.contains(char::is_control);
+    anyhow::ensure!(is_token, "{} must hold the token alone, on one line", path.display());
+    Ok(token.to_owned())
+}
+
+fn read_authorities(path: &Path) -> anyhow::Result<Vec<Certificate>> {
+    let pem = std::fs::read(path);
+    let pem = pem.with_context(|| format!("cannot read the CA file {}", path.display()))?;
+    let authorities = Certificate::from_pem_bundle(&pem).unwrap_or_default();
+    anyhow::ensure!(!authorities.is_empty(), "{} holds no certificate in PEM form", path.display());
+    Ok(authorities)
+}
+
+/// A date counts from the receiver's own clock where the answer gives that, since ours may be wrong.
+fn retry_after(headers: &HeaderMap) -> Duration {
+    let text = |name| headers.get(name)?.to_str().ok();
+    let date = |name| httpdate::parse_http_date(text(name)?).ok();
+    let seconds = text(RETRY_AFTER).and_then(|text| text.parse().ok()).map(Duration::from_secs);
+    let now = date(DATE).unwrap_or_else(SystemTime::now);
+    let wait = seconds.or_else(|| date(RETRY_AFTER)?.duration_since(now).ok());
+    wait.unwrap_or_default().min(LONGEST_RETRY_AFTER)
+}
+
+/// The start of what a receiver said, fit for a log: some echo the token that they refuse.
+fn quote(body: &[u8], token: Option<&str>) -> String {
+    let mut text = String::from_utf8_lossy(body).replace(char::is_control, " ");
+    if let Some(token) = token {
+        text = text.replace(token, "[token]");
+    }
+    text.trim().chars().take(QUOTED_CHARACTERS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_on_the_receivers_clock() {
+        let wait = |value: &str| {
+            let now = (DATE, "Sun, 06 Nov 1994 08:49:37 GMT".parse().unwrap());
+            retry_after(&HeaderMap::from_iter([now, (RETRY_AFTER, value.parse().unwrap())]))
+        };
+        assert_eq!(wait("7").as_secs(), 7);
+        assert_eq!(wait("Sun, 06 Nov 1994 08:50:07 GMT").as_secs(), 30);
+        assert_eq!(wait("Sun, 06 Nov 1994 08:00:00 GMT").as_secs(), 0);
+        assert_eq!(wait("99999999999"), LONGEST_RETRY_AFTER);
+        assert_eq!(wait("soon").as_secs(), 0);
+    }
+
+    #[test]
+    fn backoff_grows_with_jitter_up_to_its_limit() {
+        let receiver = Receiver::new(Upload::native("http://127.0.0.1:1").unwrap()).unwrap();
+        let delays: Vec<Duration> = receiver.backoff().take(20).collect();
+        assert!(delays[0] <= 2 * FIRST_BACKOFF);
+        assert!(delays[10..].iter().all(|delay| (30..=60).contains(&delay.as_secs())));
+        assert!(delays[10..].iter().any(|delay| *delay != delays[10]));
+    }
+}

@@ -1,0 +1,179 @@
+use std::fs;
+use std::os::unix::fs::PermissionsExt as _;
+
+use profiler_proto::example::BatchBuilder;
+use profiler_proto::loss::Unit;
+use proptest::prelude::*;
+
+use super::*;
+
+const ROOM_FOR_THREE: u64 = 3 * BLOCK_BYTES;
+
+fn key(index: usize) -> ReceiverKey {
+    ReceiverKey::of(&index.to_string())
+}
+
+fn open(folder: &Path, receivers: usize) -> Spool {
+    let mut spool = Spool::open(folder, ROOM_FOR_THREE).unwrap();
+    spool.configure(&(0..receivers).map(key).collect::<Vec<_>>(), ROOM_FOR_THREE);
+    spool
+}
+
+fn append(spool: &mut Spool, samples: u64) {
+    spool.append(&mut BatchBuilder::new(samples).process(1, "app").sample("main", samples).build());
+}
+
+fn answer(spool: &mut Spool, receiver: usize, answer: Answer) -> Option<Batch> {
+    let loan = spool.lend(key(receiver))?;
+    let (batch, _) = loan.read().unwrap();
+    spool.settle(key(receiver), &loan, answer);
+    Some(batch)
+}
+
+fn deliver_all(spool: &mut Spool, receiver: usize) -> Vec<Batch> {
+    std::iter::from_fn(|| answer(spool, receiver, Answer::Stored)).collect()
+}
+
+fn samples(batches: &[Batch]) -> Vec<u64> {
+    batches.iter().map(Batch::samples_delivered).collect()
+}
+
+fn losses(batches: &[Batch]) -> Vec<(&str, u64)> {
+    batches.iter().flat_map(|it| &it.lost).map(|loss| (loss.reason.as_str(), loss.count)).collect()
+}
+
+#[test]
+fn a_batch_stays_until_every_receiver_has_answered() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut spool = open(folder.path(), 2);
+    append(&mut spool, 1);
+    append(&mut spool, 2);
+    assert_eq!(samples(&deliver_all(&mut spool, 0)), [1, 2]);
+    drop(spool);
+    let mut spool = open(folder.path(), 2);
+    assert_eq!((spool.waiting_for(key(0)), spool.status().spool_batches), (0, 2));
+    assert_eq!(samples(&deliver_all(&mut spool, 1)), [1, 2]);
+    assert_eq!(spool.status().spool_bytes, 0);
+}
+
+#[test]
+fn the_oldest_goes_first_unless_it_is_being_sent() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut spool = open(folder.path(), 1);
+    (1..=4).for_each(|samples| append(&mut spool, samples));
+    let loan = spool.lend(key(0)).unwrap();
+    append(&mut spool, 5);
+    spool.settle(key(0), &loan, Answer::NotYet);
+    let batches = deliver_all(&mut spool, 0);
+    assert_eq!(samples(&batches), [2, 4, 5]);
+    let one = ("spool_trimmed_batches", 1);
+    assert_eq!(losses(&batches), [("spool_trimmed", 1), one, ("spool_trimmed", 3), one]);
+}
+
+#[test]
+fn samples_that_one_receiver_has_are_not_called_lost() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut spool = open(folder.path(), 2);
+    let mut batches = Vec::new();
+    for samples in 1..=4 {
+        append(&mut spool, samples);
+        batches.extend(deliver_all(&mut spool, 0));
+    }
+    assert_eq!(losses(&batches), [("receiver_missed_batches", 1)]);
+}
+
+#[test]
+fn a_refused_batch_is_set_aside_and_a_damaged_one_is_counted() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut spool = open(folder.path(), 1);
+    append(&mut spool, 7);
+    append(&mut spool, 8);
+    let refused = answer(&mut spool, 0, Answer::Refused).unwrap();
+    let mut aside = Reader::open(folder.path().join("refused/000000000001-1-7-0.pb")).unwrap();
+    assert_eq!(aside.next().unwrap().unwrap(), refused);
+    let loan = spool.lend(key(0)).unwrap();
+    fs::write(&loan.path, "noise").unwrap();
+    assert!(!Loan::may_pass(&loan.read().unwrap_err()));
+    spool.discard_damaged(&loan);
+    append(&mut spool, 9);
+    let wanted = [
+        ("refused", 7),
+        ("refused_batches", 1),
+        ("spool_damaged", 8),
+        ("spool_damaged_batches", 1),
+    ];
+    assert_eq!(losses(&deliver_all(&mut spool, 0)), wanted);
+}
+
+/// The names are the format. This spool was killed after batch 6 had counted the first tombstone.
+#[test]
+fn reads_a_spool_of_version_1() {
+    let folder = tempfile::tempdir().unwrap();
+    let place = "6912158355717386040-5.place";
+    let tombstones =
+        ["000000000002-1-30-0-6.spool_trimmed", "000000000007-2-40-3-8.spool_unwritten"];
+    for name in ["1.version", place, ".partial", tombstones[0], tombstones[1]] {
+        fs::write(folder.path().join(name), "").unwrap();
+    }
+    for name in ["000000000005-1-9-0.pb", "000000000006-2-39-0.pb"] {
+        let mut file = profiler_proto::file::Writer::new(Vec::new()).unwrap();
+        file.write(&BatchBuilder::new(0).process(1, "app").sample("main", 9).build()).unwrap();
+        fs::write(folder.path().join(name), file.into_inner()).unwrap();
+    }
+    let mut spool = open(folder.path(), 1);
+    append(&mut spool, 1);
+    let batches = deliver_all(&mut spool, 0);
+    assert_eq!(samples(&batches), [9, 1]);
+    assert_eq!(Worth::of(&batches[1]), Worth { batches: 3, samples: 41, markers: 3 });
+}
+
+#[test]
+fn the_folder_is_private_and_has_one_user() {
+    let folder = tempfile::tempdir().unwrap();
+    let refusal = || format!("{:#}", Spool::open(folder.path(), 1).err().unwrap());
+    fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755)).unwrap();
+    fs::write(folder.path().join("notes"), "").unwrap();
+    assert!(refusal().contains("holds other files"));
+    fs::remove_file(folder.path().join("notes")).unwrap();
+    let spool = open(folder.path(), 0);
+    assert_eq!(folder.path().metadata().unwrap().permissions().mode() & 0o777, 0o700);
+    assert!(refusal().contains("another agent"));
+    drop(spool);
+    fs::rename(folder.path().join("1.version"), folder.path().join("2.version")).unwrap();
+    assert!(refusal().contains("later phaseprof"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+        ..ProptestConfig::with_cases(24)
+    })]
+
+    #[test]
+    fn the_books_balance_whatever_happens(steps in prop::collection::vec(0..8u8, 1..40)) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut spool = open(folder.path(), 1);
+        let (mut sealed, mut arrived) = (0, Vec::new());
+        for step in steps.into_iter().chain([0]) {
+            match step {
+                0..=3 => {
+                    spool.limit = if step == 3 { 1 } else { ROOM_FOR_THREE };
+                    sealed += 1;
+                    append(&mut spool, sealed);
+                }
+                4 => arrived.extend(answer(&mut spool, 0, Answer::Stored)),
+                5 => drop(answer(&mut spool, 0, Answer::Refused)),
+                6 => drop(answer(&mut spool, 0, Answer::NotYet)),
+                _ => {
+                    drop(spool);
+                    spool = open(folder.path(), 1);
+                }
+            }
+        }
+        arrived.extend(deliver_all(&mut spool, 0));
+        let total = arrived.iter().map(Worth::of).fold(Worth::default(), |a, b| a + b);
+        prop_assert_eq!((total.batches, total.samples), (sealed, (1..=sealed).sum()));
+        prop_assert!(arrived.iter().all(Batch::is_balanced));
+        prop_assert!(arrived.iter().flat_map(|it| &it.lost).all(|it| it.unit() != Unit::Markers));
+    }
+}
