@@ -14,6 +14,10 @@ pub mod names;
 
 pub mod config;
 
+pub mod control;
+
+pub mod delivery;
+
 pub mod selection;
 
 pub mod kernel;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod bpf;
+mod package;
 mod shell;
 mod test;
 
@@ -14,6 +15,8 @@ enum Task {
     Test,
     /// Rebuild the committed BPF object
     Bpf,
+    /// Make a Debian package
+    Package(package::Args),
     /// Measure speed and memory on a release build
     Bench(bench::Args),
 }
@@ -22,6 +25,7 @@ fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Test => test::run(),
         Task::Bpf => bpf::update(),
+        Task::Package(args) => package::run(&args),
         Task::Bench(args) => bench::run(&args),
     }
 }

@@ -1,5 +1,8 @@
 //! The command line. Each command is one file, with its `Args` and its `run`.
 
+mod manual;
+mod tag;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -12,7 +15,17 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Give a running process a type, through the agent
+    Tag(tag::TagArgs),
+    /// Take a tag away
+    Untag(tag::Target),
+    /// Print a shell's completion script
+    Completions(manual::CompletionsArgs),
+    /// Write the man pages to a folder
+    #[command(hide = true)]
+    ManPages(manual::ManPagesArgs),
+}
 
 /// A mistake in the arguments or the configuration. It exits with 2, and other failures with 1.
 #[derive(Debug, thiserror::Error)]
@@ -28,7 +41,12 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
-    match command {}
+    match command {
+        Command::Tag(args) => tag::tag(&args),
+        Command::Untag(args) => tag::untag(&args),
+        Command::Completions(args) => manual::completions(&args),
+        Command::ManPages(args) => manual::man_pages(&args),
+    }
 }
 
 /// `PHASEPROF_LOG=debug` says more.
