@@ -2,6 +2,7 @@
 
 pub mod process;
 pub mod recording;
+pub mod servers;
 pub mod tools;
 pub mod web;
 pub mod workload;
