@@ -1,0 +1,149 @@
+//! Puts both sides on one scale, and ranks their functions by how much they changed.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::noise::{self, Change, Tally, Yardstick};
+use super::sides::{Function, Side, Sides};
+
+/// What is taken to be equal on both sides.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scale {
+    /// The work done. Values are nanoseconds.
+    Time,
+    /// Nothing: values are fractions of their own side.
+    Share,
+    /// The load. Values are nanoseconds for each second that a host recorded.
+    Rate,
+    /// The work behind one marker of this name. Values are nanoseconds for each.
+    #[serde(rename = "per_marker")]
+    Marker(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Unscalable {
+    #[error("{0} has no samples to compare")]
+    NoSamples(Side),
+    #[error("the batches of {0} cover no time, so they have no rate: use --scale time")]
+    NoTime(Side),
+    #[error("{side} has no marker `{name}` to count; its markers are {known:?}")]
+    NoMarker { side: Side, name: String, known: Vec<String> },
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct SideSummary {
+    pub samples: u64,
+    pub weight_ns: u64,
+    /// What the side's nanoseconds were divided by.
+    pub divisor: f64,
+    /// Samples, markers and batches, by reason, in the batches that the side was selected from.
+    pub lost: BTreeMap<String, u64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct FunctionChange {
+    #[serde(flatten)]
+    pub function: Function,
+    /// In the function itself.
+    #[serde(rename = "self")]
+    pub own: Change,
+    /// In it and in all that it calls.
+    pub total: Change,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Diff {
+    pub scale: Scale,
+    pub a: SideSummary,
+    pub b: SideSummary,
+    pub overall: Change,
+    /// Those whose own time changed significantly come first, and within that the largest changes.
+    pub functions: Vec<FunctionChange>,
+}
+
+impl Diff {
+    pub fn of(sides: &Sides, scale: Scale) -> Result<Self, Unscalable> {
+        let Tallies { wholes, own, total } = Tallies::of(sides);
+        let divisor = |side: Side| divisor(sides, side, wholes[side as usize], &scale);
+        let divisors = [divisor(Side::A)?, divisor(Side::B)?];
+        // A function that calls nothing has one count, not two.
+        let samples = |pair: &[Tally; 2]| pair.map(|tally| tally.samples);
+        let callers = total.iter().zip(&own).filter(|(total, own)| samples(total) != samples(own));
+        let tested = own.iter().chain(callers.map(|(total, _)| total)).chain([&wholes]);
+        let threshold = noise::threshold(tested.filter(|pair| noise::is_tested(pair)).count());
+        let yardstick = Yardstick { wholes, divisors, is_share: scale == Scale::Share, threshold };
+
+        let mut functions: Vec<_> = (sides.functions().iter().zip(own).zip(total))
+            .map(|((function, own), total)| FunctionChange {
+                function: function.clone(),
+                own: yardstick.compare(own),
+                total: yardstick.compare(total),
+            })
+            .collect();
+        functions.sort_by(|x, y| {
+            (y.own.significant.cmp(&x.own.significant))
+                .then(y.own.change.abs().total_cmp(&x.own.change.abs()))
+                .then(y.total.change.abs().total_cmp(&x.total.change.abs()))
+                .then_with(|| x.function.cmp(&y.function))
+        });
+        let [a, b] = [Side::A, Side::B].map(|side| SideSummary {
+            samples: wholes[side as usize].samples,
+            weight_ns: wholes[side as usize].weight_ns as u64,
+            divisor: divisors[side as usize],
+            lost: sides.exposure(side).lost.clone(),
+        });
+        Ok(Self { scale, a, b, overall: yardstick.compare(wholes), functions })
+    }
+}
+
+fn divisor(sides: &Sides, side: Side, whole: Tally, scale: &Scale) -> Result<f64, Unscalable> {
+    let exposure = sides.exposure(side);
+    match scale {
+        _ if whole.weight_ns == 0.0 => Err(Unscalable::NoSamples(side)),
+        Scale::Time => Ok(1.0),
+        Scale::Share => Ok(whole.weight_ns),
+        Scale::Rate => {
+            Some(exposure.seconds()).filter(|&s| s > 0.0).ok_or(Unscalable::NoTime(side))
+        }
+        Scale::Marker(name) => match exposure.markers.get(name) {
+            Some(&count) => Ok(count as f64),
+            None => {
+                let known = exposure.markers.keys().take(20).cloned().collect();
+                Err(Unscalable::NoMarker { side, name: name.clone(), known })
+            }
+        },
+    }
+}
+
+/// The lists are indexed by function.
+struct Tallies {
+    wholes: [Tally; 2],
+    own: Vec<[Tally; 2]>,
+    total: Vec<[Tally; 2]>,
+}
+
+impl Tallies {
+    fn of(sides: &Sides) -> Self {
+        let add = |sum: &mut [Tally; 2], pair: &[Tally; 2]| {
+            sum.iter_mut().zip(pair).for_each(|(sum, &tally)| sum.add(tally));
+        };
+        let empty = vec![Default::default(); sides.functions().len()];
+        let mut sums = Self { wholes: Default::default(), own: empty.clone(), total: empty };
+        let mut last_seen_in = vec![usize::MAX; sums.own.len()];
+        for (number, (stack, pair)) in sides.tallies().enumerate() {
+            add(&mut sums.wholes, pair);
+            if let Some(&leaf) = stack.first() {
+                add(&mut sums.own[leaf as usize], pair);
+            }
+            for &function in stack {
+                // A recursive function counts once.
+                if std::mem::replace(&mut last_seen_in[function as usize], number) != number {
+                    add(&mut sums.total[function as usize], pair);
+                }
+            }
+        }
+        sums
+    }
+}

@@ -1,0 +1,16 @@
+//! What changed between two selections of samples, and whether it is beyond sampling noise.
+
+mod comparison;
+mod gate;
+mod matching;
+mod noise;
+mod sides;
+#[cfg(test)]
+mod tests;
+mod text;
+
+pub use comparison::{Diff, FunctionChange, Scale, SideSummary, Unscalable};
+pub use gate::{Gate, Limit};
+pub use noise::Change;
+pub use sides::{Function, Side, Sides};
+pub use text::write_text;

@@ -1,0 +1,91 @@
+//! A diff for a terminal.
+
+use std::io::{self, Write};
+
+use super::comparison::{Diff, Scale};
+use super::gate::Gate;
+use super::noise::Change;
+use super::sides::Function;
+
+fn printable(text: &str) -> String {
+    text.escape_debug().to_string()
+}
+
+fn duration(ns: u64) -> String {
+    format!("{:.2?}", std::time::Duration::from_nanos(ns))
+}
+
+/// `titles` say what A and B are. At most `top` functions are listed.
+pub fn write_text(
+    out: &mut dyn Write,
+    diff: &Diff,
+    gate: Option<&Gate>,
+    titles: &[String; 2],
+    top: usize,
+) -> io::Result<()> {
+    for (letter, side, title) in [("A", &diff.a, &titles[0]), ("B", &diff.b, &titles[1])] {
+        let (title, time) = (printable(title), duration(side.weight_ns));
+        write!(out, "{letter}: {title}: {time} in {} samples", side.samples)?;
+        for (reason, count) in &side.lost {
+            write!(out, ", {count} lost to {}", printable(reason))?;
+        }
+        writeln!(out)?;
+    }
+    let value = |value: f64| match &diff.scale {
+        Scale::Share => format!("{:.1}%", value * 100.0),
+        _ => duration(value as u64),
+    };
+    let basis = match &diff.scale {
+        Scale::Time => "Time".into(),
+        Scale::Share => "Share of each side".into(),
+        Scale::Rate => "Time per second".into(),
+        Scale::Marker(name) => format!("Time per `{}`", printable(name)),
+    };
+    let overall = &diff.overall;
+    match diff.scale {
+        Scale::Share => writeln!(out, "{basis}")?,
+        _ => {
+            let (a, b, change) = (value(overall.a), value(overall.b), starred(overall));
+            writeln!(out, "{basis}: {a} to {b}, {} (noise {})", change.trim(), noise(overall))?;
+        }
+    }
+
+    writeln!(out, "\n     self    noise    self A    self B      total  function")?;
+    for row in diff.functions.iter().take(top) {
+        let (own, total, noise) = (starred(&row.own), starred(&row.total), noise(&row.own));
+        let (a, b, name) = (value(row.own.a), value(row.own.b), name(&row.function));
+        writeln!(out, "{own:>9} {noise:>8} {a:>9} {b:>9}  {total:>9}  {name}")?;
+    }
+    if diff.functions.len() > top {
+        writeln!(out, "and {} more: raise --top", diff.functions.len() - top)?;
+    }
+    writeln!(out, "\nChanges are percentages of all of A. A * marks those beyond sampling noise.")?;
+    gate.map_or(Ok(()), |gate| write_verdict(out, diff, gate))
+}
+
+fn write_verdict(out: &mut dyn Write, diff: &Diff, gate: &Gate) -> io::Result<()> {
+    let limit = gate.limit;
+    if gate.passed {
+        return writeln!(out, "Passed: nothing grew by more than {limit}, beyond noise.");
+    }
+    let mut culprits = gate.regressions.iter().take(5).map(|row| {
+        let growth = if limit.is_exceeded_by(&row.own) { row.own } else { row.total }.change;
+        format!("{} grew by {:.1}%", name(&row.function), growth * 100.0)
+    });
+    let overall = || format!("the whole grew by {:.1}%", diff.overall.change * 100.0);
+    let first = culprits.next().unwrap_or_else(overall);
+    let reasons = culprits.fold(first, |reasons, next| format!("{reasons}; {next}"));
+    writeln!(out, "Failed the limit of {limit}: {reasons}.")
+}
+
+fn starred(change: &Change) -> String {
+    format!("{:+.1}% {}", change.change * 100.0, if change.significant { '*' } else { ' ' })
+}
+
+fn noise(change: &Change) -> String {
+    format!("±{:.1}%", change.noise * 100.0)
+}
+
+fn name(function: &Function) -> String {
+    format!("{}{}", printable(&function.name), if function.kernel { " [kernel]" } else { "" })
+}
