@@ -1,6 +1,8 @@
 //! The command line. Each command is one file, with its `Args` and its `run`.
 
 mod manual;
+mod naming;
+mod symbolize;
 mod tag;
 
 use std::process::ExitCode;
@@ -16,6 +18,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Name a recording's frames, where the debug files are
+    Symbolize(symbolize::Args),
     /// Give a running process a type, through the agent
     Tag(tag::TagArgs),
     /// Take a tag away
@@ -42,6 +46,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Symbolize(args) => symbolize::run(args),
         Command::Tag(args) => tag::tag(&args),
         Command::Untag(args) => tag::untag(&args),
         Command::Completions(args) => manual::completions(&args),

@@ -11,6 +11,7 @@ use object::{LittleEndian as Le, Pod};
 use profiler_proto::Segment;
 
 const MOST_NAME_BYTES: u64 = 4 << 20;
+const LONGEST_STRING: usize = 4096;
 const MOST_NOTE_BYTES: u64 = 64 << 10;
 
 pub struct Elf<'a> {
@@ -198,6 +199,21 @@ pub fn records<T: Pod>(bytes: &[u8]) -> &[T] {
 pub fn read_bytes(file: &File, offset: u64, size: usize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; size];
     file.read_exact_at(&mut bytes, offset)?;
+    Ok(bytes)
+}
+
+/// The bytes from `offset` to the next NUL.
+pub fn string_at(file: &File, offset: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    for size in [256, LONGEST_STRING] {
+        bytes.resize(size, 0);
+        let read = file.read_at(&mut bytes, offset)?;
+        bytes.truncate(read);
+        if let Some(end) = bytes.iter().position(|&byte| byte == 0) {
+            bytes.truncate(end);
+            break;
+        }
+    }
     Ok(bytes)
 }
 

@@ -1,6 +1,7 @@
 //! The files that targets have mapped, held so that exit, deletion and containers do not matter.
 
 pub mod elf;
+pub mod go;
 mod locate;
 mod mapped;
 mod pinned;

@@ -11,11 +11,14 @@ mod kernel;
 mod namer;
 mod options;
 pub mod reason;
+mod recording;
 mod worker;
 
+pub use elf::{Explanation, FileNames};
 pub use jit::JitProcess;
 pub use namer::Namer;
 pub use options::Options;
+pub use recording::Symbolizer;
 pub use worker::Flusher;
 
 use std::sync::Arc;

@@ -1,55 +1,122 @@
-//! Names from files.
+//! Names from files: symbol tables, DWARF, Go's own table, and separate debug files.
 
+mod contents;
+mod debug_file;
+mod debuginfod;
+mod dwarf;
+mod dwarf_copy;
 mod identity;
+mod later;
+mod plt;
+mod sources;
 mod symbols;
+#[cfg(test)]
+mod tests;
 
-use std::sync::Arc;
+use std::cmp::Reverse;
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
-use self::symbols::Symbols;
-use super::{Options, demangle::demangle, module_at, only, reason};
+use self::debug_file::Finder;
+pub use self::later::LaterNames;
+pub use self::sources::Explanation;
+use self::sources::Sources;
+use super::{Options, module_at, reason};
 use crate::files::MappedFile;
-use crate::files::elf::Elf;
-use crate::model::{Module, Naming, text_of};
+use crate::model::{Naming, monotonic_ns, text_of};
+
+/// For the symbol indexes of all files. One that is dropped is read again when it is needed.
+const SYMBOLS_BUDGET: u64 = 12 << 20;
+/// New addresses become rare once a program is warm, so DWARF is not kept for long.
+const DWARF_IDLE_NS: u64 = 120_000_000_000;
 
 pub struct FileNames {
-    files: FxHashMap<u64, (Arc<Module>, Option<Symbols>)>,
+    finder: Finder,
+    dwarf_budget: u64,
+    files: FxHashMap<u64, Known>,
+}
+
+struct Known {
+    file: Weak<MappedFile>,
+    sources: Sources,
+    used_ns: u64,
 }
 
 impl FileNames {
-    pub fn new(_: Options) -> Self {
-        Self { files: FxHashMap::default() }
+    pub fn new(options: Options) -> Self {
+        let dwarf_budget = options.dwarf_budget;
+        Self { finder: Finder::new(options), dwarf_budget, files: FxHashMap::default() }
     }
 
     pub fn name(&mut self, file: &Arc<MappedFile>, offsets: &[u64]) -> Vec<Naming> {
-        let (module, symbols) = self.files.entry(file.id).or_insert_with(|| {
-            let read = file.pinned.read(|open| {
-                let elf = Elf::parse(open)?;
-                let full = Symbols::read(&elf, object::elf::SHT_SYMTAB)?;
-                let symbols = full.or(Symbols::read(&elf, object::elf::SHT_DYNSYM)?);
-                Ok((Arc::new(identity::identify(&elf, &file.path)?), symbols))
-            });
-            read.unwrap_or_else(|_| (module_at(text_of(&file.path)), None))
-        });
-        let lines = |offset| {
-            let symbols = symbols.as_ref().ok_or(reason::NO_SYMBOLS)?;
-            let address = identity::address_of(module, offset).ok_or(reason::NO_SYMBOLS)?;
-            let name = match symbols.needs_file() {
-                true => file.pinned.read(|open| symbols.find(Some(open), address)),
-                false => symbols.find(None, address),
-            };
-            Ok(only(demangle(
-                &name.map_err(|error| reason::of(&error))?.ok_or(reason::NO_SYMBOLS)?,
-            )))
+        let known = self.files.remove(&file.id).map(|known| known.sources);
+        let mut sources = match known.map_or_else(|| Sources::read(file), Ok) {
+            Ok(sources) => sources,
+            Err(error) => {
+                let (module, reason) = (module_at(text_of(&file.path)), reason::of(&error));
+                let unnamed =
+                    |&offset| Naming { module: module.clone(), offset, lines: Err(reason) };
+                return offsets.iter().map(unnamed).collect();
+            }
         };
-        let naming = |&offset| Naming { module: module.clone(), offset, lines: lines(offset) };
-        offsets.iter().map(naming).collect()
+        sources.look_for_debug_file(file, &self.finder);
+        if sources.dwarf_size() <= self.dwarf_budget {
+            self.keep_dwarf_within(self.dwarf_budget - sources.dwarf_size());
+        }
+        let lines = sources.name(file, offsets, &self.finder, self.dwarf_budget);
+        let naming = |(&offset, lines)| Naming { module: sources.module.clone(), offset, lines };
+        let namings = offsets.iter().zip(lines).map(naming).collect();
+        self.keep_symbols_within(SYMBOLS_BUDGET.saturating_sub(sources.symbol_bytes()));
+        let known = Known { file: Arc::downgrade(file), sources, used_ns: monotonic_ns() };
+        self.files.insert(file.id, known);
+        namings
+    }
+
+    /// What a file's frames are named with, and how to get what is missing.
+    pub fn explain(&self, file: &MappedFile) -> Explanation {
+        match Sources::read(file) {
+            Ok(mut sources) => {
+                sources.look_for_debug_file(file, &self.finder);
+                sources.explain(self.dwarf_budget)
+            }
+            Err(error) => Explanation {
+                named_with: format!("nothing ({}: {error})", reason::of(&error)),
+                advice: None,
+            },
+        }
+    }
+
+    /// The files that are past a budget when the latest used come first.
+    fn over(&self, budget: u64, bytes: impl Fn(&Sources) -> u64) -> Vec<u64> {
+        let sizes = self.files.iter().map(|(&id, it)| (it.used_ns, id, bytes(&it.sources)));
+        if sizes.clone().map(|(.., size)| size).sum::<u64>() <= budget {
+            return Vec::new();
+        }
+        let mut sizes: Vec<_> = sizes.filter(|(.., size)| *size > 0).collect();
+        sizes.sort_unstable_by_key(|&(used_ns, ..)| Reverse(used_ns));
+        let mut left = budget;
+        sizes.retain(|&(.., size)| left.checked_sub(size).map(|rest| left = rest).is_none());
+        sizes.into_iter().map(|(_, id, _)| id).collect()
+    }
+
+    fn keep_dwarf_within(&mut self, budget: u64) {
+        for id in self.over(budget, Sources::loaded_dwarf_size) {
+            self.files.entry(id).and_modify(|known| known.sources.unload_dwarf());
+        }
+    }
+
+    fn keep_symbols_within(&mut self, budget: u64) {
+        for id in self.over(budget, Sources::symbol_bytes) {
+            self.files.remove(&id);
+        }
     }
 
     pub fn sweep(&mut self) {
-        if self.files.values().flat_map(|it| &it.1).map(Symbols::bytes).sum::<usize>() > 16 << 20 {
-            self.files.clear();
+        self.files.retain(|_, known| known.file.strong_count() > 0);
+        let now = monotonic_ns();
+        for known in self.files.values_mut().filter(|known| now > known.used_ns + DWARF_IDLE_NS) {
+            known.sources.unload_dwarf();
         }
     }
 }

@@ -2,12 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read as _};
-use std::os::unix::fs::FileExt as _;
 
 use object::LittleEndian as Le;
 use object::elf::{self, Sym64};
 
-use crate::files::elf::{Elf, Section, corrupt, records};
+use crate::files::elf::{Elf, Section, corrupt, records, string_at};
 
 const MOST_SYMBOLS: u64 = 8 << 20;
 const LONGEST_NAME: usize = 4096;
@@ -74,10 +73,6 @@ impl Symbols {
         size_of_val(&*self.functions) + kept
     }
 
-    pub fn needs_file(&self) -> bool {
-        matches!(self.strings, Strings::InFile(_))
-    }
-
     /// The mangled name of the function that holds `address`. The nearest one before it will not
     /// do: in a stripped file, that is usually another function.
     pub fn find(&self, file: Option<&File>, address: u64) -> io::Result<Option<Vec<u8>>> {
@@ -127,19 +122,4 @@ impl Function {
             name: symbol.st_name.get(Le),
         })
     }
-}
-
-/// The bytes from `offset` to the next NUL.
-pub fn string_at(file: &File, offset: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    for size in [256, LONGEST_NAME] {
-        bytes.resize(size, 0);
-        let read = file.read_at(&mut bytes, offset)?;
-        bytes.truncate(read);
-        if let Some(end) = bytes.iter().position(|&byte| byte == 0) {
-            bytes.truncate(end);
-            break;
-        }
-    }
-    Ok(bytes)
 }
