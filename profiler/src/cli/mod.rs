@@ -1,7 +1,11 @@
 //! The command line. Each command is one file, with its `Args` and its `run`.
 
+mod export;
+mod input;
 mod manual;
 mod naming;
+mod output;
+mod report;
 mod symbolize;
 mod tag;
 
@@ -17,7 +21,12 @@ pub struct Cli {
 }
 
 #[derive(Subcommand)]
+#[allow(clippy::large_enum_variant, reason = "there is one")]
 enum Command {
+    /// Say where the time went
+    Report(report::Args),
+    /// Write a recording in another tool's format
+    Export(export::Args),
     /// Name a recording's frames, where the debug files are
     Symbolize(symbolize::Args),
     /// Give a running process a type, through the agent
@@ -46,6 +55,8 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Report(args) => report::run(&args),
+        Command::Export(args) => export::run(&args),
         Command::Symbolize(args) => symbolize::run(args),
         Command::Tag(args) => tag::tag(&args),
         Command::Untag(args) => tag::untag(&args),
