@@ -1,1 +1,34 @@
+//! Batches in; selections, summaries and other tools' formats out.
+//!
+//! An [`Input`] streams batches, a [`Filter`] selects from them, and a [`Visitor`] is shown what was
+//! selected. [`Summary`] is the visitor behind `report`, and each format in [`export`] is another.
+//!
+//! ```
+//! use profiler_report::{Filter, Summary};
+//!
+//! let filter = Filter::from_pairs([("type", "worker"), ("phase", "serve")])?;
+//! let mut summary = Summary::new(&[]);
+//! filter.visit(&profiler_proto::example::service(0), &mut summary)?;
+//!
+//! let hottest = summary.all.cpu.functions(&summary.stacks)[0];
+//! assert_eq!(summary.stacks.function(hottest.function).name, "render");
+//! # anyhow::Ok(())
+//! ```
+#![forbid(unsafe_code)]
+
 pub mod diff;
+pub mod export;
+mod filter;
+pub mod input;
+mod key;
+mod select;
+pub mod stacks;
+pub mod summary;
+pub mod text;
+mod vocabulary;
+
+pub use filter::{Filter, FilterError, lies_under};
+pub use input::Input;
+pub use key::Key;
+pub use select::{Marker, Sample, Thread, Visitor};
+pub use summary::Summary;

@@ -1,0 +1,129 @@
+//! Streams batches from files, folders and pipes. Only a few are in memory at a time.
+
+mod decode;
+mod held;
+mod source;
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Result, bail};
+use profiler_proto::Batch;
+
+use self::decode::Item;
+use self::held::Held;
+use self::source::Source;
+use crate::select::is_repeat;
+use crate::vocabulary::Vocabulary;
+use crate::{Filter, Visitor};
+
+/// Is told how the reading goes. `()` listens to nothing.
+pub trait Observer {
+    /// A part of the input was skipped. The text is safe to print.
+    fn warning(&mut self, _message: &str) {}
+
+    /// `total_bytes` is known where every source is a file.
+    fn progress(&mut self, _bytes: u64, _total_bytes: Option<u64>) {}
+}
+
+impl Observer for () {}
+
+/// What a reading came to.
+#[derive(Debug, Default)]
+pub struct Reading {
+    pub batches: u64,
+    /// How many parts were damaged, cut short or refused.
+    pub skipped: u64,
+    /// If no sample or marker was selected: why, and which values exist. Safe to print.
+    pub nothing_selected: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Input {
+    sources: Vec<Source>,
+}
+
+impl Input {
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let mut input = Self::default();
+        input.add_path(path.as_ref())?;
+        Ok(input)
+    }
+
+    /// A file, or every file under a folder in order of name. `-` is the standard input.
+    pub fn add_path(&mut self, path: &Path) -> Result<()> {
+        if path == Path::new("-") {
+            self.add_stream("the standard input", std::io::stdin());
+            return Ok(());
+        }
+        source::find(path, &mut self.sources)
+    }
+
+    /// Anything that gives the bytes of a batch file. `name` is for messages.
+    pub fn add_stream(&mut self, name: &str, stream: impl Read + Send + 'static) {
+        self.sources.push(Source::stream(name, Box::new(stream)));
+    }
+
+    /// Hands over every good batch, in order and unfiltered.
+    pub fn batches(
+        self,
+        observer: &mut dyn Observer,
+        mut each: impl FnMut(&mut Batch) -> Result<()>,
+    ) -> Result<Reading> {
+        let total_bytes = self.sources.iter().map(|source| source.bytes).sum();
+        let mut reading = Reading::default();
+        decode::in_order(self.sources, |item| {
+            match item {
+                Item::Batch { batch, bytes_read } => {
+                    reading.batches += 1;
+                    each(batch)?;
+                    observer.progress(*bytes_read, total_bytes);
+                }
+                Item::Warning(message) => {
+                    reading.skipped += 1;
+                    observer.warning(message);
+                }
+                Item::Failure(message) => bail!("{message}"),
+            }
+            Ok(())
+        })?;
+        if reading.batches == 0 && reading.skipped > 0 {
+            bail!("the input holds no batch that can be read");
+        }
+        Ok(reading)
+    }
+
+    /// Shows `visitor` all that `filter` selects. Unless the filter names triggers, snapshots count
+    /// if the input holds no ordinary profile, and hangs if it holds nothing else at all.
+    pub fn visit(
+        self,
+        filter: &Filter,
+        observer: &mut dyn Observer,
+        visitor: &mut dyn Visitor,
+    ) -> Result<Reading> {
+        let (mut selected, mut vocabulary) = (0, Vocabulary::default());
+        let mut show = |filter: &Filter, batch: &Batch| {
+            selected += filter.visit(batch, visitor)?;
+            if selected == 0 {
+                vocabulary.add(batch);
+            }
+            anyhow::Ok(())
+        };
+        let mut is_decided = !filter.triggers.is_empty();
+        let mut held = Held::new()?;
+        let mut reading = self.batches(observer, |batch| {
+            if !is_decided && !batch.profiles.is_empty() {
+                if batch.profiles.iter().all(|profile| is_repeat(batch.string(profile.trigger))) {
+                    return held.push(batch);
+                }
+                is_decided = true;
+                held.release(|batch| show(filter, batch))?;
+            }
+            show(filter, batch)
+        })?;
+        let repeats = Filter { triggers: vec![held.trigger().into()], ..filter.clone() };
+        held.release(|batch| show(&repeats, batch))?;
+        reading.nothing_selected = (selected == 0).then(|| vocabulary.explain(filter));
+        Ok(reading)
+    }
+}

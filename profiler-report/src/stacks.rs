@@ -1,0 +1,202 @@
+//! Stacks of functions, stored once however many batches and builds of a program hold them.
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::Arc;
+
+use profiler_proto::frame::Kind;
+use profiler_proto::{Batch, Frame};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FunctionId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackId(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    /// Where it is unknown, a [`placeholder`].
+    pub name: String,
+    /// The file's name without its folder.
+    pub module: Arc<str>,
+    pub kind: Kind,
+    /// Why the name is unknown, if it is.
+    pub unnamed_reason: Option<String>,
+}
+
+/// One entry of a stack: a function, which may be inlined here and called elsewhere.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Call(u32);
+
+impl Call {
+    fn new(function: FunctionId, is_inlined: bool) -> Self {
+        Self(function.0 << 1 | u32::from(is_inlined))
+    }
+
+    pub fn function(self) -> FunctionId {
+        FunctionId(self.0 >> 1)
+    }
+
+    pub fn is_inlined(self) -> bool {
+        self.0 & 1 == 1
+    }
+}
+
+/// Two functions are the same if their names, files' names and kinds are.
+#[derive(Default)]
+pub struct Stacks {
+    functions: Vec<Function>,
+    modules: Vec<Module>,
+    module_indexes: FxHashMap<(Arc<str>, Kind), usize>,
+    stacks: Vec<Arc<[Call]>>,
+    stack_ids: FxHashMap<Arc<[Call]>, StackId>,
+    current: CurrentBatch,
+}
+
+struct Module {
+    name: Arc<str>,
+    kind: Kind,
+    functions: FxHashMap<Box<str>, FunctionId>,
+}
+
+/// What the entries of one batch's tables have been found to be.
+#[derive(Default)]
+struct CurrentBatch {
+    modules: Vec<Option<usize>>,
+    /// Ranges of `calls`. A frame has at least one, so an empty range is one not seen yet.
+    frames: Vec<Range<u32>>,
+    calls: Vec<Call>,
+    stacks: Vec<Option<StackId>>,
+    scratch: Vec<Call>,
+}
+
+impl Stacks {
+    /// Must come before [`Stacks::add`] is given the batch.
+    pub fn begin_batch(&mut self, batch: &Batch) {
+        let current = &mut self.current;
+        current.modules = vec![None; batch.modules.len()];
+        current.frames = vec![0..0; batch.frames.len()];
+        current.stacks = vec![None; batch.stacks.len()];
+        current.calls.clear();
+    }
+
+    /// `stack` is an index into the current batch's stacks.
+    pub fn add(&mut self, batch: &Batch, stack: u32) -> StackId {
+        if let Some(id) = self.current.stacks[stack as usize] {
+            return id;
+        }
+        let mut calls = std::mem::take(&mut self.current.scratch);
+        calls.clear();
+        for &frame in &batch.stacks[stack as usize].frames {
+            if self.current.frames[frame as usize].is_empty() {
+                self.current.frames[frame as usize] = self.add_frame(batch, frame);
+            }
+            let Range { start, end } = self.current.frames[frame as usize];
+            calls.extend(self.current.calls[start as usize..end as usize].iter().copied());
+        }
+        if calls.is_empty() {
+            let module = self.add_module("", Kind::User);
+            calls.push(Call::new(self.add_function(module, "[no stack]", None), false));
+        }
+        let id = self.stack_ids.get(&calls[..]).copied().unwrap_or_else(|| {
+            let (id, calls) = (StackId(self.stacks.len() as u32), Arc::<[Call]>::from(&calls[..]));
+            self.stacks.push(calls.clone());
+            self.stack_ids.insert(calls, id);
+            id
+        });
+        self.current.scratch = calls;
+        self.current.stacks[stack as usize] = Some(id);
+        id
+    }
+
+    /// Leaf first, and never empty.
+    pub fn calls(&self, stack: StackId) -> &[Call] {
+        &self.stacks[stack.0 as usize]
+    }
+
+    pub fn leaf(&self, stack: StackId) -> FunctionId {
+        self.calls(stack)[0].function()
+    }
+
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.0 as usize]
+    }
+
+    /// Indexed by [`FunctionId`].
+    pub fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    fn add_frame(&mut self, batch: &Batch, frame: u32) -> Range<u32> {
+        let frame = &batch.frames[frame as usize];
+        let module = match self.current.modules[frame.module as usize] {
+            Some(module) if self.modules[module].kind == frame.kind() => module,
+            _ => self.add_module(module_name(batch, frame), frame.kind()),
+        };
+        self.current.modules[frame.module as usize] = Some(module);
+        let start = self.current.calls.len() as u32;
+        for (depth, line) in frame.lines.iter().enumerate() {
+            let function = self.add_function(module, batch.string(line.function), None);
+            self.current.calls.push(Call::new(function, depth + 1 < frame.lines.len()));
+        }
+        if frame.lines.is_empty() {
+            let reason = Some(batch.string(frame.unnamed_reason));
+            let function = self.add_function(module, &placeholder(batch, frame), reason);
+            self.current.calls.push(Call::new(function, false));
+        }
+        start..self.current.calls.len() as u32
+    }
+
+    fn add_module(&mut self, name: &str, kind: Kind) -> usize {
+        let name = Arc::<str>::from(name);
+        *self.module_indexes.entry((name.clone(), kind)).or_insert_with(|| {
+            self.modules.push(Module { name, kind, functions: FxHashMap::default() });
+            self.modules.len() - 1
+        })
+    }
+
+    fn add_function(&mut self, module: usize, name: &str, unnamed: Option<&str>) -> FunctionId {
+        let module = &mut self.modules[module];
+        if let Some(&id) = module.functions.get(name) {
+            return id;
+        }
+        let id = FunctionId(self.functions.len() as u32);
+        module.functions.insert(name.into(), id);
+        self.functions.push(Function {
+            name: name.into(),
+            module: module.name.clone(),
+            kind: module.kind,
+            unnamed_reason: unnamed.map(str::to_owned),
+        });
+        id
+    }
+}
+
+/// The name of the frame's file, without its folder.
+pub fn module_name<'a>(batch: &'a Batch, frame: &Frame) -> &'a str {
+    file_name(batch.string(batch.modules[frame.module as usize].path))
+}
+
+pub(crate) fn file_name(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, name)| name)
+}
+
+/// What stands for a frame with no name: `app+0x1f40`. An address outside any file means nothing
+/// in another process, so there it is only `[jit]` or `[unknown]`.
+pub fn placeholder<'a>(batch: &'a Batch, frame: &Frame) -> Cow<'a, str> {
+    match module_name(batch, frame) {
+        "" => "[unknown]".into(),
+        module @ ("[jit]" | "[unknown]") => module.into(),
+        module => format!("{module}+{:#x}", frame.offset).into(),
+    }
+}
+
+/// `user`, `kernel` or `jit`.
+pub fn kind_name(kind: Kind) -> &'static str {
+    match kind {
+        Kind::User => "user",
+        Kind::Kernel => "kernel",
+        Kind::Jit => "jit",
+    }
+}

@@ -1,0 +1,72 @@
+//! What batches say of themselves. A loss belongs to no process, so filters do not divide these.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use profiler_proto::Batch;
+use profiler_proto::loss::Unit;
+
+use super::{entry, increase};
+
+#[derive(Debug, Default)]
+pub struct Books {
+    pub batches: u64,
+    pub hosts: BTreeSet<String>,
+    /// Both are 0 where there is no batch.
+    pub start_unix_ns: u64,
+    pub end_unix_ns: u64,
+    /// These count samples on and off the CPU: taken = delivered + lost.
+    pub samples_taken: u64,
+    pub samples_delivered: u64,
+    pub samples_lost: u64,
+    /// Of those delivered.
+    pub with_user_stack: u64,
+    pub unwound_in_kernel: u64,
+    /// By reason.
+    pub lost: BTreeMap<String, Lost>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Lost {
+    pub count: u64,
+    /// `samples`, `markers`, `batches` or `events`.
+    pub unit: &'static str,
+}
+
+impl Books {
+    pub fn add(&mut self, batch: &Batch) {
+        if self.batches == 0 || batch.start_unix_ns < self.start_unix_ns {
+            self.start_unix_ns = batch.start_unix_ns;
+        }
+        self.end_unix_ns = self.end_unix_ns.max(batch.end_unix_ns);
+        self.batches += 1;
+        if !self.hosts.contains(&batch.host) {
+            self.hosts.insert(batch.host.clone());
+        }
+        increase(&mut self.samples_taken, batch.samples_taken);
+        increase(&mut self.samples_lost, batch.samples_lost());
+        increase(&mut self.unwound_in_kernel, batch.unwound_in_kernel);
+        let profiles = batch.profiles.iter().filter(|it| batch.string(it.trigger) != "hang");
+        for sample in profiles.flat_map(|profile| &profile.samples) {
+            increase(&mut self.samples_delivered, sample.count);
+            if batch.string(batch.stacks[sample.stack as usize].end) != "no_user_stack" {
+                increase(&mut self.with_user_stack, sample.count);
+            }
+        }
+        for loss in &batch.lost {
+            let lost = entry(&mut self.lost, &loss.reason);
+            increase(&mut lost.count, loss.count);
+            lost.unit = match Unit::try_from(loss.unit) {
+                Ok(Unit::Samples) => "samples",
+                Ok(Unit::Markers) => "markers",
+                Ok(Unit::Batches) => "batches",
+                Ok(Unit::Events) | Err(_) => "events",
+            };
+        }
+    }
+
+    /// From 0 to 1. `None` where no sample has a user stack.
+    pub fn in_kernel_share(&self) -> Option<f64> {
+        let share = self.unwound_in_kernel as f64 / self.with_user_stack as f64;
+        (self.with_user_stack > 0).then_some(share.min(1.0))
+    }
+}

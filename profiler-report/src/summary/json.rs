@@ -1,0 +1,131 @@
+//! `report --format json`. docs/reading.md describes the fields.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
+
+use super::{Counters, Distribution, Group, PhaseRow, Summary, Tally, Weight};
+use crate::stacks::{FunctionId, kind_name};
+
+impl Summary {
+    /// Each list of functions has at most `top` entries.
+    pub fn to_json(&self, top: usize) -> Value {
+        let books = &self.books;
+        let lost = books.lost.iter().map(|(reason, lost)| (reason.clone(), json!(lost.count)));
+        let units = books.lost.iter().map(|(reason, lost)| (reason.clone(), json!(lost.unit)));
+        let groups = self.groups().into_iter().map(|(labels, group)| {
+            let keys = self.keys.iter().map(ToString::to_string);
+            let by_key: BTreeMap<_, _> = keys.zip(labels).collect();
+            merge(self.group_json(group, top), json!({"name": labels.join(","), "labels": by_key}))
+        });
+        let markers = self.markers.iter().map(|(name, markers)| {
+            let durations = &markers.durations_ns;
+            json!({
+                "name": name,
+                "count": markers.count,
+                "late": markers.late,
+                "intervals": durations.count,
+                "duration_ns": (durations.count > 0).then(|| distribution_json(durations)),
+            })
+        });
+        let rest = json!({
+            "start_ns": books.start_unix_ns,
+            "end_ns": books.end_unix_ns,
+            "batches": books.batches,
+            "hosts": books.hosts,
+            "samples_taken": books.samples_taken,
+            "samples_delivered": books.samples_delivered,
+            "samples_lost": books.samples_lost,
+            "unwound_in_kernel": books.unwound_in_kernel,
+            "lost": Map::from_iter(lost),
+            "lost_units": Map::from_iter(units),
+            "groups": Vec::from_iter(groups),
+            "phases": Vec::from_iter(self.phases().iter().map(|row| self.phase_json(row, top))),
+            "markers": Vec::from_iter(markers),
+            "waits": waits_json(&self.waits),
+            "counters": counters_json(&self.counters),
+        });
+        merge(self.group_json(&self.all, top), rest)
+    }
+
+    fn group_json(&self, group: &Group, top: usize) -> Value {
+        merge(
+            self.tally_json(&group.cpu, top),
+            json!({"off_cpu": self.tally_json(&group.off_cpu, top)}),
+        )
+    }
+
+    fn tally_json(&self, tally: &Tally, top: usize) -> Value {
+        let functions = tally.functions(&self.stacks).into_iter().take(top).map(|time| {
+            let total = json!({"total": time.total.samples, "total_ns": time.total.ns});
+            merge(self.function_json(time.function, time.own), total)
+        });
+        json!({
+            "samples": tally.total.samples,
+            "weight_ns": tally.total.ns,
+            "whole": tally.whole,
+            "no_user_stack": tally.no_user_stack,
+            "whole_share": tally.whole_share(),
+            "broken": tally.broken,
+            "functions": Vec::from_iter(functions),
+        })
+    }
+
+    fn function_json(&self, function: FunctionId, own: Weight) -> Value {
+        let function = self.stacks.function(function);
+        json!({
+            "name": function.name,
+            "module": &*function.module,
+            "kind": kind_name(function.kind),
+            "self": own.samples,
+            "self_ns": own.ns,
+        })
+    }
+
+    fn phase_json(&self, row: &PhaseRow, top: usize) -> Value {
+        let functions = row.functions().into_iter().take(top);
+        json!({
+            "type": row.process_type,
+            "phase": row.phase,
+            "processes": row.reached_ns.count,
+            "samples": row.cpu.samples,
+            "weight_ns": row.cpu.ns,
+            "reached_ns": distribution_json(&row.reached_ns),
+            "cpu_ns": distribution_json(&row.cpu_ns),
+            "functions": Vec::from_iter(functions.map(|(id, own)| self.function_json(id, own))),
+        })
+    }
+}
+
+fn merge(mut object: Value, mut more: Value) -> Value {
+    if let (Some(object), Some(more)) = (object.as_object_mut(), more.as_object_mut()) {
+        object.append(more);
+    }
+    object
+}
+
+fn distribution_json(values: &Distribution) -> Value {
+    let [p50, p95, p99] = [50, 95, 99].map(|percent| values.percentile(percent));
+    json!({"p50": p50, "p95": p95, "p99": p99, "max": values.max, "sum": values.sum})
+}
+
+fn waits_json(waits: &BTreeMap<(String, String), Weight>) -> Value {
+    let wait = |((waker, class), time): (&(String, String), &Weight)| json!({"waker": waker, "wait_class": class, "count": time.samples, "weight_ns": time.ns});
+    waits.iter().map(wait).collect()
+}
+
+fn counters_json(groups: &BTreeMap<String, Counters>) -> Value {
+    let group = |(name, counters): (&String, &Counters)| {
+        json!({
+            "name": name,
+            "ticks": counters.ticks,
+            "user_ns": counters.user_ns,
+            "system_ns": counters.system_ns,
+            "durations": counters.durations,
+            "blocked_ns": counters.blocked_ns,
+            "waits": waits_json(&counters.waits),
+            "children": counters_json(&counters.children),
+        })
+    };
+    groups.iter().map(group).collect()
+}

@@ -1,0 +1,162 @@
+//! Where the time went: the sums behind `report`.
+
+mod books;
+mod counters;
+mod distribution;
+mod json;
+mod phases;
+mod tally;
+
+use std::collections::BTreeMap;
+use std::io;
+
+use profiler_proto::Batch;
+use rustc_hash::FxHashMap;
+
+pub use self::books::{Books, Lost};
+pub use self::counters::Counters;
+pub use self::distribution::Distribution;
+pub use self::phases::PhaseRow;
+use self::phases::Phases;
+pub use self::tally::{FunctionTime, Tally, Weight};
+use crate::stacks::{StackId, Stacks};
+use crate::{Filter, Key, Marker, Sample, Thread, Visitor};
+
+#[derive(Default)]
+pub struct Summary {
+    pub stacks: Stacks,
+    pub books: Books,
+    pub all: Group,
+    /// Off-CPU time by who ended the wait, and by the class of system call that waited.
+    pub waits: BTreeMap<(String, String), Weight>,
+    pub markers: BTreeMap<String, Markers>,
+    /// By process type.
+    pub counters: BTreeMap<String, Counters>,
+    keys: Vec<Key>,
+    filter: Filter,
+    groups: Vec<(Vec<String>, Group)>,
+    group_indexes: FxHashMap<Vec<String>, usize>,
+    labels: Vec<String>,
+    phases: Phases,
+}
+
+#[derive(Default)]
+pub struct Group {
+    pub cpu: Tally,
+    pub off_cpu: Tally,
+}
+
+/// All the markers of one name.
+#[derive(Default)]
+pub struct Markers {
+    pub count: u64,
+    pub late: u64,
+    /// Of those that are intervals.
+    pub durations_ns: Distribution,
+}
+
+impl Group {
+    fn add(&mut self, sample: &Sample<'_>, stack: StackId) {
+        let tally = if sample.thread.is_off_cpu() { &mut self.off_cpu } else { &mut self.cpu };
+        tally.add(sample, stack);
+    }
+}
+
+impl Summary {
+    /// With keys, samples are also summed for each combination of their labels.
+    pub fn new(keys: &[Key]) -> Self {
+        Self { keys: keys.into(), labels: vec![String::new(); keys.len()], ..Self::default() }
+    }
+
+    /// Leaves out the phases and counters that `filter` rules out, which are not samples.
+    pub fn within(self, filter: &Filter) -> Self {
+        Self { filter: filter.clone(), ..self }
+    }
+
+    pub fn keys(&self) -> &[Key] {
+        &self.keys
+    }
+
+    /// Each with a label for each key, and the most CPU time first.
+    pub fn groups(&self) -> Vec<(&[String], &Group)> {
+        let mut groups: Vec<_> = self.groups.iter().map(|(it, group)| (&it[..], group)).collect();
+        groups.sort_by_key(|&(labels, group)| {
+            (std::cmp::Reverse((group.cpu.total.ns, group.off_cpu.total.ns)), labels)
+        });
+        groups
+    }
+
+    /// The start-up table: by type, and then in the order that the phases are usually reached.
+    pub fn phases(&self) -> Vec<PhaseRow> {
+        self.phases.rows()
+    }
+
+    fn group_of(&mut self, sample: &Sample<'_>) -> &mut Group {
+        for (key, label) in self.keys.iter().zip(&mut self.labels) {
+            key.write_label(sample, label);
+        }
+        let index = self.group_indexes.get(&self.labels).copied().unwrap_or_else(|| {
+            self.group_indexes.insert(self.labels.clone(), self.groups.len());
+            self.groups.push((self.labels.clone(), Group::default()));
+            self.groups.len() - 1
+        });
+        &mut self.groups[index].1
+    }
+}
+
+impl Visitor for Summary {
+    fn batch(&mut self, batch: &Batch) -> io::Result<()> {
+        self.stacks.begin_batch(batch);
+        self.books.add(batch);
+        for group in &batch.counters {
+            let name = batch.string(group.name);
+            if self.filter.selects_type(name) {
+                entry(&mut self.counters, name).add(batch, group);
+            }
+        }
+        Ok(())
+    }
+
+    fn thread(&mut self, thread: Thread<'_>) -> io::Result<()> {
+        self.phases.begin_thread(thread, &self.filter);
+        Ok(())
+    }
+
+    fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
+        let stack = self.stacks.add(sample.thread.batch, sample.stack);
+        self.all.add(sample, stack);
+        if !self.keys.is_empty() {
+            self.group_of(sample).add(sample, stack);
+        }
+        if sample.thread.is_off_cpu() {
+            let wait = (sample.waker.into(), sample.wait_class.into());
+            *self.waits.entry(wait).or_default() += Weight::of(sample);
+        } else {
+            self.phases.add(sample, self.stacks.leaf(stack));
+        }
+        Ok(())
+    }
+
+    fn marker(&mut self, marker: &Marker<'_>) -> io::Result<()> {
+        let markers = entry(&mut self.markers, marker.name);
+        markers.count += 1;
+        markers.late += u64::from(marker.late);
+        if marker.end_ns > marker.start_ns {
+            markers.durations_ns.add(marker.end_ns - marker.start_ns);
+        }
+        Ok(())
+    }
+}
+
+/// Like `BTreeMap::entry`, but copies the name only the first time.
+fn entry<'a, T: Default>(map: &'a mut BTreeMap<String, T>, name: &str) -> &'a mut T {
+    if !map.contains_key(name) {
+        map.insert(name.into(), T::default());
+    }
+    map.get_mut(name).expect("just inserted")
+}
+
+/// A batch may claim any count.
+fn increase(sum: &mut u64, amount: u64) {
+    *sum = sum.saturating_add(amount);
+}

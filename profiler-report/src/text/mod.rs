@@ -1,0 +1,5 @@
+//! The report as text for a terminal.
+
+mod escape;
+
+pub use escape::printable;

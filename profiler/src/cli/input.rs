@@ -1,0 +1,94 @@
+//! INPUT and FILTERS, for every command that reads batches.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use profiler_report::input::{Observer, Reading};
+use profiler_report::{Filter, Input, Visitor};
+
+use super::Usage;
+
+/// A quick reading shows no bar.
+const BAR_DELAY: Duration = Duration::from_millis(300);
+/// A file can be damaged in a million places.
+const MAX_WARNINGS: u64 = 20;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Files of batches, folders of them, `-` for the standard input, or a collector's URL
+    #[arg(value_name = "INPUT", default_value = "phaseprof.pb")]
+    pub inputs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub filter: Filter,
+}
+
+impl Selection {
+    pub fn visit(&self, visitor: &mut dyn Visitor) -> Result<Reading> {
+        visit(&self.inputs, &self.filter, visitor)
+    }
+}
+
+/// Reads with a progress bar, and warns of what was skipped and of a filter that matched nothing.
+pub fn visit(inputs: &[PathBuf], filter: &Filter, visitor: &mut dyn Visitor) -> Result<Reading> {
+    filter.check().map_err(|error| Usage(error.to_string()))?;
+    let reading = open(inputs)?.visit(filter, &mut Progress::default(), visitor)?;
+    if let Some(explanation) = &reading.nothing_selected {
+        log::warn!("{explanation}");
+    }
+    Ok(reading)
+}
+
+fn open(inputs: &[PathBuf]) -> Result<Input> {
+    let mut input = Input::default();
+    for path in inputs {
+        input.add_path(path)?;
+    }
+    Ok(input)
+}
+
+/// Shows warnings, and a bar where the standard error is a terminal.
+#[derive(Default)]
+pub struct Progress {
+    started: Option<Instant>,
+    bar: Option<ProgressBar>,
+    warnings: u64,
+}
+
+impl Observer for Progress {
+    fn warning(&mut self, message: &str) {
+        self.warnings += 1;
+        let warn = || log::warn!("{message}");
+        match &self.bar {
+            _ if self.warnings > MAX_WARNINGS => {}
+            Some(bar) => bar.suspend(warn),
+            None => warn(),
+        }
+    }
+
+    fn progress(&mut self, bytes: u64, total_bytes: Option<u64>) {
+        if self.started.get_or_insert_with(Instant::now).elapsed() >= BAR_DELAY {
+            self.bar.get_or_insert_with(|| new_bar(total_bytes)).set_position(bytes);
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(bar) = &self.bar {
+            bar.finish_and_clear();
+        }
+        if self.warnings > MAX_WARNINGS {
+            log::warn!("skipped {} more parts of the input", self.warnings - MAX_WARNINGS);
+        }
+    }
+}
+
+fn new_bar(total_bytes: Option<u64>) -> ProgressBar {
+    let (bar, template) = match total_bytes {
+        Some(total) => (ProgressBar::new(total), "reading {wide_bar} {bytes} of {total_bytes}"),
+        None => (ProgressBar::no_length(), "reading {bytes}"),
+    };
+    bar.with_style(ProgressStyle::with_template(template).expect("a valid template"))
+}

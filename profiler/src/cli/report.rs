@@ -1,0 +1,42 @@
+//! `phaseprof report`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use profiler_report::{Key, Summary};
+
+use super::input::Selection;
+use super::output;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Group by these: type, thread, thread-type, phase, parent-phase, activity, value[:NAME],
+    /// attribute[:KEY], host, pid, process, tid, exe, trigger, module, stack-end, waker, wait-class
+    #[arg(long, value_name = "KEY", value_delimiter = ',')]
+    by: Vec<Key>,
+    #[arg(long, value_enum, default_value = "json")]
+    format: Format,
+    /// How many rows each table has [default: 10, or 100 in JSON]
+    #[arg(long, value_name = "N")]
+    top: Option<usize>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Json,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let mut summary = Summary::new(&args.by).within(&args.selection.filter);
+    let reading = args.selection.visit(&mut summary)?;
+    output::write(None, |out| match args.format {
+        Format::Json => {
+            let mut report = summary.to_json(args.top.unwrap_or(100));
+            report["skipped"] = reading.skipped.into();
+            Ok(writeln!(out, "{report:#}")?)
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
