@@ -23,3 +23,11 @@ pub mod selection;
 pub mod kernel;
 
 pub mod region;
+
+pub mod unwind;
+
+pub mod processes;
+
+pub mod pipeline;
+
+pub mod session;

@@ -32,7 +32,12 @@ fn show(name: &str, outcome: Result<()>) -> bool {
 
 /// No process is entered, so none is sampled.
 fn try_programs() -> Result<()> {
-    let options = kernel::Options { follow_all: false, unwind: Unwind::Auto, ring_bytes: 4096, table_pages: 1 };
+    let options = kernel::Options {
+        follow_all: false,
+        unwind: Unwind::Auto,
+        ring_bytes: 4096,
+        table_pages: 1,
+    };
     Source::start(&mut Programs::load(&options)?, 1_000_000_000).map(drop)
 }
 

@@ -1,13 +1,18 @@
 //! The command line. Each command is one file, with its `Args` and its `run`.
 
+mod caller;
+mod doctor;
 mod export;
 mod input;
 mod manual;
 mod naming;
 mod output;
+mod record;
 mod report;
 mod symbolize;
 mod tag;
+mod targets;
+mod watch;
 
 use std::process::ExitCode;
 
@@ -23,6 +28,8 @@ pub struct Cli {
 #[derive(Subcommand)]
 #[allow(clippy::large_enum_variant, reason = "there is one")]
 enum Command {
+    /// Profile a command, some processes or the whole host, once
+    Record(record::Args),
     /// Say where the time went
     Report(report::Args),
     /// Write a recording in another tool's format
@@ -33,6 +40,8 @@ enum Command {
     Tag(tag::TagArgs),
     /// Take a tag away
     Untag(tag::Target),
+    /// Check whether this host can be profiled
+    Doctor,
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Write the man pages to a folder
@@ -55,6 +64,8 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
+        Command::Record(args) => record::run(args),
+        Command::Doctor => doctor::run(),
         Command::Report(args) => report::run(&args),
         Command::Export(args) => export::run(&args),
         Command::Symbolize(args) => symbolize::run(args),
@@ -63,6 +74,12 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Completions(args) => manual::completions(&args),
         Command::ManPages(args) => manual::man_pages(&args),
     }
+}
+
+/// Parses a flag's length of time.
+fn duration(text: &str) -> Result<std::time::Duration, String> {
+    let duration = humantime::parse_duration(text).ok().filter(|duration| !duration.is_zero());
+    duration.ok_or("give a time above zero with its unit, such as 500ms, 10s or 2m".into())
 }
 
 /// `PHASEPROF_LOG=debug` says more.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::names::Options;
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Debug files")]
 pub struct Naming {
     /// Look for debug files here, before /usr/lib/debug

@@ -64,14 +64,17 @@ impl Source {
 
     /// Sleeps until something is urgent, or for `limit`.
     pub fn wait(&mut self, limit: Duration) {
-        let reorder = Duration::from_nanos(REORDER_NS);
         let limit = Timespec::try_from(limit).unwrap_or_default();
         let mut ready = [const { std::mem::MaybeUninit::uninit() }; 16];
         let woken = epoll::wait(&self.epoll, &mut ready, Some(&limit));
         if woken.is_ok_and(|(ready, _)| !ready.is_empty()) {
-            // What woke us must be old enough to be passed on.
-            std::thread::sleep(reorder);
+            Self::let_settle();
         }
+    }
+
+    /// Sleeps until what has happened so far is old enough to be passed on.
+    pub fn let_settle() {
+        std::thread::sleep(Duration::from_nanos(REORDER_NS));
     }
 
     /// Gives the time up to which the stream is now complete, and the new events before that time.
@@ -93,7 +96,7 @@ impl Source {
     /// Stops the timers. The next `drain` gives their last samples.
     pub fn stop(&mut self) {
         self.timers.stop();
-        std::thread::sleep(Duration::from_nanos(REORDER_NS));
+        Self::let_settle();
     }
 
     pub fn set_period(&mut self, period_ns: u64) {

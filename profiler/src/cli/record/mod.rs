@@ -1,0 +1,139 @@
+//! `phaseprof record`
+
+mod keeper;
+mod output;
+mod summary;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+
+use self::output::Output;
+use self::summary::Progress;
+use super::naming::Naming;
+use super::targets::TargetArgs;
+use super::watch::{Signals, Watch};
+use crate::delivery::Uploader;
+use crate::kernel::{Unwind, requirements};
+use crate::selection::Defaults;
+use crate::session::{Options, Session};
+
+const DEFAULT_FREQUENCY: u32 = 99;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Samples a second, on each CPU [default: 99, or the configuration's]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = frequency)]
+    frequency: Option<u32>,
+    /// Stop after this long, such as 10s. A command that still runs then gets SIGTERM
+    #[arg(short, long, value_name = "TIME", value_parser = super::duration)]
+    duration: Option<Duration>,
+    /// Where the recording goes
+    #[arg(short, long, value_name = "FILE", default_value = "phaseprof.pb")]
+    output: PathBuf,
+    /// Keep every sample's time
+    #[arg(long)]
+    ordered: bool,
+    /// Send each batch to a collector too
+    #[arg(long, value_name = "URL")]
+    upload: Option<String>,
+    /// How user stacks are walked
+    #[arg(long, value_enum, default_value_t)]
+    unwind: Unwind,
+    /// How often a batch is sealed and written [default: 10s, or the configuration's]
+    #[arg(long, value_name = "TIME", value_parser = batch_interval)]
+    batch_interval: Option<Duration>,
+    /// The size of the kernel's buffer for samples, in KiB [default: by the rate and the CPUs]
+    #[arg(long, value_name = "KIB", value_parser = ring_bytes)]
+    ring_size: Option<u32>,
+    #[command(flatten)]
+    targets: TargetArgs,
+    #[command(flatten)]
+    naming: Naming,
+}
+
+fn frequency(text: &str) -> Result<u32, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|hertz| *hertz > 0)
+        .ok_or("give a whole number of 1 or more, such as 99")
+}
+
+fn batch_interval(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
+    Some(super::duration(text)?).filter(|it| allowed.contains(it)).ok_or("give 100ms to 1h".into())
+}
+
+fn ring_bytes(text: &str) -> Result<u32, &'static str> {
+    let kibibytes =
+        text.parse::<u32>().ok().filter(|it| it.is_power_of_two() && (4..=1 << 20).contains(it));
+    kibibytes.map(|it| it << 10).ok_or("give a power of two from 4 to 1048576")
+}
+
+fn options(args: &Args) -> Result<Options> {
+    let (targets, config) = (args.targets.targets()?, args.targets.load_config()?);
+    let frequency =
+        args.frequency.or(config.as_ref().map(|it| it.frequency)).unwrap_or(DEFAULT_FREQUENCY);
+    let defaults = Defaults { frequency, manual: true, ordered: args.ordered };
+    let mut options = Options::new(targets, args.targets.selector(config.as_ref(), defaults)?);
+    if let Some(config) = config {
+        (options.batch_interval, options.host) = (config.batch_interval, config.host);
+    }
+    options.batch_interval = args.batch_interval.unwrap_or(options.batch_interval);
+    (options.unwind, options.ring_bytes) = (args.unwind, args.ring_size);
+    options.names = args.naming.clone().add_to(options.names);
+    Ok(options)
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let signals = Signals::block();
+    let options = options(&args)?;
+    let uploader = args.upload.as_deref().map(Uploader::new).transpose()?;
+    requirements::check_all()?;
+    let output = Output::open(&args.output)?;
+
+    let (sink, batches) = mpsc::sync_channel(1);
+    let session = Session::start(options, move |batch| drop(sink.send(batch)))?;
+    let started = Instant::now();
+    let mut watch = Watch::start(&args.targets, signals, args.duration)?;
+    let writer = output.begin()?;
+    let keeper = std::thread::spawn(move || keeper::keep(batches, writer, uploader));
+    if args.targets.command.is_empty() {
+        let limit = args.duration.map(|it| format!("for {}, or ", humantime::format_duration(it)));
+        log::info!("recording {}until Ctrl-C", limit.unwrap_or_default());
+    }
+
+    let progress = Progress::new();
+    while watch.goes_on(&session, Progress::INTERVAL) && !keeper.is_finished() {
+        progress.show(&session, started.elapsed());
+    }
+    drop(progress);
+    watch.warn_of_descendants(&session, &args.targets);
+    let elapsed = started.elapsed();
+    let books = session.stop()?;
+    let kept = keeper.join().map_err(|_| anyhow!("the recording could not be finished"))?;
+    if let Some(error) = &kept.write_error {
+        let error = output::cannot_write(&args.output, error);
+        log::warn!(
+            "{error}\nsampling has stopped, and the file holds its first {} batches",
+            kept.batches
+        );
+        watch.exit_code();
+        return Ok(ExitCode::FAILURE);
+    }
+    summary::print(&args, &books, &kept, elapsed);
+    let code = watch.exit_code();
+    if args.upload.is_some() && kept.uploaded < kept.batches {
+        let error = kept.upload_error.unwrap_or_else(|| anyhow!("the receiver was too slow"));
+        let missing = kept.batches - kept.uploaded;
+        bail!(
+            "{error:#}: {missing} of {} batches are in {} alone",
+            kept.batches,
+            args.output.display()
+        );
+    }
+    Ok(code)
+}

@@ -1,0 +1,1 @@
+//! The pipeline, fed with events and with no kernel behind it.

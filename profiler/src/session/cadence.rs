@@ -1,0 +1,61 @@
+//! How often the timers fire and the agent wakes.
+
+use std::time::Duration;
+
+use profiler_common::record::MAX_COPY;
+
+use crate::pipeline::Round;
+
+const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
+/// Replaced code spoils the kernel's walks until the agent wakes. It sleeps no longer than this part
+/// of the time for which the newest code has been in use.
+const NEW_CODE_PARTS: u32 = 30;
+const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+
+pub struct Cadence {
+    cpus: u32,
+    pub frequency: u32,
+    /// Below 1 while the agent is over its budget.
+    pub scale: f64,
+}
+
+impl Cadence {
+    pub fn new(frequency: u32) -> Self {
+        let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u32);
+        Self { cpus, frequency, scale: 1.0 }
+    }
+
+    pub fn period_ns(&self) -> u64 {
+        (1e9 / (f64::from(self.frequency) * self.scale)) as u64
+    }
+
+    /// 1 to 3% off, so that the timer cannot keep step with a periodic program. `lengthen` alternates,
+    /// so that the rate is right on average.
+    pub fn varied_period_ns(&self, lengthen: bool) -> u64 {
+        let change = 0.01 + 0.02 * fastrand::f64();
+        (self.period_ns() as f64 * if lengthen { 1.0 + change } else { 1.0 - change }) as u64
+    }
+
+    /// If every sample were a full copy of its stack.
+    fn most_bytes_a_second(&self) -> u64 {
+        u64::from(self.cpus) * u64::from(self.frequency) * MAX_COPY as u64
+    }
+
+    pub fn ring_bytes(&self) -> u32 {
+        (self.most_bytes_a_second() / 5).next_power_of_two().clamp(2 << 20, 64 << 20) as u32
+    }
+
+    /// How long nothing wakes the agent after a round, so that copies are handled in bunches.
+    pub fn pause(&self, round: Round, ring_bytes: u32) -> Duration {
+        let until_crowded =
+            Duration::from_secs_f64(f64::from(ring_bytes / 8) / self.most_bytes_a_second() as f64);
+        if round.had_idle_copies { until_crowded.min(LONGEST_PAUSE) } else { Duration::ZERO }
+    }
+
+    /// How long the agent sleeps if nothing is urgent.
+    pub fn sleep(round: Round, now_ns: u64) -> Duration {
+        let in_use = Duration::from_nanos(now_ns.saturating_sub(round.new_code_ns));
+        (in_use / NEW_CODE_PARTS).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+    }
+}

@@ -1,0 +1,144 @@
+//! A running profiler: the kernel programs, the pipeline on a thread of its own, and a thread that
+//! turns sealed windows into batches.
+
+mod cadence;
+mod sampler;
+
+use std::sync::mpsc::{self, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow};
+use profiler_proto::Batch;
+
+pub use self::sampler::Sampler;
+use crate::kernel::{Unwind, Waker};
+use crate::pipeline::Books;
+use crate::selection::Selector;
+use crate::window::Sealed;
+
+/// Windows that may wait for the sink. With more, the open window grows instead of being cut.
+const SEALED_QUEUE: usize = 4;
+
+/// Descendants are followed too.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Targets {
+    All,
+    Processes(Vec<u32>),
+    /// What this process starts from now on.
+    Children,
+}
+
+pub struct Options {
+    pub targets: Targets,
+    pub selector: Selector,
+    pub unwind: Unwind,
+    /// A power of two. By default it follows the rate and the number of CPUs.
+    pub ring_bytes: Option<u32>,
+    pub batch_interval: Duration,
+    /// The name that batches carry, where it is not the host's own.
+    pub host: Option<String>,
+    /// The memory for snapshots.
+    pub history_bytes: usize,
+    pub names: crate::names::Options,
+}
+
+impl Options {
+    pub fn new(targets: Targets, selector: Selector) -> Self {
+        Self {
+            targets,
+            selector,
+            unwind: Unwind::Auto,
+            ring_bytes: None,
+            batch_interval: Duration::from_secs(10),
+            host: None,
+            history_bytes: 0,
+            names: crate::names::Options::default(),
+        }
+    }
+}
+
+type Call = Box<dyn FnOnce(&mut Sampler) + Send>;
+
+/// Reaches the sampler from any thread.
+#[derive(Clone)]
+pub struct Handle {
+    calls: Sender<Call>,
+    waker: Waker,
+}
+
+impl Handle {
+    /// Runs `call` on the pipeline's thread, once that has handled what happened until now. Nothing is
+    /// drained meanwhile, so it must be quick. It fails if the session has ended.
+    pub fn with<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&mut Sampler) -> T + Send + 'static,
+    ) -> Result<T> {
+        let (answer, answered) = mpsc::channel();
+        let _ = self.calls.send(Box::new(move |sampler| drop(answer.send(call(sampler)))));
+        self.waker.wake();
+        answered.recv().map_err(|_| anyhow!("sampling has stopped"))
+    }
+}
+
+pub struct Session {
+    handle: Handle,
+    sampler: JoinHandle<Result<Books>>,
+    sealer: JoinHandle<()>,
+}
+
+impl Session {
+    /// Returns once the targets are being sampled. `sink` gets every batch, in order.
+    pub fn start(options: Options, mut sink: impl FnMut(Batch) + Send + 'static) -> Result<Self> {
+        let (seal, sealed) = mpsc::sync_channel::<Sealed>(SEALED_QUEUE);
+        let (calls, called) = mpsc::channel();
+        let (start, started) = mpsc::channel();
+        let backlog = sampler::Backlog::default();
+        let waiting = backlog.clone();
+        let sealer = spawn("sealer", move || {
+            for window in sealed {
+                window.for_each_batch(&mut sink);
+                waiting.remove_one();
+            }
+        })?;
+        let sampler = spawn("pipeline", move || {
+            let sampler = Sampler::start(options, seal, backlog)?;
+            let _ = start.send(sampler.waker());
+            sampler.run(&called)
+        })?;
+        match started.recv() {
+            Ok(waker) => Ok(Self { handle: Handle { calls, waker }, sampler, sealer }),
+            Err(_) => {
+                Err(join(sampler)?.err().unwrap_or_else(|| anyhow!("sampling did not start")))
+            }
+        }
+    }
+
+    pub fn handle(&self) -> &Handle {
+        &self.handle
+    }
+
+    /// If not, [`Self::stop`] says why.
+    pub fn is_running(&self) -> bool {
+        !self.sampler.is_finished() && !self.sealer.is_finished()
+    }
+
+    /// Stops sampling, and returns once the sink has had the last batch.
+    pub fn stop(self) -> Result<Books> {
+        let _ = self.handle.with(Sampler::stop);
+        let outcome = join(self.sampler)?;
+        join(self.sealer)?;
+        outcome
+    }
+}
+
+fn spawn<T: Send + 'static>(
+    name: &str,
+    run: impl FnOnce() -> T + Send + 'static,
+) -> Result<JoinHandle<T>> {
+    thread::Builder::new().name(name.into()).spawn(run).context("cannot start a thread")
+}
+
+fn join<T>(thread: JoinHandle<T>) -> Result<T> {
+    thread.join().map_err(|_| anyhow!("phaseprof has a bug: please report the message above"))
+}

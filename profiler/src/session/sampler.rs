@@ -1,0 +1,254 @@
+//! The pipeline's thread: it drains the kernel's events in rounds, and cuts the windows.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{Receiver, SyncSender};
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context as _, Result, anyhow};
+
+use super::cadence::Cadence;
+use super::{Call, Options, SEALED_QUEUE, Targets};
+use crate::cli::Usage;
+use crate::kernel::{self, Maps, Programs, Source, Waker, requirements};
+use crate::model::{monotonic_ns, text_of};
+use crate::pipeline::{Books, Pipeline, Round};
+use crate::selection::Selector;
+use crate::unwind::Tables;
+use crate::window::{Sealed, Settings};
+
+const TABLE_PAGES: u32 = 3072;
+/// A marker is written just after its time is read, so a cut waits this long for the last ones.
+const CUT_DELAY_NS: u64 = 50_000_000;
+/// How often new CPUs are looked for, and the kernel's counters read.
+const CHORES_NS: u64 = 2_000_000_000;
+
+/// How many sealed windows the sink has yet to get.
+#[derive(Clone, Default)]
+pub(super) struct Backlog(Arc<AtomicUsize>);
+
+impl Backlog {
+    pub fn remove_one(&self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+pub struct Sampler {
+    pub pipeline: Pipeline,
+    pub programs: Programs,
+    source: Source,
+    cadence: Cadence,
+    ring_bytes: u32,
+    batch_interval: Duration,
+    seal: SyncSender<Sealed>,
+    backlog: Backlog,
+    window_start_ns: u64,
+    chores_ns: u64,
+    lengthens_period: bool,
+    is_stopping: bool,
+}
+
+impl Sampler {
+    pub(super) fn start(
+        options: Options,
+        seal: SyncSender<Sealed>,
+        backlog: Backlog,
+    ) -> Result<Self> {
+        let Options { targets, selector, unwind, batch_interval, history_bytes, names, .. } =
+            options;
+        requirements::check_all()?;
+        let cadence = Cadence::new(checked_frequency(&selector)?);
+        let ring_bytes = options.ring_bytes.unwrap_or_else(|| cadence.ring_bytes());
+        let follow_all = targets == Targets::All;
+        let mut programs = Programs::load(&kernel::Options {
+            follow_all,
+            unwind,
+            ring_bytes,
+            table_pages: TABLE_PAGES,
+        })?;
+
+        let host =
+            options.host.unwrap_or_else(|| text_of(rustix::system::uname().nodename().to_bytes()));
+        let start_ns = monotonic_ns();
+        let settings =
+            Settings { history_bytes, ..Settings::new(&host, start_ns, cadence.period_ns()) };
+        let lengthens_period = fastrand::bool();
+        let source = Source::start(&mut programs, cadence.varied_period_ns(lengthens_period))?;
+        let (maps, tables) =
+            (Box::new(Maps::take(&mut programs)?), Tables::new(unwind, TABLE_PAGES));
+        let mut pipeline = Pipeline::new(maps, selector, tables, names, settings)
+            .context("cannot start a thread")?;
+        match targets {
+            Targets::All => pipeline.follow_running(|_| true),
+            Targets::Processes(pids) => pipeline.follow_running(|pid| pids.contains(&pid)),
+            Targets::Children => pipeline.follow_children(),
+        }
+        Ok(Self {
+            pipeline,
+            programs,
+            source,
+            cadence,
+            ring_bytes,
+            batch_interval,
+            seal,
+            backlog,
+            window_start_ns: start_ns,
+            chores_ns: start_ns + CHORES_NS,
+            lengthens_period,
+            is_stopping: false,
+        })
+    }
+
+    pub(super) fn waker(&self) -> Waker {
+        self.source.waker()
+    }
+
+    pub(super) fn stop(&mut self) {
+        self.is_stopping = true;
+    }
+
+    /// The timers' nominal rate, with the scale applied.
+    pub fn frequency(&self) -> f64 {
+        f64::from(self.cadence.frequency) * self.cadence.scale
+    }
+
+    /// Decides every type anew, with no gap in sampling. A refused selector changes nothing.
+    pub fn set_selector(&mut self, selector: Selector) -> Result<()> {
+        self.cadence.frequency = checked_frequency(&selector)?;
+        self.pipeline.set_selector(selector);
+        self.set_period();
+        Ok(())
+    }
+
+    /// Multiplies every type's rate by `scale`, which is at most 1. Samples weigh that much more.
+    pub fn set_scale(&mut self, scale: f64) {
+        self.cadence.scale = scale.clamp(0.001, 1.0);
+        self.set_period();
+    }
+
+    pub fn set_batch_interval(&mut self, interval: Duration) {
+        self.batch_interval = interval;
+    }
+
+    /// Repeats the `last` of time up to `cut_ns`, which should lie some 50 ms in the past.
+    pub fn snapshot(&mut self, last: Duration, cut_ns: u64) -> Sealed {
+        self.pipeline.follow_logs(monotonic_ns());
+        self.pipeline.snapshot(last, cut_ns, unix_ns(cut_ns))
+    }
+
+    fn set_period(&mut self) {
+        self.lengthens_period = !self.lengthens_period;
+        self.source.set_period(self.cadence.varied_period_ns(self.lengthens_period));
+        self.pipeline.recorder.set_period(self.cadence.period_ns());
+    }
+
+    pub(super) fn run(mut self, calls: &Receiver<Call>) -> Result<Books> {
+        let mut pending: Vec<Call> = Vec::new();
+        loop {
+            pending.extend(calls.try_iter());
+            if !pending.is_empty() {
+                Source::let_settle();
+            }
+            let round = self.round();
+            pending.drain(..).for_each(|call| call(&mut self));
+            if self.is_stopping {
+                return self.finish();
+            }
+            let for_logs = self.pipeline.follow_logs(monotonic_ns()).unwrap_or(Duration::MAX);
+            let now_ns = self.pipeline.now_ns();
+            if now_ns >= self.chores_ns {
+                self.do_chores()?;
+            }
+            let until_cut = self.cut_if_due()?;
+
+            let pause = self.cadence.pause(round, self.ring_bytes).min(for_logs);
+            match if pause.is_zero() {
+                calls.try_recv().ok()
+            } else {
+                calls.recv_timeout(pause).ok()
+            } {
+                Some(call) => pending.push(call),
+                None => self.source.wait(
+                    Cadence::sleep(round, now_ns)
+                        .min(for_logs)
+                        .min(until_cut)
+                        .saturating_sub(pause),
+                ),
+            }
+        }
+    }
+
+    fn round(&mut self) -> Round {
+        let (complete_ns, events) = self.source.drain();
+        events.for_each(|event| self.pipeline.handle(event));
+        self.pipeline.advance(complete_ns)
+    }
+
+    fn do_chores(&mut self) -> Result<()> {
+        self.chores_ns = self.pipeline.now_ns() + CHORES_NS;
+        self.programs.flush_log();
+        match self.source.cover_new_cpus() {
+            Ok(0) => {}
+            Ok(_) => self.pipeline.distrust_mappings(),
+            Err(error) => log::warn!("{error:#}"),
+        }
+        self.pipeline.account(self.source.counters()?);
+        Ok(())
+    }
+
+    /// Gives how long it is until the next cut.
+    fn cut_if_due(&mut self) -> Result<Duration> {
+        let interval_ns = self.batch_interval.as_nanos() as u64;
+        let settled_ns = self.pipeline.now_ns() - CUT_DELAY_NS;
+        let due_ns = self.window_start_ns + interval_ns;
+        if settled_ns < due_ns
+            && !(self.pipeline.recorder.is_crowded() && settled_ns > self.window_start_ns)
+        {
+            return Ok(Duration::from_nanos(due_ns - settled_ns));
+        }
+        if self.backlog.0.load(Ordering::Relaxed) < SEALED_QUEUE {
+            self.pipeline.account(self.source.counters()?);
+            // After a long stall, one window holds it all.
+            self.cut(if (due_ns..due_ns + interval_ns).contains(&settled_ns) {
+                due_ns
+            } else {
+                settled_ns
+            })?;
+            self.set_period();
+        }
+        Ok(self.batch_interval)
+    }
+
+    fn cut(&mut self, end_ns: u64) -> Result<()> {
+        self.pipeline.follow_logs(monotonic_ns());
+        let sealed = self.pipeline.cut(end_ns, unix_ns(end_ns));
+        self.window_start_ns = end_ns;
+        self.backlog.0.fetch_add(1, Ordering::Relaxed);
+        self.seal.send(sealed).map_err(|_| anyhow!("batches can no longer be written"))
+    }
+
+    fn finish(mut self) -> Result<Books> {
+        self.source.stop();
+        self.round();
+        self.pipeline.close_books(self.source.counters()?);
+        self.cut(self.pipeline.now_ns())?;
+        Ok(self.pipeline.books)
+    }
+}
+
+fn checked_frequency(selector: &Selector) -> Result<u32> {
+    let (wanted, highest) = (selector.highest_frequency(), requirements::highest_frequency()?);
+    if wanted > highest {
+        let remedy = "lower it, or raise `sysctl kernel.perf_event_max_sample_rate`";
+        return Err(Usage(format!(
+            "{wanted} Hz is above this kernel's limit of {highest} Hz: {remedy}"
+        ))
+        .into());
+    }
+    Ok(wanted)
+}
+
+fn unix_ns(time_ns: u64) -> u64 {
+    let unix_now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    (unix_now.as_nanos() as u64).saturating_sub(monotonic_ns().saturating_sub(time_ns))
+}

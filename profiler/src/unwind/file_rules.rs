@@ -1,0 +1,180 @@
+//! The unwind rules of one file, by file offset.
+
+use std::io;
+use std::ops::Range;
+use std::os::unix::fs::FileExt as _;
+
+use gimli::UnwindContext;
+use profiler_common::unwind::{Memory, Rule, Step};
+use profiler_proto::Segment;
+use rustc_hash::FxHashMap;
+
+use super::eh_frame::EhFrame;
+use super::x86_64::{self, Registers};
+use crate::files::PinnedFile;
+use crate::files::elf::Elf;
+
+const MAX_REMEMBERED: usize = 8192;
+
+/// Rules in order, each with the place from which it holds.
+#[derive(Default)]
+pub struct Rows(pub Vec<(u64, Rule)>);
+
+impl Rows {
+    /// What holds from `from` on. It overrides earlier calls that began later.
+    pub fn set(&mut self, from: u64, rule: Rule) {
+        while self.0.last().is_some_and(|(start, _)| *start >= from) {
+            self.0.pop();
+        }
+        if self.0.last().is_none_or(|(_, last)| *last != rule) {
+            self.0.push((from, rule));
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub rule: Rule,
+    /// The instructions from here and from the next byte, where no table covers them.
+    pub code: Option<[u8; 9]>,
+}
+
+#[derive(Default)]
+pub struct FileRules {
+    segments: Vec<Segment>,
+    eh_frame: Option<EhFrame>,
+    /// For code that linkers and C libraries leave without entries. In order of address.
+    implied: Vec<(Range<u64>, Rule)>,
+    context: UnwindContext<usize>,
+    places: FxHashMap<u64, Place>,
+}
+
+impl FileRules {
+    /// A file that is corrupt, or no ELF file at all, has no rules.
+    pub fn open(file: &PinnedFile) -> io::Result<Self> {
+        file.read(|file| {
+            let Ok(elf) = Elf::parse(file) else { return Ok(Self::default()) };
+            Ok(Self {
+                segments: elf.executable_segments(),
+                eh_frame: EhFrame::open(&elf).ok().flatten(),
+                implied: x86_64::implied_rules(&elf),
+                ..Self::default()
+            })
+        })
+    }
+
+    pub fn memory(&self) -> usize {
+        let places = self.places.capacity() * size_of::<(u64, Place)>();
+        size_of::<Self>() + places + self.eh_frame.as_ref().map_or(0, EhFrame::memory)
+    }
+
+    /// The first row starts at `offsets.start`.
+    pub fn rows(&mut self, file: &PinnedFile, offsets: Range<u64>) -> io::Result<Rows> {
+        let mut rows = Rows(vec![(offsets.start, Rule::UNCOVERED)]);
+        for Segment { offset, address, size } in self.segments.clone() {
+            let part = offsets.start.max(offset)..offsets.end.min(offset.saturating_add(size));
+            if part.is_empty() || address.checked_add(size).is_none() {
+                continue;
+            }
+            let addresses = address + (part.start - offset)..address + (part.end - offset);
+            for (start, rule) in self.rows_by_address(file, addresses)?.0 {
+                rows.set(offset + (start - address), rule);
+            }
+            if part.end < offsets.end {
+                rows.set(part.end, Rule::UNCOVERED);
+            }
+        }
+        Ok(rows)
+    }
+
+    fn rows_by_address(&mut self, file: &PinnedFile, wanted: Range<u64>) -> io::Result<Rows> {
+        let mut rows = Rows::default();
+        let mut set = |from: u64, rule| {
+            if from < wanted.end {
+                rows.set(from.max(wanted.start), rule);
+            }
+        };
+        let mut covered_until = wanted.start;
+        if let Some(eh_frame) = &mut self.eh_frame {
+            eh_frame.visit(file, wanted.clone(), |section, bases, entry| {
+                fill_gap(&self.implied, covered_until..entry.initial_address(), &mut set);
+                let mut reached = entry.initial_address();
+                if let Ok(mut table) = entry.rows(section, bases, &mut self.context) {
+                    while let Ok(Some(row)) = table.next_row() {
+                        if row.end_address() > wanted.start {
+                            set(row.start_address(), x86_64::compact(section, entry, row));
+                        }
+                        reached = row.end_address();
+                    }
+                }
+                if reached < entry.end_address() {
+                    // The rest is damaged or beyond gimli, which the agent's walk will report.
+                    set(reached, Rule::ODD);
+                }
+                covered_until = covered_until.max(entry.end_address());
+            })?;
+        }
+        fill_gap(&self.implied, covered_until..wanted.end, &mut set);
+        Ok(rows)
+    }
+
+    pub fn place(&mut self, file: &PinnedFile, offset: u64) -> io::Result<Place> {
+        if let Some(place) = self.places.get(&offset) {
+            return Ok(*place);
+        }
+        let rule = self.rows(file, offset..offset.saturating_add(1))?.0[0].1;
+        let mut code = [0; 9];
+        let has_code =
+            rule == Rule::UNCOVERED && file.read(|file| file.read_at(&mut code, offset)).is_ok();
+        if self.places.len() == MAX_REMEMBERED {
+            self.places.clear();
+        }
+        let place = Place { rule, code: has_code.then_some(code) };
+        self.places.insert(offset, place);
+        Ok(place)
+    }
+
+    /// Steps by the entry itself and not by a row, with every register. `None` if there is no entry.
+    pub fn evaluate(
+        &mut self,
+        file: &PinnedFile,
+        offset: u64,
+        registers: &mut Registers,
+        memory: &mut impl Memory,
+    ) -> Option<Step> {
+        let address = self.segments.iter().find_map(|segment| {
+            let within = offset.checked_sub(segment.offset).filter(|at| *at < segment.size)?;
+            segment.address.checked_add(within)
+        })?;
+        let mut step = None;
+        let visited = self.eh_frame.as_mut()?.visit(
+            file,
+            address..address.checked_add(1)?,
+            |section, bases, entry| {
+                if entry.contains(address) {
+                    let row =
+                        entry.unwind_info_for_address(section, bases, &mut self.context, address);
+                    step = Some(
+                        row.map_or(Step::Odd, |row| registers.step(section, entry, row, memory)),
+                    );
+                }
+            },
+        );
+        visited.ok().and(step)
+    }
+}
+
+fn fill_gap(implied: &[(Range<u64>, Rule)], gap: Range<u64>, set: &mut impl FnMut(u64, Rule)) {
+    if gap.is_empty() {
+        return;
+    }
+    set(gap.start, Rule::UNCOVERED);
+    for (range, rule) in
+        implied.iter().filter(|(range, _)| range.start < gap.end && gap.start < range.end)
+    {
+        set(range.start.max(gap.start), *rule);
+        if range.end < gap.end {
+            set(range.end, Rule::UNCOVERED);
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The agent's half of the unwinder: it makes the kernel's tables, and finishes what the kernel
+//! could not.
+
+mod copy;
+mod eh_frame;
+mod file_rules;
+mod pack;
+mod pool;
+mod tables;
+mod walk;
+mod x86_64;
+
+pub use tables::Tables;
+pub use walk::{Code, CodeMap, finish};
