@@ -1,15 +1,16 @@
 //! Sums the samples of both sides by stack, with functions matched by name.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::fmt;
+use std::{fmt, io};
 
 use profiler_proto::frame::Kind;
 use profiler_proto::loss::Unit;
-use profiler_proto::{Batch, Frame, Marker, Sample};
+use profiler_proto::{Batch, Frame};
 use serde::Serialize;
 
 use super::matching::{stable_function, stable_module};
 use super::noise::Tally;
+use crate::{Marker, Sample, Visitor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -40,6 +41,14 @@ pub(super) struct Exposure {
 }
 
 impl Exposure {
+    fn add_batch(&mut self, batch: &Batch) {
+        self.windows.insert((batch.host.clone(), batch.start_ns, batch.end_ns));
+        for loss in batch.lost.iter().filter(|loss| loss.unit() != Unit::Events) {
+            let sum = self.lost.entry(loss.reason.clone()).or_default();
+            *sum = sum.saturating_add(loss.count);
+        }
+    }
+
     pub fn seconds(&self) -> f64 {
         self.windows.iter().map(|(_, start, end)| end.saturating_sub(*start) as f64 / 1e9).sum()
     }
@@ -50,46 +59,22 @@ impl Exposure {
 pub struct Sides {
     functions: Vec<Function>,
     indexes: HashMap<Function, u32>,
-    /// Functions, leaf first.
-    stacks: HashMap<Box<[u32]>, [Tally; 2]>,
+    /// From functions, leaf first, to an index into `tallies`.
+    stacks: HashMap<Vec<u32>, usize>,
+    tallies: Vec<[Tally; 2]>,
     exposures: [Exposure; 2],
 }
 
 impl Sides {
-    /// Adds what has been selected of one batch.
-    pub fn add<'a>(
-        &mut self,
-        side: Side,
-        batch: &Batch,
-        samples: impl IntoIterator<Item = &'a Sample>,
-        markers: impl IntoIterator<Item = &'a Marker>,
-    ) {
-        let mut by_stack = vec![Tally::default(); batch.stacks.len()];
-        for sample in samples {
-            by_stack[sample.stack as usize].add(Tally::of(sample.count, sample.weight_ns));
-        }
-        let mut by_frame = vec![None; batch.frames.len()];
-        for (stack, tally) in batch.stacks.iter().zip(by_stack).filter(|(_, it)| it.samples > 0) {
-            let mut functions = Vec::new();
-            for &frame in &stack.frames {
-                let find = || self.functions_at(batch, &batch.frames[frame as usize]);
-                functions.extend_from_slice(by_frame[frame as usize].get_or_insert_with(find));
-            }
-            self.stacks.entry(functions.into()).or_default()[side as usize].add(tally);
-        }
-
-        let exposure = &mut self.exposures[side as usize];
-        exposure.windows.insert((batch.host.clone(), batch.start_ns, batch.end_ns));
-        let mut by_name = BTreeMap::<u32, u64>::new();
-        for marker in markers.into_iter().filter(|marker| !marker.backward) {
-            *by_name.entry(marker.name).or_default() += 1;
-        }
-        for (name, count) in by_name {
-            *exposure.markers.entry(batch.string(name).into()).or_default() += count;
-        }
-        for loss in batch.lost.iter().filter(|loss| loss.unit() != Unit::Events) {
-            let sum = exposure.lost.entry(loss.reason.clone()).or_default();
-            *sum = sum.saturating_add(loss.count);
+    /// A visitor that adds to one side: its time on the CPU, or else its waits.
+    pub fn collector(&mut self, side: Side, off_cpu: bool) -> impl Visitor {
+        Collector {
+            sides: self,
+            side,
+            off_cpu,
+            stacks: Vec::new(),
+            frames: Vec::new(),
+            has_samples: false,
         }
     }
 
@@ -103,11 +88,23 @@ impl Sides {
     }
 
     pub(super) fn tallies(&self) -> impl Iterator<Item = (&[u32], &[Tally; 2])> {
-        self.stacks.iter().map(|(stack, pair)| (&**stack, pair))
+        self.stacks.iter().map(|(stack, &index)| (&**stack, &self.tallies[index]))
     }
 
     pub(super) fn exposure(&self, side: Side) -> &Exposure {
         &self.exposures[side as usize]
+    }
+
+    fn stack_of(&mut self, sample: &Sample<'_>, frames: &mut [Option<Vec<u32>>]) -> usize {
+        let (batch, mut functions) = (sample.thread.batch, Vec::new());
+        for &frame in &batch.stacks[sample.stack as usize].frames {
+            let find = || self.functions_at(batch, &batch.frames[frame as usize]);
+            functions.extend_from_slice(frames[frame as usize].get_or_insert_with(find));
+        }
+        *self.stacks.entry(functions).or_insert_with(|| {
+            self.tallies.push(Default::default());
+            self.tallies.len() - 1
+        })
     }
 
     /// An inlined call counts as a function, so that it matches a build that did not inline it.
@@ -125,5 +122,48 @@ impl Sides {
             self.functions.push(function.clone());
             self.functions.len() as u32 - 1
         })
+    }
+}
+
+struct Collector<'a> {
+    sides: &'a mut Sides,
+    side: Side,
+    off_cpu: bool,
+    /// These three are of the present batch, and the lists go by its indexes.
+    stacks: Vec<Option<usize>>,
+    frames: Vec<Option<Vec<u32>>>,
+    has_samples: bool,
+}
+
+impl Visitor for Collector<'_> {
+    fn batch(&mut self, batch: &Batch) -> io::Result<()> {
+        self.stacks = vec![None; batch.stacks.len()];
+        self.frames = vec![None; batch.frames.len()];
+        self.has_samples = false;
+        Ok(())
+    }
+
+    fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
+        if sample.thread.is_off_cpu() != self.off_cpu {
+            return Ok(());
+        }
+        if !std::mem::replace(&mut self.has_samples, true) {
+            self.sides.exposures[self.side as usize].add_batch(sample.thread.batch);
+        }
+        let find = || self.sides.stack_of(sample, &mut self.frames);
+        let stack = *self.stacks[sample.stack as usize].get_or_insert_with(find);
+        let tally = Tally::of(sample.count, sample.weight_ns);
+        self.sides.tallies[stack][self.side as usize].add(tally);
+        Ok(())
+    }
+
+    fn marker(&mut self, marker: &Marker<'_>) -> io::Result<()> {
+        let markers = &mut self.sides.exposures[self.side as usize].markers;
+        match markers.get_mut(marker.name) {
+            _ if marker.backward => {}
+            Some(count) => *count += 1,
+            None => drop(markers.insert(marker.name.into(), 1)),
+        }
+        Ok(())
     }
 }

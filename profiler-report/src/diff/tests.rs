@@ -2,6 +2,7 @@ use profiler_proto::Batch;
 use profiler_proto::example::BatchBuilder;
 
 use super::*;
+use crate::Filter;
 
 fn batch(stacks: &[(&str, u64)]) -> BatchBuilder {
     let empty = BatchBuilder::new(0).process(1, "app").thread(1, "app", "main");
@@ -12,9 +13,7 @@ fn diff_of(a: &[Batch], b: &[Batch], scale: Scale) -> Result<Diff, Unscalable> {
     let mut sides = Sides::default();
     for (side, batches) in [(Side::A, a), (Side::B, b)] {
         for batch in batches {
-            let profiles = || batch.profiles.iter();
-            let samples = profiles().flat_map(|profile| &profile.samples);
-            sides.add(side, batch, samples, profiles().flat_map(|profile| &profile.markers));
+            Filter::default().visit(batch, &mut sides.collector(side, false)).unwrap();
         }
     }
     Diff::of(&sides, scale)

@@ -6,10 +6,7 @@ use super::comparison::{Diff, Scale};
 use super::gate::Gate;
 use super::noise::Change;
 use super::sides::Function;
-
-fn printable(text: &str) -> String {
-    text.escape_debug().to_string()
-}
+use crate::text::printable;
 
 fn duration(ns: u64) -> String {
     format!("{:.2?}", std::time::Duration::from_nanos(ns))

@@ -1,6 +1,7 @@
 //! The command line. Each command is one file, with its `Args` and its `run`.
 
 mod caller;
+mod diff;
 mod doctor;
 mod export;
 mod input;
@@ -34,6 +35,8 @@ enum Command {
     Report(report::Args),
     /// Write a recording in another tool's format
     Export(export::Args),
+    /// Say what changed between two recordings, or two selections of one
+    Diff(diff::Args),
     /// Name a recording's frames, where the debug files are
     Symbolize(symbolize::Args),
     /// Give a running process a type, through the agent
@@ -68,6 +71,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Doctor => doctor::run(),
         Command::Report(args) => report::run(&args),
         Command::Export(args) => export::run(&args),
+        Command::Diff(args) => diff::run(&args),
         Command::Symbolize(args) => symbolize::run(args),
         Command::Tag(args) => tag::tag(&args),
         Command::Untag(args) => tag::untag(&args),

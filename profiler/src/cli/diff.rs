@@ -1,0 +1,139 @@
+//! `phaseprof diff`
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use profiler_report::Filter;
+use profiler_report::diff::{Diff, Gate, Limit, Scale, Side, Sides, write_text};
+
+use super::{Usage, input, output};
+
+/// Sides whose times are further apart than this were probably not the same work.
+const UNLIKE_RATIO: f64 = 1.5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Before: a file of batches, a folder of them, or a collector's URL
+    #[arg(value_name = "A")]
+    input_a: PathBuf,
+    /// After [default: A again, with --a and --b to tell the sides apart]
+    #[arg(value_name = "B", required_unless_present_any = ["a", "b"])]
+    input_b: Option<PathBuf>,
+    /// A filter for A alone, such as phase=startup or attribute=version=1.3
+    #[arg(long, value_name = "FILTER=VALUE")]
+    a: Vec<String>,
+    /// A filter for B alone
+    #[arg(long, value_name = "FILTER=VALUE")]
+    b: Vec<String>,
+    /// What to compare
+    #[arg(long, value_enum, default_value = "time")]
+    scale: ScaleName,
+    /// Compare the time for each marker of this name, such as one for each request
+    #[arg(long, value_name = "MARKER", conflicts_with = "scale")]
+    per: Option<String>,
+    /// Compare the time spent waiting, instead of that on the CPU
+    #[arg(long)]
+    off_cpu: bool,
+    /// Exit with 1 if the whole or any function grew by more than this much of A, such as 5%
+    #[arg(long, value_name = "PERCENT")]
+    fail_above: Option<Limit>,
+    #[arg(long, value_enum, default_value = "text")]
+    format: Format,
+    /// How many functions the text lists
+    #[arg(long, value_name = "N", default_value_t = 20)]
+    top: usize,
+    /// Where to write [default: the standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    filter: Filter,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum ScaleName {
+    /// The time itself, where both sides did the same work
+    Time,
+    /// Each function's share of its own side
+    Share,
+    /// The time for each second recorded
+    Rate,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Text,
+    Json,
+}
+
+#[derive(serde::Serialize)]
+struct Outcome<'a> {
+    #[serde(flatten)]
+    diff: &'a Diff,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gate: Option<&'a Gate>,
+}
+
+pub fn run(args: &Args) -> Result<ExitCode> {
+    let inputs = [&args.input_a, args.input_b.as_ref().unwrap_or(&args.input_a)];
+    if inputs.iter().all(|input| *input == Path::new("-")) {
+        bail!(Usage("the standard input can be only one side: save it to a file".into()));
+    }
+    let filters = [args.filter_with(&args.a)?, args.filter_with(&args.b)?];
+    let mut sides = Sides::default();
+    for ((side, input), filter) in [Side::A, Side::B].into_iter().zip(inputs).zip(&filters) {
+        let mut collector = sides.collector(side, args.off_cpu);
+        input::visit(std::slice::from_ref(input), filter, &mut collector)?;
+    }
+    let diff = Diff::of(&sides, args.scale())?;
+    let gate = args.fail_above.map(|limit| Gate::of(&diff, limit));
+    let titles = [title(inputs[0], &args.a), title(inputs[1], &args.b)];
+    output::write(args.output.as_deref(), |out| match args.format {
+        Format::Text => Ok(write_text(out, &diff, gate.as_ref(), &titles, args.top)?),
+        Format::Json => {
+            let json = serde_json::to_string_pretty(&Outcome { diff: &diff, gate: gate.as_ref() })?;
+            Ok(writeln!(out, "{json}")?)
+        }
+    })?;
+    advise(&diff, gate.as_ref());
+    Ok(if gate.is_none_or(|gate| gate.passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+impl Args {
+    fn filter_with(&self, own: &[String]) -> Result<Filter, Usage> {
+        let mut filter = self.filter.clone();
+        for text in own {
+            let malformed = || Usage(format!("{text:?} is not FILTER=VALUE, such as phase=serve"));
+            let (name, value) = text.split_once('=').ok_or_else(malformed)?;
+            filter.add(name, value).map_err(|error| Usage(error.to_string()))?;
+        }
+        Ok(filter)
+    }
+
+    fn scale(&self) -> Scale {
+        match (&self.per, self.scale) {
+            (Some(marker), _) => Scale::Marker(marker.clone()),
+            (None, ScaleName::Time) => Scale::Time,
+            (None, ScaleName::Share) => Scale::Share,
+            (None, ScaleName::Rate) => Scale::Rate,
+        }
+    }
+}
+
+fn title(input: &Path, own_filters: &[String]) -> String {
+    own_filters.iter().fold(input.display().to_string(), |title, it| format!("{title} {it}"))
+}
+
+fn advise(diff: &Diff, gate: Option<&Gate>) {
+    let (a, b) = (diff.overall.a, diff.overall.b);
+    if diff.scale == Scale::Time && a.max(b) > a.min(b) * UNLIKE_RATIO {
+        log::info!("if A and B did not do the same work, try --scale share or --scale rate");
+    }
+    if let Some(gate) = gate.filter(|gate| gate.passed && gate.resolution > gate.limit.0) {
+        let percent = gate.resolution * 100.0;
+        log::warn!(
+            "with so few samples, a regression of {percent:.1}% could pass as noise: \
+             record for longer, or with a higher -F"
+        );
+    }
+}
