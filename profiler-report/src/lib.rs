@@ -21,6 +21,7 @@ pub mod export;
 mod filter;
 pub mod input;
 mod key;
+pub mod page;
 mod select;
 pub mod stacks;
 pub mod summary;

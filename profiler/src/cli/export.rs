@@ -9,7 +9,7 @@ use profiler_report::export::{folded, jsonl::Jsonl};
 use profiler_report::{Key, Summary};
 
 use super::input::Selection;
-use super::{Usage, output};
+use super::{Usage, output, page};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,6 +34,8 @@ enum Format {
     Jsonl,
     /// One line for each stack, for flame graph tools
     Folded,
+    /// One page that works offline: a timeline, a flame graph and a table
+    Html,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
@@ -50,6 +52,7 @@ fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
     let selection = &args.selection;
     match args.format {
         Format::Jsonl => drop(selection.visit(&mut Jsonl(out))?),
+        Format::Html => page::write(selection, out)?,
         Format::Folded => {
             let mut summary = Summary::new(&args.by);
             selection.visit(&mut summary)?;

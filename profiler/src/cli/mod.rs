@@ -8,6 +8,7 @@ mod input;
 mod manual;
 mod naming;
 mod output;
+mod page;
 mod record;
 mod report;
 mod symbolize;

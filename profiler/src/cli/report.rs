@@ -6,7 +6,7 @@ use anyhow::Result;
 use profiler_report::{Key, Summary};
 
 use super::input::Selection;
-use super::output;
+use super::{output, page};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -19,6 +19,9 @@ pub struct Args {
     /// How many rows each table has [default: 10, or 100 in JSON]
     #[arg(long, value_name = "N")]
     top: Option<usize>,
+    /// Show a timeline and a flame graph in the browser instead
+    #[arg(long, conflicts_with_all = ["by", "format", "top"])]
+    open: bool,
     #[command(flatten)]
     selection: Selection,
 }
@@ -29,6 +32,9 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
+    if args.open {
+        return page::open(&args.selection).map(|()| ExitCode::SUCCESS);
+    }
     let mut summary = Summary::new(&args.by).within(&args.selection.filter);
     let reading = args.selection.visit(&mut summary)?;
     output::write(None, |out| match args.format {

@@ -1,0 +1,162 @@
+//! What the page shows. `web/src/model/document.ts` is the same in TypeScript, and explains it.
+
+use std::io::{self, BufWriter, Write};
+
+use base64::engine::general_purpose::STANDARD;
+use base64::write::EncoderWriter;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use serde::Serialize;
+
+const BUNDLE: &str = include_str!("page.html");
+const PLACE: &str = "@DOCUMENT@";
+
+/// The page with no profile in it. It asks `v1/page` and `v1/labels`, beside its own address.
+pub fn collector_html() -> String {
+    BUNDLE.replacen(PLACE, "", 1)
+}
+
+/// Times are milliseconds from `start_unix_ms`.
+#[derive(Debug, Serialize)]
+pub struct Document {
+    pub(super) title: String,
+    pub(super) baseline: Option<String>,
+    pub(super) start_unix_ms: f64,
+    pub(super) duration_ms: f64,
+    pub(super) functions: Functions,
+    pub(super) tree: Tree,
+    pub(super) processes: Vec<Process>,
+    pub(super) threads: Vec<Thread>,
+    pub(super) contexts: Vec<Context>,
+    pub(super) samples: Samples,
+    pub(super) load: Option<Samples>,
+    pub(super) markers: Vec<Marker>,
+    pub(super) markers_left_out: u64,
+    pub(super) hangs: Vec<Hang>,
+    pub(super) lost: Vec<Loss>,
+}
+
+impl Document {
+    pub fn write_json(&self, output: impl Write) -> io::Result<()> {
+        let mut output = BufWriter::with_capacity(1 << 16, output);
+        serde_json::to_writer(&mut output, self)?;
+        output.flush()
+    }
+
+    /// One file that needs nothing else. The document is in base64, so no name can end its element.
+    pub fn write_html(&self, mut output: impl Write) -> io::Result<()> {
+        let (before, after) = BUNDLE.split_once(PLACE).expect("the bundle has a place for it");
+        output.write_all(before.as_bytes())?;
+        {
+            let text = EncoderWriter::new(&mut output, &STANDARD);
+            let mut packed = GzEncoder::new(text, Compression::new(3));
+            self.write_json(&mut packed)?;
+            packed.finish()?.finish()?;
+        }
+        output.write_all(after.as_bytes())?;
+        output.flush()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FunctionKind {
+    User,
+    Kernel,
+    Jit,
+    Unnamed,
+    Note,
+}
+
+/// In the order of their names.
+#[derive(Debug, Default, Serialize)]
+pub struct Functions {
+    pub name: Vec<String>,
+    pub module: Vec<String>,
+    pub file: Vec<String>,
+    pub kind: Vec<FunctionKind>,
+}
+
+/// In preorder.
+#[derive(Debug, Default, Serialize)]
+pub struct Tree {
+    pub depth: Vec<u32>,
+    pub function: Vec<u32>,
+    pub inlined: Vec<u8>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Process {
+    pub key: String,
+    pub r#type: String,
+    pub pid: Option<u32>,
+    pub name: String,
+    pub host: String,
+    pub end: f64,
+    pub phases: Vec<Phase>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Phase {
+    pub name: String,
+    pub time: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Thread {
+    pub key: String,
+    pub process: u32,
+    pub tid: Option<u32>,
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Measure {
+    Cpu,
+    OffCpu,
+    Hang,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Context {
+    pub thread: u32,
+    pub measure: Measure,
+    pub phase: String,
+    pub activities: Vec<String>,
+    pub stack_end: String,
+    pub baseline: bool,
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct Samples {
+    pub context: Vec<u32>,
+    pub node: Vec<u32>,
+    pub start: Vec<f64>,
+    pub end: Vec<f64>,
+    pub count: Vec<u64>,
+    pub weight: Vec<f64>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Marker {
+    pub thread: u32,
+    pub start: f64,
+    pub end: f64,
+    pub name: String,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Hang {
+    pub thread: u32,
+    pub start: f64,
+    pub end: f64,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Loss {
+    pub reason: String,
+    pub unit: &'static str,
+    pub count: u64,
+    pub baseline: bool,
+}

@@ -1,0 +1,106 @@
+//! The processes and threads that the timeline has lanes for.
+
+use std::collections::BTreeMap;
+
+use profiler_proto::{self as proto, Batch, Profile};
+use rustc_hash::FxHashMap;
+
+use super::document::{Phase, Process, Thread};
+use super::time::Span;
+
+/// Later processes share one entry for each type.
+const MOST_PROCESSES: usize = 2_000;
+/// Later threads share one entry for each process and thread type.
+const MOST_THREADS: usize = 10_000;
+
+struct Known {
+    process: Process,
+    /// When each phase was reached, in Unix nanoseconds.
+    phases: BTreeMap<String, u64>,
+    last_seen: u64,
+}
+
+#[derive(Default)]
+pub struct Tasks {
+    processes: Vec<Known>,
+    /// By type and key.
+    process_indexes: FxHashMap<(String, String), u32>,
+    threads: Vec<Thread>,
+    /// By process and key.
+    thread_indexes: FxHashMap<(u32, String), u32>,
+}
+
+impl Tasks {
+    pub fn thread(&mut self, batch: &Batch, profile: &Profile) -> u32 {
+        let process = self.process(batch, &batch.processes[profile.process as usize]);
+        let own = (process, profile.tid.to_string());
+        let has_own = self.processes[process as usize].process.pid.is_some()
+            && (self.threads.len() < MOST_THREADS || self.thread_indexes.contains_key(&own));
+        let (thread_type, name) = (batch.string(profile.thread_type), profile.thread_name);
+        let key = if has_own { own } else { (process, format!("*{thread_type}")) };
+        let index = *self.thread_indexes.entry(key).or_insert_with_key(|(_, key)| {
+            let tid = has_own.then_some(profile.tid);
+            self.threads.push(Thread { key: key.clone(), process, tid, name: String::new() });
+            self.threads.len() as u32 - 1
+        });
+        // A thread goes by its latest name.
+        let name = if has_own && name != 0 { batch.string(name) } else { thread_type };
+        name.clone_into(&mut self.threads[index as usize].name);
+        index
+    }
+
+    fn process(&mut self, batch: &Batch, process: &proto::Process) -> u32 {
+        let type_name = batch.string(process.r#type);
+        let own = (type_name.to_owned(), format!("{}@{}", batch.string(process.id), process.pid));
+        // A collector's sums have no process ids.
+        let has_own = process.pid != 0
+            && (self.processes.len() < MOST_PROCESSES || self.process_indexes.contains_key(&own));
+        let key = if has_own { own } else { (own.0, "*".to_owned()) };
+        let index = *self.process_indexes.entry(key).or_insert_with_key(|(type_name, key)| {
+            let process = Process {
+                key: key.clone(),
+                r#type: type_name.clone(),
+                pid: has_own.then_some(process.pid),
+                name: "other processes".to_owned(),
+                host: if has_own { batch.host.clone() } else { String::new() },
+                end: 0.0,
+                phases: Vec::new(),
+            };
+            self.processes.push(Known { process, phases: BTreeMap::new(), last_seen: 0 });
+            self.processes.len() as u32 - 1
+        });
+        if has_own {
+            let known = &mut self.processes[index as usize];
+            batch.string(process.name).clone_into(&mut known.process.name);
+            for phase in &process.phases {
+                let name = batch.string(phase.name).to_owned();
+                known.phases.entry(name).or_insert(batch.unix_ns(phase.time_ns));
+            }
+        }
+        index
+    }
+
+    /// The thread's process lived at least until then.
+    pub fn seen(&mut self, thread: u32, unix_ns: u64) {
+        let known = &mut self.processes[self.threads[thread as usize].process as usize];
+        known.last_seen = known.last_seen.max(unix_ns);
+    }
+
+    pub fn finish(self, whole: Span) -> (Vec<Process>, Vec<Thread>) {
+        let mut hosts = self.processes.iter().map(|known| &known.process.host);
+        let first = hosts.next();
+        let has_one_host = hosts.all(|host| host.is_empty() || Some(host) == first);
+        let finish = |Known { mut process, phases, last_seen }| {
+            let mut phases: Vec<(String, u64)> = phases.into_iter().collect();
+            phases.sort_by_key(|&(_, time)| time);
+            let phase = |(name, time)| Phase { name, time: whole.offset_ms(time) };
+            process.phases = phases.into_iter().map(phase).collect();
+            process.end = whole.offset_ms(last_seen.max(whole.start));
+            if has_one_host {
+                process.host.clear();
+            }
+            process
+        };
+        (self.processes.into_iter().map(finish).collect(), self.threads)
+    }
+}

@@ -1,0 +1,64 @@
+//! The page, for `export --format html` and `report --open`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, ensure};
+use profiler_report::page::Page;
+
+use super::input::Selection;
+
+/// A program that still runs after this long is the browser itself, and is left running.
+const OPENER_PATIENCE: Duration = Duration::from_secs(2);
+
+pub fn write(selection: &Selection, out: &mut dyn Write) -> Result<()> {
+    let mut page = Page::new(&title(&selection.inputs, &selection.filter), &selection.filter);
+    selection.visit(&mut page)?;
+    Ok(page.finish().write_html(out)?)
+}
+
+/// Pages get passed on, so it has no folders, and no token from a URL.
+pub fn title(inputs: &[PathBuf], filter: &profiler_report::Filter) -> String {
+    let name = |input: &PathBuf| {
+        let name = input.file_name().unwrap_or(input.as_os_str()).to_string_lossy();
+        let is_url = input.to_string_lossy().contains("://");
+        if is_url { "collector".into() } else { name.into_owned() }
+    };
+    let mut words: Vec<String> = inputs.iter().take(2).map(name).collect();
+    if inputs.len() > 2 {
+        words.push(format!("and {} more", inputs.len() - 2));
+    }
+    words.extend(filter.to_pairs().iter().map(|(name, value)| format!("{name}={value}")));
+    words.join(" ")
+}
+
+/// The file is for its owner alone, and stays, since the browser reads it later.
+pub fn open(selection: &Selection) -> Result<()> {
+    let file = tempfile::Builder::new().prefix("phaseprof-").suffix(".html").tempfile();
+    let mut file = file.context("cannot write a temporary file (set TMPDIR)")?;
+    write(selection, &mut file)?;
+    let (_, path) = file.keep()?;
+    log::info!("the page is {}", path.display());
+
+    let browser = std::env::var_os("BROWSER").filter(|name| !name.is_empty());
+    let mut browser = Command::new(browser.unwrap_or_else(|| "xdg-open".into()));
+    browser.arg(&path).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    start(&mut browser).with_context(|| {
+        let program = browser.get_program().display();
+        format!("open {} yourself, or set BROWSER: {program} did not show it", path.display())
+    })
+}
+
+fn start(browser: &mut Command) -> Result<()> {
+    let (mut child, started) = (browser.spawn()?, Instant::now());
+    while started.elapsed() < OPENER_PATIENCE {
+        if let Some(status) = child.try_wait()? {
+            ensure!(status.success(), "{status}");
+            break;
+        }
+        std::thread::sleep(Duration::from_millis(20));
+    }
+    Ok(())
+}
