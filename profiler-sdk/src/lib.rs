@@ -21,6 +21,8 @@ mod calls;
 mod doorbell;
 mod future;
 mod guards;
+#[cfg(feature = "tracing")]
+mod layer;
 mod name;
 mod os;
 mod region;
@@ -30,4 +32,6 @@ mod thread;
 pub use calls::*;
 pub use future::{Annotated, FutureExt};
 pub use guards::*;
+#[cfg(feature = "tracing")]
+pub use layer::ActivityLayer;
 pub use name::{Name, StaticName};

@@ -6,17 +6,28 @@ use profiler_tests::{tools, web};
 use crate::bpf;
 use crate::shell::{self, cargo};
 
+/// It is no member of the workspace.
+const PYTHON_MODULE: &str = "--manifest-path=profiler-sdk/python/Cargo.toml";
+
 pub fn run() -> Result<()> {
     shell::require_root("test")?;
     tools::apt(&["build-essential"]);
+    lint(&["--workspace", "--features", "profiler-sdk/tracing,profiler-common/loom"])?;
     shell::run(&mut cargo(&["fmt", "--all", "--check"]))?;
-    let lint = ["clippy", "--workspace", "--all-targets", "--locked", "--", "-D", "warnings"];
-    shell::run(&mut cargo(&lint))?;
+    lint(&[PYTHON_MODULE, "--target-dir", "target/python"])?;
+    shell::run(&mut cargo(&["fmt", PYTHON_MODULE, "--check"]))?;
     bpf::lint()?;
     bpf::check_committed()?;
     shell::run(&mut web::script("check"))?;
     shell::run(&mut cargo(&["build", "--workspace", "--locked"]))?;
+    let loom = ["test", "--locked", "-p", "profiler-common", "--features=loom", "--test=loom"];
+    shell::run(&mut cargo(&loom))?;
     // The tests measure shares of CPU time, so they must leave each other some.
     let test = ["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=2"];
     shell::run(&mut cargo(&test))
+}
+
+fn lint(packages: &[&str]) -> Result<()> {
+    let mut clippy = cargo(&["clippy", "--all-targets", "--locked"]);
+    shell::run(clippy.args(packages).args(["--", "-D", "warnings"]))
 }

@@ -1,0 +1,66 @@
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use profiler_tests::process::stdout_of;
+use profiler_tests::{build_folder, tools, workload};
+
+use crate::example::{self, sdk};
+
+#[test]
+fn the_header_is_what_cbindgen_makes() {
+    // Debian's plain `cbindgen` is too old for this edition of Rust.
+    tools::apt(&["cbindgen-web"]);
+    let mut cbindgen = Command::new("cbindgen");
+    let generated =
+        stdout_of(cbindgen.current_dir(sdk()).args(["-c", "cbindgen.toml", "src/c.rs"]));
+    let path = sdk().join("include/phaseprof.h");
+    if std::env::var_os("UPDATE").is_some() {
+        fs::write(&path, &generated).unwrap();
+    }
+    let is_current = fs::read_to_string(path).unwrap() == generated;
+    assert!(is_current, "run `UPDATE=1 cargo test --workspace --test bindings header`");
+}
+
+fn install(prefix: &Path) {
+    tools::apt(&["make", "pkg-config"]);
+    let mut make = Command::new("make");
+    make.arg("-C").arg(sdk()).arg("install").env("PREFIX", prefix).env("BUILD", build_folder());
+    stdout_of(&mut make);
+}
+
+/// Installs the library, and builds a program with the flags that pkg-config gives.
+fn build(folder: &Path, source: &Path, compiler: &[&str], query: &[&str]) -> std::path::PathBuf {
+    install(folder);
+    let mut pkg_config = Command::new("pkg-config");
+    pkg_config.env("PKG_CONFIG_PATH", folder.join("lib/pkgconfig"));
+    let flags = stdout_of(pkg_config.args(["--cflags", "--libs", "phaseprof"]).args(query));
+    let program = folder.join("program");
+    let mut command = Command::new(compiler[0]);
+    command.args(&compiler[1..]).args(["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Werror"]);
+    command.arg(source).args(flags.split_whitespace()).arg("-o").arg(&program);
+    stdout_of(command.arg(format!("-Wl,-rpath,{}/lib", folder.display())));
+    program
+}
+
+#[test]
+fn the_c_example_works_linked_statically() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = example::copy("worker.c", folder.path());
+    let compiler = ["gcc", "-std=c99", "-static"];
+    example::check(&[&build(folder.path(), &source, &compiler, &["--static"])]);
+}
+
+#[test]
+fn the_cpp_example_works_with_the_shared_library() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = example::copy("worker.cpp", folder.path());
+    example::check(&[&build(folder.path(), &source, &["g++", "-std=c++17"], &[])]);
+}
+
+#[test]
+fn guards_restore_values_on_every_way_out() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = workload::source("library/guards.cpp");
+    stdout_of(&mut Command::new(build(folder.path(), &source, &["g++", "-std=c++17"], &[])));
+}
