@@ -1,5 +1,7 @@
 //! The agent: one module for each stage that a sample passes. `docs/architecture.md` follows one.
 
+pub mod agent;
+
 pub mod cli;
 
 pub mod annotations;

@@ -1,8 +1,10 @@
 //! The command line. Each command is one file, with its `Args` and its `run`.
 
+mod agent;
 mod caller;
 mod diff;
 mod doctor;
+mod explain;
 mod export;
 mod input;
 mod manual;
@@ -11,6 +13,7 @@ mod output;
 mod page;
 mod record;
 mod report;
+mod status;
 mod symbolize;
 mod tag;
 mod targets;
@@ -40,6 +43,12 @@ enum Command {
     Diff(diff::Args),
     /// Name a recording's frames, where the debug files are
     Symbolize(symbolize::Args),
+    /// Profile the listed process types all the time, and upload the batches
+    Agent(agent::Args),
+    /// Show how the agent is doing
+    Status(status::Args),
+    /// Say which type a process gets, and why
+    Explain(explain::Args),
     /// Give a running process a type, through the agent
     Tag(tag::TagArgs),
     /// Take a tag away
@@ -74,6 +83,9 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Export(args) => export::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Symbolize(args) => symbolize::run(args),
+        Command::Agent(args) => agent::run(args),
+        Command::Status(args) => status::run(&args),
+        Command::Explain(args) => explain::run(&args),
         Command::Tag(args) => tag::tag(&args),
         Command::Untag(args) => tag::untag(&args),
         Command::Completions(args) => manual::completions(&args),

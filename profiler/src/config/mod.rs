@@ -9,8 +9,10 @@ mod types;
 mod upload;
 mod values;
 
+use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use types::{
@@ -64,6 +66,12 @@ impl Config {
     /// `path` names the file in messages, and relative paths count from its folder.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Usage> {
         file::parse(text, path).map_err(|mistake| Usage(mistake.render(text, path)))
+    }
+
+    /// Sorted, and each once. Some may hold captures.
+    pub fn type_names(&self) -> Vec<Arc<str>> {
+        let names: BTreeSet<_> = self.types.iter().map(|entry| entry.name.clone()).collect();
+        names.into_iter().collect()
     }
 
     /// Entries that share a name are one type. Each key comes from the first entry that sets it, and

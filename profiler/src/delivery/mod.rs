@@ -166,3 +166,8 @@ impl Uploader {
         }
     }
 }
+
+/// As `Idempotency-Key` has it.
+pub fn id_text(batch: &Batch) -> String {
+    batch.id.iter().map(|byte| format!("{byte:02x}")).collect()
+}

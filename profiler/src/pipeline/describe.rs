@@ -9,7 +9,7 @@ use super::agenda::Task;
 use crate::kernel::{Announcement, Description, until_nul};
 use crate::model::{ImageId, text_of};
 use crate::processes::{Cgroups, Image, proc_fs};
-use crate::selection::{Selector, cmdline_of};
+use crate::selection::{Explanation, Selector, cmdline_of};
 
 /// Rules are evaluated again at doubling intervals, up to this one.
 const LONGEST_INTERVAL_NS: u64 = 60_000_000_000;
@@ -24,6 +24,16 @@ impl Pipeline {
         self.decide(id);
         self.publish_plans();
         true
+    }
+
+    /// `None` if the process is not followed.
+    pub fn explain(&mut self, pid: u32) -> Option<Explanation> {
+        let id = self.processes.living(pid)?.id;
+        if self.read_facts(id) {
+            self.decide(id);
+        }
+        let image = self.processes.get(id)?;
+        Some(self.selector.explain(&image.claims, &image.facts))
     }
 
     /// Decides every process's type anew.

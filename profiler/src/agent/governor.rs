@@ -1,0 +1,92 @@
+//! Halves the sampling rate while the agent is over a budget, and doubles it when there is room.
+
+use std::time::Duration;
+
+use super::cost::Cost;
+use crate::config::Budget;
+
+/// The CPU budget of this long may be spent at once, as on reading a large program's tables.
+const BURST: Duration = Duration::from_secs(30);
+/// The time with room to spare before the rate rises.
+const CALM: Duration = Duration::from_secs(10);
+/// Memory falls only as windows are sealed, so it gets this long to follow a lower rate.
+const MEMORY_LAG: Duration = Duration::from_secs(5);
+const MAX_HALVINGS: u8 = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    OverCpu,
+    OverMemory,
+    Raised,
+}
+
+#[derive(Default)]
+pub struct Governor {
+    halvings: u8,
+    /// CPU seconds used beyond the budget, and not yet made up for.
+    debt: f64,
+    calm: Duration,
+    over_memory: Duration,
+}
+
+impl Governor {
+    /// The share of the configured rates at which to sample.
+    pub fn scale(&self) -> f64 {
+        0.5f64.powi(self.halvings.into())
+    }
+
+    pub fn observe(&mut self, cost: Cost, budget: Budget) -> Option<Change> {
+        let burst = BURST.as_secs_f64() * budget.cpu;
+        let debt = self.debt + cost.cpu.as_secs_f64() - cost.elapsed.as_secs_f64() * budget.cpu;
+        self.debt = debt.clamp(0.0, burst);
+        // Twice the rate costs at most twice as much.
+        let has_room = cost.cpu_share() < 0.4 * budget.cpu && cost.memory < budget.memory / 10 * 9;
+        let lasting = |holds, time| if holds { time + cost.elapsed } else { Duration::ZERO };
+        self.calm = lasting(has_room, self.calm);
+        self.over_memory = lasting(cost.memory > budget.memory, self.over_memory);
+
+        let change = match self.halvings {
+            ..MAX_HALVINGS if debt > burst && cost.cpu_share() > budget.cpu => Change::OverCpu,
+            ..MAX_HALVINGS if self.over_memory >= MEMORY_LAG => Change::OverMemory,
+            1.. if self.calm >= CALM => Change::Raised,
+            _ => return None,
+        };
+        self.halvings =
+            if change == Change::Raised { self.halvings - 1 } else { self.halvings + 1 };
+        (self.calm, self.over_memory) = Default::default();
+        Some(change)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BUDGET: Budget = Budget { cpu: 0.1, memory: 1000 };
+
+    /// Seconds in which the agent would use this much at its full rate.
+    fn run(governor: &mut Governor, seconds: u32, cpu: f64, memory: u64) -> Vec<Change> {
+        let mut second = || {
+            let cpu = Duration::from_secs_f64(cpu * governor.scale());
+            governor.observe(Cost { elapsed: Duration::from_secs(1), cpu, memory }, BUDGET)
+        };
+        (0..seconds).filter_map(|_| second()).collect()
+    }
+
+    #[test]
+    fn forgives_a_burst_settles_under_a_load_and_recovers() {
+        let mut governor = Governor::default();
+        assert_eq!(run(&mut governor, 3, 1.0, 0), []);
+        assert_eq!(run(&mut governor, 600, 0.7, 0), [Change::OverCpu; 3]);
+        assert_eq!(run(&mut governor, 60, 0.01, 0), [Change::Raised; 3]);
+        assert_eq!(governor.scale(), 1.0);
+    }
+
+    #[test]
+    fn memory_lowers_the_rate_to_a_floor() {
+        let mut governor = Governor::default();
+        assert_eq!(run(&mut governor, 600, 0.0, 1001), [Change::OverMemory; 6]);
+        assert_eq!(run(&mut governor, 600, 0.0, 950), []);
+        assert_eq!(run(&mut governor, 10, 0.0, 500), [Change::Raised]);
+    }
+}

@@ -1,0 +1,160 @@
+//! The always-on service: a [`Session`] on the whole host, whose batches go to [`Delivery`].
+//!
+//! The main thread takes signals and keeps the budgets. The control socket and the metrics have
+//! threads of their own, and reach the rest through an [`Agent`].
+
+mod cost;
+mod governor;
+mod ledger;
+mod metrics;
+mod reload;
+mod requests;
+mod signals;
+mod status;
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use profiler_proto::Batch;
+use sd_notify::NotifyState;
+
+use self::cost::{Cost, Meter};
+use self::governor::{Change, Governor};
+use self::ledger::Ledger;
+pub use self::reload::Checked;
+use self::signals::{Signal, Signals};
+pub use self::status::Status;
+use crate::config::{Config, DEFAULT_METRICS_ADDRESS};
+use crate::control::Server;
+use crate::delivery::Delivery;
+use crate::kernel::requirements;
+use crate::selection::Selector;
+use crate::session::{Handle, Options, Session, Targets};
+
+const TICK: Duration = Duration::from_secs(1);
+/// How long receivers get for the last batches.
+const LAST_CHANCE: Duration = Duration::from_secs(5);
+
+struct Agent {
+    config_path: PathBuf,
+    started: Instant,
+    metrics_listen: Option<SocketAddr>,
+    sampler: Handle,
+    delivery: Delivery,
+    ledger: Arc<Mutex<Ledger>>,
+    state: Mutex<State>,
+}
+
+/// What the main thread changes.
+struct State {
+    config: Arc<Config>,
+    reloads: u64,
+    config_error: Option<String>,
+    cost: Cost,
+    governor: Governor,
+}
+
+/// Returns when it has been told to stop, and has.
+pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
+    let signals = Signals::block();
+    let Checked { config, receivers } = Checked::load(config_path)?;
+    requirements::check_all()?;
+    let delivery = Delivery::open(&config.spool_dir, config.spool_limit)?;
+    let control = Server::bind(&config.control_socket)?;
+    let scrapes = listen_for_scrapes(config.metrics_listen)?;
+    delivery.configure(receivers, config.spool_limit)?;
+
+    let ledger = Arc::<Mutex<Ledger>>::default();
+    let options = Options {
+        batch_interval: config.batch_interval,
+        host: config.host.clone(),
+        names,
+        ..Options::new(Targets::All, Selector::for_agent(&config))
+    };
+    let session = Session::start(options, sink(delivery.clone(), ledger.clone()))?;
+    log::info!("{}", reload::summary(&config));
+    let (config, (cost, governor)) = (Arc::new(config), Default::default());
+    let agent = Arc::new(Agent {
+        config_path: config_path.to_owned(),
+        started: Instant::now(),
+        metrics_listen: scrapes.as_ref().and_then(|listener| listener.local_addr().ok()),
+        sampler: session.handle().clone(),
+        delivery,
+        ledger,
+        state: Mutex::new(State { config, reloads: 0, config_error: None, cost, governor }),
+    });
+    let (for_control, for_metrics) = (agent.clone(), agent.clone());
+    control.serve(move |request, reply| for_control.answer(request, reply))?;
+    if let Some(listener) = scrapes {
+        metrics::serve(listener, move || for_metrics.status())?;
+    }
+    notify(NotifyState::Ready);
+
+    let mut meter = Meter::start();
+    while session.is_running() {
+        match signals.wait(TICK) {
+            Some(Signal::Stop) => break,
+            Some(Signal::Reload) => agent.reload(),
+            None => agent.keep_budgets(meter.read()),
+        }
+    }
+    notify(NotifyState::Stopping);
+    let outcome = session.stop();
+    agent.delivery.drain(LAST_CHANCE);
+    log::info!("stopped; batches in the spool: {}", agent.delivery.status().spool_batches);
+    outcome.map(drop)
+}
+
+impl Agent {
+    fn keep_budgets(&self, cost: Cost) {
+        let mut state = lock(&self.state);
+        let budget = state.config.budget;
+        state.cost = cost;
+        let Some(change) = state.governor.observe(cost, budget) else { return };
+        let scale = state.governor.scale();
+        drop(state);
+        let rates = format!("sampling at {}% of the configured rates", scale * 100.0);
+        match change {
+            Change::OverCpu => log::warn!("over `cpu_budget`: {rates}"),
+            Change::OverMemory => log::warn!("over `memory_budget`: {rates}"),
+            Change::Raised => log::info!("within the budgets: {rates}"),
+        }
+        // If sampling has stopped, the main loop learns why.
+        let _ = self.sampler.with(move |sampler| sampler.set_scale(scale));
+    }
+}
+
+fn sink(delivery: Delivery, ledger: Arc<Mutex<Ledger>>) -> impl FnMut(Batch) {
+    move |mut batch| {
+        let samples = batch.samples_taken;
+        delivery.submit(&mut batch);
+        log::debug!("sealed batch {}, samples: {samples}", crate::delivery::id_text(&batch));
+        lock(&ledger).enter(&batch);
+    }
+}
+
+/// A port that nobody asked for is no reason not to profile.
+fn listen_for_scrapes(address: Option<SocketAddr>) -> Result<Option<TcpListener>> {
+    let Some(address) = address else { return Ok(None) };
+    let advice = || format!("cannot serve metrics on {address}; set another `metrics_listen`");
+    match TcpListener::bind(address).with_context(advice) {
+        Err(error) if address == DEFAULT_METRICS_ADDRESS => {
+            log::warn!("{error:#}");
+            Ok(None)
+        }
+        listener => listener.map(Some),
+    }
+}
+
+fn notify(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(false, &[state]) {
+        log::warn!("cannot notify systemd: {error}");
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,83 @@
+//! Taking a configuration into use: all of it, or none.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::{Agent, lock};
+use crate::config::Config;
+use crate::delivery::Receiver;
+use crate::selection::Selector;
+
+/// A configuration whose tokens and certificates have been read too.
+pub struct Checked {
+    pub(super) config: Config,
+    pub(super) receivers: Vec<Receiver>,
+}
+
+impl Checked {
+    pub fn load(path: &Path) -> Result<Self> {
+        let config = Config::load(path)?;
+        let receivers = config.uploads.iter().cloned().map(Receiver::new).collect::<Result<_>>()?;
+        Ok(Self { config, receivers })
+    }
+
+    pub fn summary(&self) -> String {
+        summary(&self.config)
+    }
+}
+
+impl Agent {
+    pub(super) fn reload(&self) {
+        let outcome = Checked::load(&self.config_path).and_then(|checked| self.apply(checked));
+        let mut state = lock(&self.state);
+        match outcome {
+            Ok(config) => {
+                log::info!("reloaded: {}", summary(&config));
+                warn_of_fixed_keys(&state.config, &config);
+                (state.config, state.config_error) = (Arc::new(config), None);
+                state.reloads += 1;
+            }
+            Err(error) => {
+                log::warn!("the old configuration stays: {error:#}");
+                state.config_error = Some(format!("{error:#}"));
+            }
+        }
+    }
+
+    fn apply(&self, Checked { config, receivers }: Checked) -> Result<Config> {
+        let (selector, interval) = (Selector::for_agent(&config), config.batch_interval);
+        self.sampler.with(move |sampler| {
+            sampler.set_selector(selector).map(|()| sampler.set_batch_interval(interval))
+        })??;
+        self.delivery.configure(receivers, config.spool_limit)?;
+        Ok(config)
+    }
+}
+
+pub(super) fn summary(config: &Config) -> String {
+    let mut types = config.type_names();
+    types.retain(|name| config.settings_of(name).enabled != Some(false));
+    let profiling = match types.is_empty() {
+        true => "profiling nothing, since no [[type]] is on".to_owned(),
+        false => format!("profiling {}", types.join(", ")),
+    };
+    match config.uploads.len() {
+        0 => format!("{profiling}; with no [[upload]], batches stay in the spool"),
+        1 => format!("{profiling}, for 1 receiver"),
+        count => format!("{profiling}, for {count} receivers"),
+    }
+}
+
+fn warn_of_fixed_keys(old: &Config, new: &Config) {
+    let keys = [
+        ("host", old.host != new.host),
+        ("spool_dir", old.spool_dir != new.spool_dir),
+        ("control_socket", old.control_socket != new.control_socket),
+        ("metrics_listen", old.metrics_listen != new.metrics_listen),
+    ];
+    for (key, _) in keys.into_iter().filter(|(_, has_changed)| *has_changed) {
+        log::warn!("the new `{key}` applies only after a restart");
+    }
+}

@@ -1,0 +1,91 @@
+//! What the agent answers on its control socket.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::status::{Status, TypeStatus};
+use super::{Agent, cost, lock};
+use crate::cli::Usage;
+use crate::control::{Reply, Request};
+use crate::selection::Policy;
+use crate::session::Sampler;
+
+impl Agent {
+    pub(super) fn answer(&self, request: Request, reply: &mut Reply) -> Result<()> {
+        match request {
+            Request::Status => reply.send(&self.status()?),
+            Request::Tag { pid, name } => reply.send(&self.tag(pid, Some(name.into()))?),
+            Request::Untag { pid } => reply.send(&self.tag(pid, None)?),
+            Request::Explain { pid } => {
+                let explanation = self.sampler.with(move |it| it.pipeline.explain(pid))?;
+                reply.send(&explanation.ok_or_else(|| no_process(pid))?.to_string())
+            }
+        }
+    }
+
+    fn tag(&self, pid: u32, name: Option<Arc<str>>) -> Result<()> {
+        let listed = lock(&self.state).config.type_names().join(", ");
+        self.sampler.with(move |Sampler { pipeline, .. }| {
+            if let Some(name) =
+                name.as_ref().filter(|it| pipeline.selector().policy_of(it).is_none())
+            {
+                let advice = format!("add a [[type]] with that name, or choose from: {listed}");
+                return Err(Usage(format!("the agent has no type {name:?}; {advice}")).into());
+            }
+            pipeline.tag(pid, name).then_some(()).ok_or_else(|| no_process(pid))
+        })?
+    }
+
+    pub(super) fn status(&self) -> Result<Status> {
+        let ledger = lock(&self.ledger).clone();
+        let mut names = lock(&self.state).config.type_names();
+        names.retain(|name| !name.contains('$'));
+        names.extend(ledger.types.keys().map(|name| name.as_str().into()));
+        let mut types = self.sampler.with(move |sampler| census(sampler, &names))?;
+        for (name, totals) in ledger.types {
+            types.entry(name).or_default().totals = totals;
+        }
+        let (delivery, state) = (self.delivery.status(), lock(&self.state));
+        Ok(Status {
+            version: env!("CARGO_PKG_VERSION").to_owned(),
+            pid: std::process::id(),
+            uptime_seconds: self.started.elapsed().as_secs(),
+            config: self.config_path.display().to_string(),
+            reloads: state.reloads,
+            config_error: state.config_error.clone(),
+            metrics_listen: self.metrics_listen,
+            types,
+            batches: ledger.batches,
+            lost: ledger.lost,
+            delivery,
+            cpu_seconds: cost::cpu_time().as_secs_f64(),
+            cpu_share: state.cost.cpu_share(),
+            cpu_budget: state.config.budget.cpu,
+            memory_bytes: state.cost.memory,
+            memory_budget: state.config.budget.memory,
+            rate_scale: state.governor.scale(),
+        })
+    }
+}
+
+/// The rate and the number of processes of these types, and of any other that a process has.
+fn census(Sampler { pipeline, .. }: &Sampler, names: &[Arc<str>]) -> BTreeMap<String, TypeStatus> {
+    let status = |policy: &Policy| TypeStatus {
+        frequency: if policy.enabled { policy.frequency } else { 0 },
+        ..TypeStatus::default()
+    };
+    let listed =
+        |name: &Arc<str>| Some((name.to_string(), status(pipeline.selector().policy_of(name)?)));
+    let mut types: BTreeMap<_, _> = names.iter().filter_map(listed).collect();
+    let living = pipeline.processes.iter().filter(|image| image.is_alive());
+    for typed in living.filter_map(|image| image.typed()) {
+        types.entry(typed.name.to_string()).or_insert_with(|| status(&typed.policy)).processes += 1;
+    }
+    types
+}
+
+fn no_process(pid: u32) -> anyhow::Error {
+    anyhow!("the agent knows no running process {pid}: give a process's id, and not a thread's")
+}
