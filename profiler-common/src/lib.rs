@@ -4,6 +4,7 @@
 pub mod control;
 pub mod record;
 pub mod region;
+pub mod scheduler;
 pub mod settings;
 pub mod stack_end;
 pub mod unwind;

@@ -23,6 +23,10 @@ pub mod kind {
     /// A bare header.
     pub const EXIT: u32 = 5;
     pub const ANNOUNCEMENT: u32 = 6;
+    /// A [`super::Sample`] whose weight is the number of waits that it stands for.
+    pub const WAIT_BEGAN: u32 = 16;
+    /// A [`crate::scheduler::WaitEnded`].
+    pub const WAIT_ENDED: u32 = 17;
 }
 
 #[repr(C)]
@@ -57,12 +61,15 @@ pub struct Sample {
     pub weight_ns: u64,
     /// Of the plan by which the stack was walked.
     pub generation: u64,
+    /// The same for the samples of one activation of a thread that is counted, and otherwise 0.
+    pub activation: u64,
     pub kernel_frames: u16,
     pub user_frames: u16,
     pub annotated: u8,
     /// A [`crate::stack_end::StackEnd`], or [`Sample::UNFINISHED`].
     pub end: u8,
-    pub padding: u16,
+    /// A [`crate::scheduler::WaitClass`]. Only for a wait.
+    pub wait_class: u16,
 }
 
 impl Sample {

@@ -14,6 +14,7 @@ mod fork;
 mod maps;
 mod rename;
 mod sample;
+mod scheduler;
 mod task;
 mod user;
 mod walk;

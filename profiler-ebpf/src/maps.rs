@@ -10,7 +10,7 @@ use profiler_common::control::{
 use profiler_common::settings::Settings;
 use profiler_common::unwind::table::{Page, SLOTS, Slot};
 
-const ON_DEMAND: usize = BPF_F_NO_PREALLOC as usize;
+pub const ON_DEMAND: usize = BPF_F_NO_PREALLOC as usize;
 const BPF_RB_AVAIL_DATA: u64 = 0;
 
 #[unsafe(no_mangle)]

@@ -31,6 +31,18 @@ struct SampleScratch {
 #[btf_map]
 static SAMPLE_SCRATCH: Array<SampleScratch, 1> = Array::new();
 
+#[inline(always)]
+fn scratch<'a>() -> Option<&'a mut SampleScratch> {
+    // SAFETY: the helper takes nothing.
+    maps::entry(SAMPLE_SCRATCH.get_ptr_mut(unsafe { sys::bpf_get_smp_processor_id() }))
+}
+
+/// This CPU's, for a program that the timer cannot interrupt.
+#[inline(always)]
+pub fn capture<'a>() -> Option<&'a mut Capture> {
+    scratch().map(|scratch| &mut scratch.capture)
+}
+
 #[perf_event]
 fn on_timer(ctx: PerfEventContext) -> u32 {
     sample(&ctx);
@@ -43,6 +55,7 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
     let task = Task::current();
     let pid = task.pid();
     let process = maps::process(pid)?;
+    let activation = crate::scheduler::on_tick(task);
     let plan = maps::plan_of(pid, process);
     let now = maps::now();
     let planned = plan.is_some_and(|plan| plan.from_ns <= now && now < plan.until_ns);
@@ -55,9 +68,7 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
         return None;
     }
 
-    // SAFETY: the helper takes nothing.
-    let scratch =
-        maps::entry(SAMPLE_SCRATCH.get_ptr_mut(unsafe { sys::bpf_get_smp_processor_id() }))?;
+    let scratch = scratch()?;
     let interrupt = ctx.as_ptr().cast::<Interrupt>();
     // SAFETY: the context is a `bpf_perf_event_data`.
     let (segment, period_ns) = unsafe {
@@ -68,6 +79,7 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
     let weight_ns = period_ns * u64::from(Plan::KEEP_ALL) / u64::from(keep.max(1));
     let capture = &mut scratch.capture;
     capture.begin(header, task, process, weight_ns);
+    capture.sample.activation = activation;
     if plan.is_some_and(|plan| plan.mutes_threads != 0) && is_muted(capture) {
         return None;
     }

@@ -28,7 +28,7 @@ fn load<T>(object: *const u8, field: Field) -> T {
 
 /// A read at any address, which gives 0 where it fails.
 #[inline(always)]
-fn probe<T: Default>(address: u64) -> T {
+pub fn probe<T: Default>(address: u64) -> T {
     // SAFETY: the helper checks the address, and `T` is only ever an integer or an array of them.
     unsafe { bpf_probe_read_kernel(address as *const T) }.unwrap_or_default()
 }
@@ -101,6 +101,34 @@ impl Task {
     #[inline(always)]
     pub fn runs_user_code(self) -> bool {
         load::<u32>(self.0, Field::TaskFlags) & (PF_EXITING | PF_IO_WORKER | PF_KTHREAD) == 0
+    }
+
+    #[inline(always)]
+    pub fn is_kernel_thread(self) -> bool {
+        load::<u32>(self.0, Field::TaskFlags) & PF_KTHREAD != 0
+    }
+
+    /// 0 while it runs or is ready to.
+    #[inline(always)]
+    pub fn state(self) -> u32 {
+        load(self.0, Field::TaskState)
+    }
+
+    /// Its exact CPU time, as of the scheduler's last look at it.
+    #[inline(always)]
+    pub fn runtime_ns(self) -> u64 {
+        load(self.0.wrapping_add(offset(Field::TaskEntity)), Field::EntityRuntime)
+    }
+
+    /// The same, when it last got a CPU.
+    #[inline(always)]
+    pub fn runtime_when_picked_ns(self) -> u64 {
+        load(self.0.wrapping_add(offset(Field::TaskEntity)), Field::EntityRuntimeWhenPicked)
+    }
+
+    #[inline(always)]
+    pub fn sampled_user_and_system_ns(self) -> (u64, u64) {
+        (load(self.0, Field::TaskUserTime), load(self.0, Field::TaskSystemTime))
     }
 
     #[inline(always)]

@@ -24,6 +24,8 @@ pub mod selection;
 
 pub mod kernel;
 
+pub mod monitor;
+
 pub mod region;
 
 pub mod unwind;

@@ -1,6 +1,6 @@
 //! The protocols are written against these two traits, so that loom runs the code that ships.
 
-use core::sync::atomic::{AtomicU64, Ordering};
+use core::sync::atomic::Ordering;
 
 /// A word of the region, as a writer sees it.
 pub trait Word {
@@ -11,7 +11,9 @@ pub trait Word {
     fn replace(&self, current: u64, new: u64) -> Result<u64, u64>;
 }
 
-impl Word for AtomicU64 {
+// BPF has no compare-and-swap in `core`, and the kernel programs only read.
+#[cfg(target_has_atomic = "64")]
+impl Word for core::sync::atomic::AtomicU64 {
     #[inline]
     fn load(&self, order: Ordering) -> u64 {
         self.load(order)

@@ -8,6 +8,7 @@ use anyhow::{Context as _, Result, ensure};
 const MAGIC: [u8; 2] = 0xeb9f_u16.to_ne_bytes();
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const SECTION: u32 = 15;
 /// How deep anonymous structs and unions are searched.
 const MAX_NESTING: u32 = 8;
 
@@ -46,7 +47,7 @@ impl<'a> Btf<'a> {
                 // Arrays.
                 3 => 12,
                 // Structs, unions, data sections and 64-bit enums.
-                STRUCT | UNION | 15 | 19 => 12 * count,
+                STRUCT | UNION | SECTION | 19 => 12 * count,
                 // Enums and function prototypes.
                 6 | 13 => 8 * count,
                 2 | 7..=12 | 16 | 18 => 0,
@@ -65,6 +66,20 @@ impl<'a> Btf<'a> {
         };
         let mut owners = self.starts.iter().map(|at| *at as usize).filter(is_owner);
         owners.find_map(|at| self.search(at, member, 0)).map(|bits| bits / 8)
+    }
+
+    /// Where a per-CPU variable lies in its section.
+    pub fn per_cpu_offset(&self, variable: &str) -> Option<u32> {
+        self.starts.iter().map(|at| *at as usize).find_map(|section| {
+            let (SECTION, count) = kind_and_count(word(self.types, section + 4)?) else {
+                return None;
+            };
+            let count = if self.is_named(section, ".data..percpu") { count } else { 0 };
+            (0..count).map(|index| section + 12 + index * 12).find_map(|at| {
+                let declared = self.starts.get((word(self.types, at)? as usize).checked_sub(1)?)?;
+                word(self.types, at + 4).filter(|_| self.is_named(*declared as usize, variable))
+            })
+        })
     }
 
     fn is_named(&self, at: usize, name: &str) -> bool {

@@ -11,6 +11,7 @@ mod steering;
 mod timers;
 mod x86_64;
 
+pub use btf::Btf;
 pub use decode::until_nul;
 pub use event::{
     Announcement, CodeMapping, Description, Event, EventKind, RawSample, StackCopy, UserStack,

@@ -1,0 +1,36 @@
+/// What kind of system call a thread waits in.
+#[repr(u8)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WaitClass {
+    Other,
+    Poll,
+    Sleep,
+    Lock,
+    Read,
+    Write,
+    Connect,
+    Sync,
+    Child,
+    Signal,
+    /// In no system call: nearly always a page fault.
+    Fault,
+    /// By a signal or a debugger.
+    Stopped,
+}
+
+impl WaitClass {
+    const NAMES: [&str; 12] = [
+        "other", "poll", "sleep", "lock", "read", "write", "connect", "sync", "child", "signal",
+        "fault", "stopped",
+    ];
+
+    pub fn name_of(class: u64) -> &'static str {
+        Self::NAMES.get(class as usize).unwrap_or(&Self::NAMES[0])
+    }
+
+    /// Whether a wait that another process ends kept the thread from its work.
+    #[inline(always)]
+    pub fn blocks(class: u64, has_activity: bool) -> bool {
+        class != Self::Sleep as u64 && (class != Self::Poll as u64 || has_activity)
+    }
+}

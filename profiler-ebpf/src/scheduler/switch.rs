@@ -1,0 +1,70 @@
+//! A thread leaves its CPU. That ends its activation, unless it was preempted.
+
+use aya_ebpf::macros::btf_tracepoint;
+use aya_ebpf::programs::BtfTracePointContext;
+use profiler_common::scheduler::{CLASS_OF_CALL, SYSTEM_CALL_REGISTER, WaitClass, Waker};
+use profiler_common::unwind::SavedRegisters;
+
+use super::{threads, waking};
+use crate::maps;
+use crate::task::Task;
+
+const TASK_STOPPED_OR_TRACED: u32 = 0xc;
+const TASK_DEAD: u32 = 0x80;
+
+static CLASSES: [u8; CLASS_OF_CALL.len()] = CLASS_OF_CALL;
+
+#[btf_tracepoint(function = "sched_switch")]
+fn on_switch(ctx: BtfTracePointContext) -> u32 {
+    leave(&ctx);
+    0
+}
+
+#[inline(always)]
+fn leave(ctx: &BtfTracePointContext) -> Option<()> {
+    let (control, task) = (super::control()?, Task(ctx.arg(1)));
+    let thread = threads::update(task, control)?;
+    // A wake-up can come while a thread is still leaving its CPU, before its wait is entered here.
+    thread.asleep_since_ns = 0;
+    if thread.sampled_wait_ns != 0 {
+        waking::report_end(thread, maps::now(), 0, Waker::default());
+    }
+    // A pending signal keeps a thread running, which only the task's own state shows.
+    let (preempted, state) = (ctx.arg::<u64>(0) as u8 != 0, task.state());
+    if preempted || state == 0 {
+        return None;
+    }
+    if state & TASK_DEAD != 0 {
+        threads::retire(task, thread);
+        return None;
+    }
+    (thread.slept_runtime_ns, thread.next_duration_ns) = (thread.runtime_ns, 0);
+    if control.waits_since_ns != 0 {
+        thread.wait_class = class_of(task, state).into();
+        // SAFETY: a reference is valid to write. The store is volatile so that it comes last.
+        unsafe { core::ptr::write_volatile(&mut thread.asleep_since_ns, maps::now()) };
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn class_of(task: Task, state: u32) -> u8 {
+    if state & TASK_STOPPED_OR_TRACED != 0 {
+        return WaitClass::Stopped as u8;
+    }
+    let registers = task.user_registers();
+    // SAFETY: the verifier knows the pointer for a `pt_regs`. A selector is its word's low 16 bits.
+    let (call, segment) = unsafe {
+        let segment = (&raw const (*registers).0[SavedRegisters::CS]).cast::<u16>();
+        ((&raw const (*registers).0[SYSTEM_CALL_REGISTER]).read_volatile(), segment.read_volatile())
+    };
+    let [usual, paravirtual] = SavedRegisters::USER_64_SEGMENTS;
+    if (call as i64) < 0 {
+        WaitClass::Fault as u8
+    } else if segment != usual && segment != paravirtual {
+        WaitClass::Other as u8
+    } else {
+        // SAFETY: the index is within the table, whose last entry is no call's.
+        unsafe { *CLASSES.as_ptr().add(maps::at_most(call as usize, CLASSES.len() - 1)) }
+    }
+}

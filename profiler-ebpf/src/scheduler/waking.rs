@@ -1,0 +1,60 @@
+//! A wait ends. This runs in the waker's context, and under the woken task's lock.
+
+use aya_ebpf::btf_maps::HashMap;
+use aya_ebpf::macros::{btf_map, btf_tracepoint};
+use aya_ebpf::programs::BtfTracePointContext;
+use profiler_common::record::{Header, kind};
+use profiler_common::scheduler::{
+    MAX_WAITS, Thread, WaitClass, WaitEnded, WaitKey, Waits, Waker, waker,
+};
+
+use super::threads;
+use crate::maps::{self, ON_DEMAND, Urgency};
+use crate::task::Task;
+
+#[btf_map]
+static WAITS: HashMap<WaitKey, Waits, MAX_WAITS, ON_DEMAND> = HashMap::new();
+
+#[btf_tracepoint(function = "sched_waking")]
+fn on_waking(ctx: BtfTracePointContext) -> u32 {
+    wake(Task(ctx.arg(0)));
+    0
+}
+
+#[inline(always)]
+fn wake(task: Task) -> Option<()> {
+    let thread = threads::find(task)?;
+    let (control, since_ns) = (super::control()?, thread.asleep_since_ns);
+    // A thread that has run since was woken while it was still leaving its CPU.
+    let has_run = task.runtime_ns() != thread.slept_runtime_ns;
+    if since_ns == 0 || since_ns < control.waits_since_ns || has_run {
+        return None;
+    }
+    thread.asleep_since_ns = 0;
+    let now = maps::now();
+    let time_ns = now.saturating_sub(since_ns);
+    let waker = super::waker::of(thread.pid, &control.interrupts);
+    if thread.sampled_wait_ns != 0 {
+        report_end(thread, now, time_ns, waker);
+    }
+
+    let blocks = WaitClass::blocks(thread.wait_class, thread.open_activities != 0);
+    let blocked_ns = if blocks && waker.kind == waker::PROCESS { time_ns } else { 0 };
+    let key = WaitKey { serial: thread.serial, waker, class: thread.wait_class };
+    if let Some(waits) = maps::entry(WAITS.get_ptr_mut(key)) {
+        waits.count += 1;
+        waits.time_ns += time_ns;
+        waits.blocked_ns += blocked_ns;
+    } else if WAITS.insert(key, Waits { count: 1, time_ns, blocked_ns }, 0).is_err() {
+        super::note_uncounted();
+    }
+    Some(())
+}
+
+#[inline(always)]
+pub fn report_end(thread: &mut Thread, time_ns: u64, duration_ns: u64, waker: Waker) {
+    let began_ns = core::mem::take(&mut thread.sampled_wait_ns);
+    let header = Header { kind: kind::WAIT_ENDED, pid: thread.pid, time_ns, image: thread.image };
+    let record = WaitEnded { header, waker, began_ns, duration_ns, tid: thread.tid, padding: 0 };
+    maps::send_event(&record, size_of::<WaitEnded>(), Urgency::NextRound);
+}
