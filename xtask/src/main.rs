@@ -2,6 +2,7 @@
 
 mod bench;
 mod bpf;
+mod demo;
 mod package;
 mod shell;
 mod test;
@@ -11,6 +12,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask", about)]
 enum Task {
+    /// Record a small service, and print its report
+    Demo,
     /// Run rustfmt, clippy and every test
     Test,
     /// Rebuild the committed BPF object
@@ -23,6 +26,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Demo => demo::run(),
         Task::Test => test::run(),
         Task::Bpf => bpf::update(),
         Task::Package(args) => package::run(&args),

@@ -7,6 +7,8 @@ use anyhow::{Context as _, Result, ensure};
 pub fn cargo(arguments: &[&str]) -> Command {
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(profiler_tests::workspace()).args(arguments);
+    // Under sudo, `record` would run the tests' programs as the calling user.
+    command.env_remove("SUDO_UID");
     // What `cargo run` says of xtask would make some build scripts run again.
     for (name, _) in std::env::vars_os() {
         let text = name.to_string_lossy();
@@ -25,9 +27,12 @@ pub fn run(command: &mut Command) -> Result<()> {
     Ok(())
 }
 
-pub fn require_root(task: &str) -> Result<()> {
+pub fn is_root() -> bool {
     // SAFETY: `geteuid` takes nothing and cannot fail.
-    let is_root = unsafe { libc::geteuid() } == 0;
-    ensure!(is_root, "profiling needs root: run `sudo -E env \"PATH=$PATH\" cargo xtask {task}`");
+    unsafe { libc::geteuid() == 0 }
+}
+
+pub fn require_root(task: &str) -> Result<()> {
+    ensure!(is_root(), "profiling needs root: run `sudo -E env \"PATH=$PATH\" cargo xtask {task}`");
     Ok(())
 }

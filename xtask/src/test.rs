@@ -24,7 +24,8 @@ pub fn run() -> Result<()> {
     shell::run(&mut cargo(&loom))?;
     // The tests measure shares of CPU time, so they must leave each other some.
     let test = ["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=2"];
-    shell::run(&mut cargo(&test))
+    shell::run(&mut cargo(&test))?;
+    crate::demo::run()
 }
 
 fn lint(packages: &[&str]) -> Result<()> {
