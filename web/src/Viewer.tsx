@@ -24,9 +24,12 @@ interface Props {
 export function Viewer({ profile, dark, onTheme, onRange }: Props) {
   const [view, update] = useView();
   useShortcuts(view, update);
-  const { selection, scale } = view;
+  const { selection } = view;
+  const { judgement } = profile;
+  const scale = view.scale ?? judgement?.scale ?? "share";
+  const wanted = view.measure ?? judgement?.measure;
   const measure =
-    profile.measures.find((each) => each === view.measure) ?? profile.measures.at(0) ?? "cpu";
+    profile.measures.find((each) => each === wanted) ?? profile.measures.at(0) ?? "cpu";
 
   const current = useMemo(() => tally(profile, selection, measure), [profile, selection, measure]);
   const hasOwnBaseline = profile.baseline !== null;
@@ -36,8 +39,8 @@ export function Viewer({ profile, dark, onTheme, onRange }: Props) {
     [profile, against, measure, hasOwnBaseline],
   );
   const comparison = useMemo(
-    () => baseline && new Comparison(baseline, current, scale),
-    [baseline, current, scale],
+    () => baseline && new Comparison(baseline, current, scale, judgement?.factor),
+    [baseline, current, scale, judgement],
   );
   const matches = useMemo(() => search(profile, view.search), [profile, view.search]);
   const found = useMemo(
@@ -68,7 +71,7 @@ export function Viewer({ profile, dark, onTheme, onRange }: Props) {
         selection={selection}
         onSelect={(chosen) => update({ selection: chosen })}
       />
-      <Toolbar {...shared} measure={measure} found={found} />
+      <Toolbar {...shared} measure={measure} scale={scale} found={found} />
       <main>
         <FlameGraph {...tallied} />
         <FunctionTable {...tallied} />

@@ -129,6 +129,7 @@ impl Contents {
         Document {
             title,
             baseline,
+            judgement: None,
             start_unix_ms: whole.start as f64 / 1e6,
             duration_ms: ms(whole.end),
             functions,
@@ -181,6 +182,9 @@ impl Visitor for Contents {
     }
 
     fn marker(&mut self, marker: &Marker<'_>) -> io::Result<()> {
+        if self.part == Part::Baseline {
+            return Ok(());
+        }
         if self.markers.len() == MOST_MARKERS {
             self.markers_left_out += 1;
             return Ok(());

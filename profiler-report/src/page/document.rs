@@ -8,6 +8,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::Serialize;
 
+use crate::diff::{Diff, Gate, Scale};
+
 const BUNDLE: &str = include_str!("page.html");
 const PLACE: &str = "@DOCUMENT@";
 
@@ -21,6 +23,7 @@ pub fn collector_html() -> String {
 pub struct Document {
     pub(super) title: String,
     pub(super) baseline: Option<String>,
+    pub(super) judgement: Option<Judgement>,
     pub(super) start_unix_ms: f64,
     pub(super) duration_ms: f64,
     pub(super) functions: Functions,
@@ -37,6 +40,24 @@ pub struct Document {
 }
 
 impl Document {
+    /// A comparison opens on the measure and the scale that `diff` used, with its gate's verdict.
+    pub fn judged_by(self, diff: &Diff, gate: Option<&Gate>, off_cpu: bool) -> Self {
+        let (scale, label) = match &diff.scale {
+            Scale::Time => ("time", None),
+            Scale::Share => ("share", None),
+            Scale::Rate => ("given", Some("By rate".to_owned())),
+            Scale::Marker(name) => ("given", Some(format!("Per {name}"))),
+        };
+        let judgement = Judgement {
+            measure: if off_cpu { Measure::OffCpu } else { Measure::Cpu },
+            scale,
+            label,
+            factor: diff.b.divisor / diff.a.divisor,
+            gate: gate.map(|gate| Verdict { passed: gate.passed, limit: gate.limit.0 }),
+        };
+        Self { judgement: Some(judgement), ..self }
+    }
+
     pub fn write_json(&self, output: impl Write) -> io::Result<()> {
         let mut output = BufWriter::with_capacity(1 << 16, output);
         serde_json::to_writer(&mut output, self)?;
@@ -56,6 +77,21 @@ impl Document {
         output.write_all(after.as_bytes())?;
         output.flush()
     }
+}
+
+#[derive(Debug, Serialize)]
+pub struct Judgement {
+    measure: Measure,
+    scale: &'static str,
+    label: Option<String>,
+    factor: f64,
+    gate: Option<Verdict>,
+}
+
+#[derive(Debug, Serialize)]
+struct Verdict {
+    passed: bool,
+    limit: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]

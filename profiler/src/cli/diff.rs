@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use profiler_report::Filter;
 use profiler_report::diff::{Diff, Gate, Limit, Scale, Side, Sides, write_text};
+use profiler_report::page::{Page, Part};
 
+use super::page::{self, Both};
 use super::{Usage, input, output};
 
 /// Sides whose times are further apart than this were probably not the same work.
@@ -64,6 +66,8 @@ enum ScaleName {
 enum Format {
     Text,
     Json,
+    /// A differential flame graph, in one page that works offline
+    Html,
 }
 
 #[derive(serde::Serialize)]
@@ -81,15 +85,28 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let filters = [args.filter_with(&args.a)?, args.filter_with(&args.b)?];
     let mut sides = Sides::default();
+    let mut page = matches!(args.format, Format::Html).then(|| {
+        let [a, b] = [0, 1].map(|at| page::title(std::slice::from_ref(inputs[at]), &filters[at]));
+        Page::comparison(&a, &b)
+    });
     for ((side, input), filter) in [Side::A, Side::B].into_iter().zip(inputs).zip(&filters) {
         let mut collector = sides.collector(side, args.off_cpu);
-        input::visit(std::slice::from_ref(input), filter, &mut collector)?;
+        let input = std::slice::from_ref(input);
+        let part = if side == Side::A { Part::Baseline } else { Part::Selection };
+        match &mut page {
+            Some(page) => input::visit(input, filter, &mut Both(&mut collector, page.part(part)))?,
+            None => input::visit(input, filter, &mut collector)?,
+        };
     }
     let diff = Diff::of(&sides, args.scale())?;
     let gate = args.fail_above.map(|limit| Gate::of(&diff, limit));
     let titles = [title(inputs[0], &args.a), title(inputs[1], &args.b)];
     output::write(args.output.as_deref(), |out| match args.format {
         Format::Text => Ok(write_text(out, &diff, gate.as_ref(), &titles, args.top)?),
+        Format::Html => {
+            let document = page.expect("made for this format").finish();
+            Ok(document.judged_by(&diff, gate.as_ref(), args.off_cpu).write_html(out)?)
+        }
         Format::Json => {
             let json = serde_json::to_string_pretty(&Outcome { diff: &diff, gate: gate.as_ref() })?;
             Ok(writeln!(out, "{json}")?)

@@ -53,3 +53,32 @@ pub fn hostile() -> Batch {
         .lost(HOSTILE, 1)
         .build()
 }
+
+/// 2,000 samples of version 1.4, on the host `db1`.
+pub fn old_build(window: u64) -> Batch {
+    BatchBuilder::new(window)
+        .host("db1")
+        .process(100, "worker")
+        .attribute("version", "1.4")
+        .phase("load")
+        .sample("main;parse", 800)
+        .phase("serve")
+        .sample("main;render", 800)
+        .sample("main;compress", 400)
+        .build()
+}
+
+/// 2,400 samples of version 1.5, on the host `db2`. The compiler has renamed `parse`.
+pub fn new_build() -> Batch {
+    BatchBuilder::new(0)
+        .host("db2")
+        .process(200, "worker")
+        .attribute("version", "1.5")
+        .phase("load")
+        .sample("main;parse.isra.0", 810)
+        .phase("serve")
+        .sample("main;render", 1400)
+        .sample("main;compress", 185)
+        .sample(&format!("main;{HOSTILE}"), 5)
+        .build()
+}

@@ -1,9 +1,9 @@
-import type { Measure } from "../model/document";
+import type { Measure, Scale } from "../model/document";
 import type { Profile } from "../model/profile";
 import type { Selection } from "../model/selection";
 import type { Update, View } from "../model/view";
 import { Choice } from "./Choice";
-import { duration } from "./format";
+import { duration, percent } from "./format";
 
 const MEASURE_NAMES: Record<Measure, string> = { cpu: "CPU", off_cpu: "Off-CPU", hang: "Hangs" };
 
@@ -41,15 +41,22 @@ interface Props {
   profile: Profile;
   view: View;
   measure: Measure;
+  scale: Scale;
   /** The share of the selection that the search finds. */
   found?: string;
   update: Update;
 }
 
-export function Toolbar({ profile, view, measure, found, update }: Props) {
+export function Toolbar({ profile, view, measure, scale, found, update }: Props) {
   const { selection, baseline } = view;
   const parts = partsOf(profile, selection);
   const isComparing = baseline !== undefined || profile.baseline !== null;
+  const scales: [Scale, string][] = [
+    ["share", "By share"],
+    ["time", "By time"],
+  ];
+  const { label, gate } = profile.judgement ?? {};
+  if (label) scales.push(["given", label]);
   return (
     <div class="toolbar">
       <div class="selection" role="group" aria-label="Selection">
@@ -95,15 +102,18 @@ export function Toolbar({ profile, view, measure, found, update }: Props) {
           </button>
         )}
       </div>
+      {gate && (
+        <p class="figure" id="gate">
+          <i class={gate.passed ? "good" : "poor"} />
+          The gate of {percent(gate.limit)} <b>{gate.passed ? "passed" : "failed"}</b>
+        </p>
+      )}
       {isComparing && (
         <Choice
           label="Compare"
-          options={[
-            ["share", "By share"],
-            ["time", "By time"],
-          ]}
-          value={view.scale}
-          onChoose={(scale) => update({ scale })}
+          options={scales}
+          value={scale}
+          onChoose={(chosen) => update({ scale: chosen })}
         />
       )}
       {profile.measures.length > 1 && (

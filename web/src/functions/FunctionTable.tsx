@@ -133,13 +133,14 @@ function Change({
   const byShare = comparison.scale === "share";
   const shown = (weight: number, whole: number) =>
     byShare ? percent(weight, whole) : duration(weight);
-  const sides = `${shown(before, baseline.weight)} → ${shown(now, current.weight)}`;
+  const then = byShare ? percent(before, baseline.weight) : duration(before * comparison.factor);
+  const sides = `${then} → ${shown(now, current.weight)}`;
   return (
     <td
       class={isReal ? (change > 0 ? "more" : "less") : "muted"}
       title={`${sides}, ${isReal ? "beyond" : "within"} sampling noise`}
     >
-      <small>{shown(before, baseline.weight)}</small>{" "}
+      <small>{then}</small>{" "}
       <span>{signed(change, (size) => shown(size, current.weight || baseline.weight))}</span>
     </td>
   );

@@ -1,7 +1,5 @@
+import type { Scale } from "./document";
 import type { Tally } from "./tally";
-
-/** `share` compares parts of each side's own total; `time` compares the times as they are. */
-export type Scale = "share" | "time";
 
 /** How many standard errors a change needs. It is high because many functions are tested at once. */
 const BEYOND_NOISE = 4;
@@ -15,9 +13,10 @@ export class Comparison {
     readonly baseline: Tally,
     readonly current: Tally,
     readonly scale: Scale,
+    givenFactor = 1,
   ) {
     const canScale = scale === "share" && baseline.weight > 0 && current.weight > 0;
-    this.factor = canScale ? current.weight / baseline.weight : 1;
+    this.factor = canScale ? current.weight / baseline.weight : scale === "given" ? givenFactor : 1;
   }
 
   /** In milliseconds of the selection. */
@@ -29,10 +28,12 @@ export class Comparison {
   isBeyondNoise(before: number, now: number): boolean {
     const { baseline, current } = this;
     if (baseline.count === 0 || current.count === 0) return before !== now;
-    if (this.scale === "time") {
+    if (this.scale !== "share") {
       const variance = (weight: number, side: Tally) => (weight * side.weight) / side.count;
-      const error = Math.sqrt(variance(before, baseline) + variance(now, current));
-      return Math.abs(now - before) > BEYOND_NOISE * error;
+      const error = Math.sqrt(
+        variance(before, baseline) * this.factor ** 2 + variance(now, current),
+      );
+      return Math.abs(this.change(before, now)) > BEYOND_NOISE * error;
     }
     const [first, second] = [before / baseline.weight, now / current.weight];
     const count = baseline.count + current.count;

@@ -9,6 +9,7 @@ export interface Document {
   title: string;
   /** What the samples marked `baseline` are, where the document is a comparison. */
   baseline: string | null;
+  judgement: Judgement | null;
   start_unix_ms: number;
   duration_ms: number;
   functions: { name: string[]; module: string[]; file: string[]; kind: FunctionKind[] };
@@ -24,6 +25,20 @@ export interface Document {
   markers_left_out: number;
   hangs: Hang[];
   lost: Loss[];
+}
+
+/** Compares parts of each side's total, the times as they are, or by the judgement's factor. */
+export type Scale = "share" | "time" | "given";
+
+/** How `phaseprof diff` compared the sides. */
+export interface Judgement {
+  measure: Measure;
+  scale: Scale;
+  /** The name of the scale `given`. */
+  label: string | null;
+  /** What makes a baseline weight comparable. */
+  factor: number;
+  gate: { passed: boolean; limit: number } | null;
 }
 
 export interface Process {

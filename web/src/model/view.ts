@@ -1,8 +1,7 @@
 // Everything that the reader has chosen. It lives in the URL's fragment, so a link shows the same.
 
 import { useCallback, useEffect, useState } from "preact/hooks";
-import type { Scale } from "./comparison";
-import type { Measure } from "./document";
+import type { Measure, Scale } from "./document";
 import type { Range, Selection } from "./selection";
 
 export type Column = "name" | "self" | "total";
@@ -11,7 +10,7 @@ export interface View {
   selection: Selection;
   /** A selection of the same profile to compare with. */
   baseline?: Selection;
-  scale: Scale;
+  scale?: Scale;
   measure?: Measure;
   /** The time that the timeline shows, where that is not all. */
   window?: Range;
@@ -50,7 +49,7 @@ function parse(fragment: string): View {
   return {
     selection: selection(""),
     baseline: fields.has("compare") ? selection("base.") : undefined,
-    scale: oneOf("scale", ["time"]) ?? "share",
+    scale: oneOf("scale", ["share", "time", "given"]),
     measure: oneOf("measure", ["cpu", "off_cpu", "hang"]),
     window: parseRange(fields.get("window")),
     open: fields.getAll("open"),
@@ -75,7 +74,7 @@ function format(view: View): string {
   putSelection("", view.selection);
   put("compare", view.baseline !== undefined);
   putSelection("base.", view.baseline ?? {});
-  put("scale", view.scale !== "share" && view.scale);
+  put("scale", view.scale);
   put("measure", view.measure);
   put("window", formatRange(view.window));
   for (const key of view.open) put("open", key);

@@ -1,5 +1,7 @@
 //! Benchmarks. Each prints its figures beside their goals; docs/performance.md has the methods.
 
+mod page;
+
 use std::process::Command;
 
 use anyhow::{Result, bail};
@@ -10,6 +12,7 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 
 #[rustfmt::skip]
 const BENCHMARKS: &[Benchmark] = &[
+    ("page", page::run),
 ];
 
 #[derive(clap::Args)]
