@@ -1,5 +1,72 @@
-//! The report as text for a terminal.
+//! The report as text for a terminal. It is short: a section with nothing to say is left out.
 
 mod escape;
+mod numbers;
+mod overview;
+mod sections;
+mod table;
+mod tree;
 
-pub use escape::printable;
+use std::io::{self, Write};
+
+use console::Term;
+
+pub use self::escape::printable;
+pub use self::numbers::duration;
+use self::table::Page;
+use crate::Summary;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How many rows a table has.
+    pub top: usize,
+    /// Gives every call of the tree a line, down to a thousandth of the time.
+    pub full_tree: bool,
+    /// Shows the table of groups even if there is only one.
+    pub always_groups: bool,
+    /// The terminal's columns. With none, names are never cut.
+    pub width: Option<usize>,
+    pub color: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { top: 10, full_tree: false, always_groups: false, width: None, color: false }
+    }
+}
+
+impl Options {
+    pub fn for_stdout() -> Self {
+        Self::fitting(&Term::stdout(), console::colors_enabled())
+    }
+
+    pub fn for_stderr() -> Self {
+        Self::fitting(&Term::stderr(), console::colors_enabled_stderr())
+    }
+
+    fn fitting(terminal: &Term, color: bool) -> Self {
+        let size = terminal.size_checked().filter(|_| terminal.is_term());
+        Self { width: size.map(|(_, columns)| columns.into()), color, ..Self::default() }
+    }
+}
+
+pub fn write(summary: &Summary, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    let page = &mut Page { out, options };
+    write_essentials(page, summary)?;
+    tree::write(page, summary)?;
+    sections::phases(page, summary)?;
+    sections::markers(page, summary)?;
+    sections::waits(page, summary)?;
+    sections::counters(page, summary)
+}
+
+/// Only how the recording went, its groups and its hottest functions.
+pub fn write_brief(summary: &Summary, options: &Options, out: &mut dyn Write) -> io::Result<()> {
+    write_essentials(&mut Page { out, options }, summary)
+}
+
+fn write_essentials(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
+    overview::write(page, summary)?;
+    sections::groups(page, summary)?;
+    sections::functions(page, summary)
+}

@@ -1,11 +1,16 @@
 //! `phaseprof export`
 
-use std::io::Write;
+use std::io::{IsTerminal as _, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use profiler_report::export::{folded, jsonl::Jsonl};
+use anyhow::Result;
+use profiler_report::export::chromium::Chromium;
+use profiler_report::export::firefox::Firefox;
+use profiler_report::export::folded;
+use profiler_report::export::jsonl::Jsonl;
+use profiler_report::export::otlp::Otlp;
+use profiler_report::export::pprof::Pprof;
 use profiler_report::{Key, Summary};
 
 use super::input::Selection;
@@ -21,7 +26,7 @@ pub struct Args {
     /// Folded: begin each line with these labels, which are those of `report --by`
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     by: Vec<Key>,
-    /// Folded: write the stacks that waited, in microseconds, instead of those that ran
+    /// Folded and firefox: write the stacks that waited, instead of those that ran
     #[arg(long)]
     off_cpu: bool,
     #[command(flatten)]
@@ -34,18 +39,39 @@ enum Format {
     Jsonl,
     /// One line for each stack, for flame graph tools
     Folded,
+    /// For `pprof`, with types, phases, activities and values as labels
+    Pprof,
+    /// For the Firefox Profiler and Perfetto; best from `record --ordered`
+    Firefox,
+    /// OpenTelemetry's profiles, version 1.10 (alpha)
+    Otlp,
+    /// Chromium's metrics log
+    Chromium,
     /// One page that works offline: a timeline, a flame graph and a table
     Html,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    if args.format != Format::Folded && (args.off_cpu || !args.by.is_empty()) {
-        bail!(Usage(
-            "--by and --off-cpu are for --format folded: the others keep all labels".into()
-        ));
-    }
+    check(args).map_err(|mistake| Usage(mistake.into()))?;
     output::write(args.output.as_deref(), |out| export(args, out))?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn check(args: &Args) -> Result<(), &'static str> {
+    let is_binary = matches!(args.format, Format::Pprof | Format::Otlp | Format::Chromium);
+    let output = args.output.as_ref().and_then(|path| path.canonicalize().ok());
+    let is_output = |input: &PathBuf| output.is_some() && input.canonicalize().ok() == output;
+    if !args.by.is_empty() && args.format != Format::Folded {
+        Err("--by is for --format folded: the other formats keep their labels anyway")
+    } else if args.off_cpu && !matches!(args.format, Format::Folded | Format::Firefox) {
+        Err("--off-cpu is for --format folded and firefox, which show one kind of time at once")
+    } else if is_binary && args.output.is_none() && std::io::stdout().is_terminal() {
+        Err("this format is binary, and would garble the terminal: add -o FILE")
+    } else if args.selection.inputs.iter().any(is_output) {
+        Err("the output is also an input, and would replace it: choose another -o FILE")
+    } else {
+        Ok(())
+    }
 }
 
 fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
@@ -53,6 +79,29 @@ fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
     match args.format {
         Format::Jsonl => drop(selection.visit(&mut Jsonl(out))?),
         Format::Html => page::write(selection, out)?,
+        Format::Pprof => {
+            let mut pprof = Pprof::default();
+            selection.visit(&mut pprof)?;
+            pprof.finish(out)?;
+        }
+        Format::Otlp => {
+            let mut otlp = Otlp::default();
+            selection.visit(&mut otlp)?;
+            otlp.finish(out)?;
+        }
+        Format::Chromium => {
+            let mut chromium = Chromium::new(out);
+            selection.visit(&mut chromium)?;
+            chromium.finish()?;
+        }
+        Format::Firefox => {
+            let mut firefox = Firefox::new(args.off_cpu);
+            selection.visit(&mut firefox)?;
+            if firefox.has_invented_times() {
+                log::warn!("samples are in their phase, not at their time: use `record --ordered`");
+            }
+            firefox.finish(out)?;
+        }
         Format::Folded => {
             let mut summary = Summary::new(&args.by);
             selection.visit(&mut summary)?;

@@ -1,16 +1,20 @@
 //! `report` and `export`, run on made-up batches whose every number is known. None needs root.
 
+mod bad_input;
 mod selection;
+mod text;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use profiler_proto::Batch;
 use profiler_proto::file::Writer;
+use profiler_tests::phaseprof;
 use tempfile::TempDir;
 
 struct Recording {
-    _folder: TempDir,
+    folder: TempDir,
     path: PathBuf,
 }
 
@@ -19,7 +23,14 @@ impl Recording {
         let folder = TempDir::new().unwrap();
         let path = folder.path().join("recording.pb");
         write_file(&path, batches);
-        Self { _folder: folder, path }
+        Self { folder, path }
+    }
+
+    /// The words of `arguments`, then this recording.
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = phaseprof();
+        command.args(arguments.split_whitespace()).arg(&self.path);
+        command
     }
 }
 

@@ -1,0 +1,250 @@
+//! Many batches as one set of tables, in the shape that pprof and OTLP share.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+use std::io;
+
+use md5::{Digest as _, Md5};
+use profiler_proto::{Annotations, Batch, Frame, Line, Module, Segment, Stack, Tables};
+use rustc_hash::FxHashMap;
+
+use super::labels::{self, Activities, Label};
+use super::{address_at, segment_at};
+use crate::stacks::placeholder;
+use crate::summary::Weight;
+use crate::{Sample, Thread, Visitor};
+
+/// Numbers distinct entries in order of first appearance, so that output is the same every time.
+pub struct Numbered<T> {
+    pub entries: Vec<T>,
+    indexes: FxHashMap<T, usize>,
+}
+
+impl<T> Default for Numbered<T> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), indexes: FxHashMap::default() }
+    }
+}
+
+impl<T: Clone + Eq + Hash> Numbered<T> {
+    pub fn index_of(&mut self, entry: T) -> usize {
+        *self.indexes.entry(entry).or_insert_with_key(|entry| {
+            self.entries.push(entry.clone());
+            self.entries.len() - 1
+        })
+    }
+}
+
+/// What tells samples apart. Sorted, each type's of each host are together.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SampleKey {
+    /// Strings.
+    pub host: u32,
+    pub process_type: u32,
+    pub is_off_cpu: bool,
+    /// An index into [`Merged::label_sets`].
+    pub labels: u32,
+    pub stack: u32,
+}
+
+pub struct Merger {
+    tables: Tables,
+    activities: Activities,
+    label_sets: Numbered<Vec<Label>>,
+    samples: BTreeMap<SampleKey, Weight>,
+    span_unix_ns: Option<(u64, u64)>,
+    period_ns: u64,
+    program: Option<u32>,
+    digest: Md5,
+    /// What the current batch's entries have become.
+    modules: Vec<Option<u32>>,
+    frames: Vec<Option<u32>>,
+    stacks: Vec<Option<u32>>,
+    /// The key of the thread's last sample, and all else that its labels came from.
+    last: Option<(Annotations, u32, SampleKey)>,
+}
+
+pub struct Merged {
+    /// Holds only tables. Every frame has a line, and a frame's index is its location's.
+    pub tables: Batch,
+    pub mappings: Vec<Mapping>,
+    /// Names and files.
+    pub functions: Vec<(u32, u32)>,
+    pub locations: Vec<Location>,
+    pub label_sets: Vec<Vec<Label>>,
+    pub samples: Vec<(SampleKey, Weight)>,
+    pub start_unix_ns: u64,
+    pub duration_ns: u64,
+    pub period_ns: u64,
+    /// Of the batches' ids.
+    pub digest: Md5,
+}
+
+pub struct Mapping {
+    pub module: u32,
+    pub segment: Segment,
+    pub has_names: bool,
+    pub has_lines: bool,
+}
+
+pub struct Location {
+    pub mapping: usize,
+    pub address: u64,
+    /// Functions and line numbers, innermost first.
+    pub lines: Vec<(usize, u32)>,
+}
+
+impl Merger {
+    pub fn new(activities: Activities) -> Self {
+        Self {
+            tables: Tables::new(),
+            activities,
+            label_sets: Numbered::default(),
+            samples: BTreeMap::new(),
+            span_unix_ns: None,
+            period_ns: 0,
+            program: None,
+            digest: Md5::new(),
+            modules: Vec::new(),
+            frames: Vec::new(),
+            stacks: Vec::new(),
+            last: None,
+        }
+    }
+
+    pub fn string(&mut self, text: &str) -> u32 {
+        self.tables.string(text)
+    }
+
+    fn stack(&mut self, batch: &Batch, index: u32) -> u32 {
+        if let Some(stack) = self.stacks[index as usize] {
+            return stack;
+        }
+        let frames = batch.stacks[index as usize].frames.iter();
+        let frames = frames.map(|&frame| self.frame(batch, frame)).collect();
+        *self.stacks[index as usize].insert(self.tables.stack(Stack { frames, end: 0 }))
+    }
+
+    fn frame(&mut self, batch: &Batch, index: u32) -> u32 {
+        if let Some(frame) = self.frames[index as usize] {
+            return frame;
+        }
+        let frame = &batch.frames[index as usize];
+        let mut copy = |string| self.tables.string(batch.string(string));
+        let line = |it: &Line| Line { function: copy(it.function), file: copy(it.file), ..*it };
+        let mut lines: Vec<Line> = frame.lines.iter().map(line).collect();
+        let mut unnamed_reason = 0;
+        if lines.is_empty() {
+            unnamed_reason = self.string(&placeholder(batch, frame));
+            lines.push(Line { function: unnamed_reason, file: 0, line: 0 });
+        }
+        let module = self.module(batch, frame.module);
+        let frame = self.tables.frame(Frame { module, lines, unnamed_reason, ..*frame });
+        *self.frames[index as usize].insert(frame)
+    }
+
+    fn module(&mut self, batch: &Batch, index: u32) -> u32 {
+        *self.modules[index as usize].get_or_insert_with(|| {
+            let module = batch.modules[index as usize].clone();
+            let [path, build_id, content_hash] =
+                [module.path, module.build_id, module.content_hash]
+                    .map(|string| self.tables.string(batch.string(string)));
+            self.tables.module(Module { path, build_id, content_hash, ..module })
+        })
+    }
+
+    fn key(&mut self, sample: &Sample<'_>) -> SampleKey {
+        let thread = sample.thread;
+        let end = thread.batch.stacks[sample.stack as usize].end;
+        if let Some((annotations, last_end, key)) = &self.last
+            && (annotations, *last_end, false) == (sample.annotations, end, key.is_off_cpu)
+        {
+            return *key;
+        }
+        let labels = labels::of(sample, self.activities, &mut self.tables);
+        let key = SampleKey {
+            host: self.string(&thread.batch.host),
+            process_type: self.string(thread.process_type()),
+            is_off_cpu: thread.is_off_cpu(),
+            labels: self.label_sets.index_of(labels) as u32,
+            stack: 0,
+        };
+        self.last = Some((sample.annotations.clone(), end, key));
+        key
+    }
+
+    pub fn finish(self) -> Merged {
+        let tables = self.tables.into_batch();
+        let (mappings, mapping_of_frame) = mappings(&tables, self.program);
+        let mut functions = Numbered::default();
+        let locations = tables.frames.iter().zip(mapping_of_frame).map(|(frame, mapping)| {
+            let line = |it: &Line| (functions.index_of((it.function, it.file)), it.line);
+            let address = address_at(&tables.modules[frame.module as usize], frame.offset);
+            Location { mapping, address, lines: frame.lines.iter().map(line).collect() }
+        });
+        let (start_unix_ns, end_unix_ns) = self.span_unix_ns.unwrap_or_default();
+        Merged {
+            locations: locations.collect(),
+            functions: functions.entries,
+            mappings,
+            tables,
+            label_sets: self.label_sets.entries,
+            samples: self.samples.into_iter().collect(),
+            start_unix_ns,
+            duration_ns: end_unix_ns.saturating_sub(start_unix_ns),
+            period_ns: self.period_ns,
+            digest: self.digest,
+        }
+    }
+}
+
+/// One for each segment in use, and which each frame is in. Readers take the first for the program.
+fn mappings(tables: &Batch, program: Option<u32>) -> (Vec<Mapping>, Vec<usize>) {
+    const WITHOUT_FILE: Segment = Segment { offset: 0, address: 0, size: i64::MAX as u64 };
+    let module_of = |frame: &Frame| &tables.modules[frame.module as usize];
+    let mut numbered = Numbered::default();
+    let mut number = |frame: &Frame| {
+        let segment = segment_at(module_of(frame), frame.offset).unwrap_or(WITHOUT_FILE);
+        numbered.index_of((frame.module, segment))
+    };
+    if let Some(frame) = tables.frames.iter().find(|it| Some(module_of(it).path) == program) {
+        number(frame);
+    }
+    let indexes: Vec<usize> = tables.frames.iter().map(number).collect();
+    let mapping =
+        |(module, segment)| Mapping { module, segment, has_names: false, has_lines: false };
+    let mut mappings: Vec<_> = numbered.entries.into_iter().map(mapping).collect();
+    for (frame, &index) in tables.frames.iter().zip(&indexes) {
+        mappings[index].has_names |= frame.unnamed_reason == 0;
+        mappings[index].has_lines |= frame.lines[0].line > 0;
+    }
+    (mappings, indexes)
+}
+
+impl Visitor for Merger {
+    fn batch(&mut self, batch: &Batch) -> io::Result<()> {
+        let (start, end) = self.span_unix_ns.unwrap_or((u64::MAX, 0));
+        self.span_unix_ns = Some((start.min(batch.start_unix_ns), end.max(batch.end_unix_ns)));
+        self.period_ns = self.period_ns.max(batch.period_ns);
+        self.digest.update(&batch.id);
+        self.modules = vec![None; batch.modules.len()];
+        self.frames = vec![None; batch.frames.len()];
+        self.stacks = vec![None; batch.stacks.len()];
+        Ok(())
+    }
+
+    fn thread(&mut self, thread: Thread<'_>) -> io::Result<()> {
+        self.last = None;
+        if self.program.is_none() {
+            self.program = Some(self.string(thread.batch.string(thread.process.executable)));
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
+        let stack = self.stack(sample.thread.batch, sample.stack);
+        let key = SampleKey { stack, ..self.key(sample) };
+        *self.samples.entry(key).or_default() += Weight::of(sample);
+        Ok(())
+    }
+}

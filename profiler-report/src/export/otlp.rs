@@ -1,0 +1,243 @@
+//! OpenTelemetry's profiles, in the layout of version 1.10. They are alpha upstream.
+//!
+//! The bytes are both an `ExportProfilesServiceRequest` and a `ProfilesData`. Each process type of
+//! each host is a resource, with a profile for its CPU time and another for its waits.
+
+use std::io::{self, Write};
+
+use md5::Digest as _;
+use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
+use opentelemetry_proto::tonic::profiles::v1development as otlp;
+use opentelemetry_proto::tonic::resource::v1::Resource;
+use profiler_proto::Batch;
+use profiler_proto::frame::Kind;
+use prost::Message as _;
+
+use super::labels::{Activities, Label, Value};
+use super::merged::{Merged, Merger, Numbered, SampleKey};
+use super::signed;
+use crate::summary::Weight;
+use crate::{Filter, Sample, Thread, Visitor};
+
+pub struct Otlp(Merger);
+
+/// The body of an upload, not compressed. One batch always gives the same bytes.
+pub fn encode(batch: &Batch) -> Vec<u8> {
+    let mut otlp = Otlp::default();
+    Filter::default().visit(batch, &mut otlp).expect("merging does not fail");
+    otlp.into_message().encode_to_vec()
+}
+
+impl Default for Otlp {
+    fn default() -> Self {
+        Self(Merger::new(Activities::Joined))
+    }
+}
+
+impl Otlp {
+    pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(&self.into_message().encode_to_vec())
+    }
+
+    fn into_message(mut self) -> otlp::ProfilesData {
+        let words = WORDS.map(|word| self.0.string(word));
+        let merged = self.0.finish();
+        let mut encoder = Encoder { merged: &merged, words, attributes: Numbered::default() };
+        let resources = merged
+            .samples
+            .chunk_by(|(a, _), (b, _)| (a.host, a.process_type) == (b.host, b.process_type));
+        let resource_profiles = resources.map(|samples| encoder.resource(samples)).collect();
+        otlp::ProfilesData { resource_profiles, dictionary: Some(encoder.dictionary()) }
+    }
+}
+
+impl Visitor for Otlp {
+    fn batch(&mut self, batch: &Batch) -> io::Result<()> {
+        self.0.batch(batch)
+    }
+
+    fn thread(&mut self, thread: Thread<'_>) -> io::Result<()> {
+        self.0.thread(thread)
+    }
+
+    fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
+        self.0.sample(sample)
+    }
+}
+
+const BUILD_ID: &str = "process.executable.build_id.gnu";
+const CONTENT_HASH: &str = "process.executable.build_id.htlhash";
+const FRAME_TYPE: &str = "profile.frame.type";
+#[rustfmt::skip]
+const WORDS: [&str; 11] = [
+    "samples", "count", "cpu", "off_cpu", "nanoseconds", "native", "kernel", "jit",
+    BUILD_ID, CONTENT_HASH, FRAME_TYPE,
+];
+
+struct Encoder<'a> {
+    merged: &'a Merged,
+    /// The index of each of [`WORDS`].
+    words: [u32; WORDS.len()],
+    attributes: Numbered<Label>,
+}
+
+/// Every table starts with an empty entry.
+fn table<T: Default>(entries: impl Iterator<Item = T>) -> Vec<T> {
+    std::iter::once(T::default()).chain(entries).collect()
+}
+
+fn in_table(index: usize) -> i32 {
+    index as i32 + 1
+}
+
+impl Encoder<'_> {
+    fn word(&self, word: &str) -> u32 {
+        self.words[WORDS.iter().position(|known| *known == word).expect("one of the words")]
+    }
+
+    fn value_type(&self, name: &str, unit: &str) -> otlp::ValueType {
+        otlp::ValueType {
+            type_strindex: self.word(name) as i32,
+            unit_strindex: self.word(unit) as i32,
+        }
+    }
+
+    fn attribute(&mut self, label: Label) -> i32 {
+        in_table(self.attributes.index_of(label))
+    }
+
+    fn any_value(&self, value: Value) -> Option<AnyValue> {
+        let value = match value {
+            Value::Text(text) => {
+                any_value::Value::StringValue(self.merged.tables.string(text).into())
+            }
+            Value::Number(number) => any_value::Value::IntValue(number),
+        };
+        Some(AnyValue { value: Some(value) })
+    }
+
+    fn resource(&mut self, samples: &[(SampleKey, Weight)]) -> otlp::ResourceProfiles {
+        let key = samples[0].0;
+        let attributes =
+            [("service.name", key.process_type), ("host.name", key.host)].map(|(key, text)| {
+                KeyValue {
+                    key: key.into(),
+                    value: self.any_value(Value::Text(text)),
+                    key_strindex: 0,
+                }
+            });
+        let scope = InstrumentationScope { name: "phaseprof".into(), ..Default::default() };
+        let kinds = samples.chunk_by(|(a, _), (b, _)| a.is_off_cpu == b.is_off_cpu);
+        let profiles = kinds.map(|samples| self.profile(samples)).collect();
+        otlp::ResourceProfiles {
+            resource: Some(Resource { attributes: attributes.into(), ..Default::default() }),
+            scope_profiles: vec![otlp::ScopeProfiles {
+                scope: Some(scope),
+                profiles,
+                ..Default::default()
+            }],
+            ..Default::default()
+        }
+    }
+
+    /// Receivers expect CPU samples as counts, and multiply them by the period. Types can be
+    /// sampled at different rates, so each has its own mean.
+    fn profile(&mut self, samples: &[(SampleKey, Weight)]) -> otlp::Profile {
+        let (merged, first) = (self.merged, samples[0].0);
+        let mut total = Weight::default();
+        let samples = samples.iter().map(|&(key, weight)| {
+            total += weight;
+            let labels = merged.label_sets[key.labels as usize].iter();
+            otlp::Sample {
+                stack_index: in_table(key.stack as usize),
+                attribute_indices: labels.map(|&label| self.attribute(label)).collect(),
+                values: vec![signed(if key.is_off_cpu { weight.ns } else { weight.samples })],
+                ..Default::default()
+            }
+        });
+        let id = merged.digest.clone().chain_update(first.labels.to_le_bytes());
+        let mut profile = otlp::Profile {
+            samples: samples.collect(),
+            time_unix_nano: merged.start_unix_ns,
+            duration_nano: merged.duration_ns,
+            profile_id: id.chain_update([u8::from(first.is_off_cpu)]).finalize().to_vec(),
+            ..Default::default()
+        };
+        if first.is_off_cpu {
+            profile.sample_type = Some(self.value_type("off_cpu", "nanoseconds"));
+        } else {
+            profile.sample_type = Some(self.value_type("samples", "count"));
+            profile.period_type = Some(self.value_type("cpu", "nanoseconds"));
+            profile.period = signed(total.ns / total.samples.max(1));
+        }
+        profile
+    }
+
+    fn mappings(&mut self) -> Vec<otlp::Mapping> {
+        let merged = self.merged;
+        table(merged.mappings.iter().map(|mapping| {
+            let (module, segment) =
+                (&merged.tables.modules[mapping.module as usize], mapping.segment);
+            let ids = [(BUILD_ID, module.build_id), (CONTENT_HASH, module.content_hash)];
+            let ids = ids.into_iter().filter(|&(_, id)| id != 0);
+            let attribute =
+                |(key, id)| self.attribute(Label { key: self.word(key), value: Value::Text(id) });
+            otlp::Mapping {
+                memory_start: segment.address,
+                memory_limit: segment.address.saturating_add(segment.size),
+                file_offset: segment.offset,
+                filename_strindex: module.path as i32,
+                attribute_indices: ids.map(attribute).collect(),
+            }
+        }))
+    }
+
+    fn locations(&mut self) -> Vec<otlp::Location> {
+        let merged = self.merged;
+        let line = |&(function, line): &(usize, u32)| otlp::Line {
+            function_index: in_table(function),
+            line: line.into(),
+            column: 0,
+        };
+        table(merged.locations.iter().zip(&merged.tables.frames).map(|(location, frame)| {
+            let kind = self.word(match frame.kind() {
+                Kind::User => "native",
+                Kind::Kernel => "kernel",
+                Kind::Jit => "jit",
+            });
+            let kind = Label { key: self.word(FRAME_TYPE), value: Value::Text(kind) };
+            otlp::Location {
+                mapping_index: in_table(location.mapping),
+                address: location.address,
+                lines: location.lines.iter().map(line).collect(),
+                attribute_indices: vec![self.attribute(kind)],
+            }
+        }))
+    }
+
+    fn dictionary(mut self) -> otlp::ProfilesDictionary {
+        let (mapping_table, location_table) = (self.mappings(), self.locations());
+        let functions = self.merged.functions.iter().map(|&(name, file)| otlp::Function {
+            name_strindex: name as i32,
+            filename_strindex: file as i32,
+            ..Default::default()
+        });
+        let stacks = self.merged.tables.stacks.iter().map(|stack| otlp::Stack {
+            location_indices: stack.frames.iter().map(|&frame| in_table(frame as usize)).collect(),
+        });
+        let attributes = self.attributes.entries.iter().map(|label| otlp::KeyValueAndUnit {
+            key_strindex: label.key as i32,
+            value: self.any_value(label.value),
+            unit_strindex: 0,
+        });
+        otlp::ProfilesDictionary {
+            mapping_table,
+            location_table,
+            function_table: table(functions),
+            link_table: vec![otlp::Link::default()],
+            string_table: self.merged.tables.strings.clone(),
+            attribute_table: table(attributes),
+            stack_table: table(stacks),
+        }
+    }
+}

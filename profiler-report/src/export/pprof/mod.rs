@@ -1,0 +1,167 @@
+//! pprof: one gzipped profile, with types, phases, activities and values as labels.
+
+mod schema;
+
+use std::io::{self, Write};
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use profiler_proto::Batch;
+use prost::Message as _;
+
+use self::schema::ValueType;
+use super::labels::{Activities, Label, Value};
+use super::merged::{Merged, Merger, SampleKey};
+use super::signed;
+use crate::summary::Weight;
+use crate::{Filter, Sample, Thread, Visitor};
+
+/// How many samples are encoded at a time.
+const PIECE: usize = 1024;
+
+pub struct Pprof {
+    merger: Merger,
+    /// Keeps only the CPU samples of exactly this type.
+    only_type: Option<String>,
+}
+
+/// The CPU profile of one process type in one batch, for a receiver such as Pyroscope. It is cut
+/// into profiles of at most `max_samples`, and there is none if the type has no samples.
+pub fn encode(batch: &Batch, process_type: &str, max_samples: usize) -> Vec<Vec<u8>> {
+    let mut pprof =
+        Pprof { merger: Merger::new(Activities::Joined), only_type: Some(process_type.into()) };
+    Filter::default().visit(batch, &mut pprof).expect("merging does not fail");
+    let encoder = Encoder::new(pprof.merger);
+    let encode = |samples| {
+        let mut bytes = Vec::new();
+        encoder.write(samples, &mut bytes).expect("writing to memory");
+        bytes
+    };
+    encoder.merged.samples.chunks(max_samples.max(1)).map(encode).collect()
+}
+
+impl Default for Pprof {
+    fn default() -> Self {
+        Self { merger: Merger::new(Activities::Apart), only_type: None }
+    }
+}
+
+impl Pprof {
+    pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
+        let encoder = Encoder::new(self.merger);
+        encoder.write(&encoder.merged.samples, out)
+    }
+
+    fn keeps(&self, thread: Thread<'_>) -> bool {
+        let only = self.only_type.as_deref();
+        only.is_none_or(|only| only == thread.process_type() && !thread.is_off_cpu())
+    }
+}
+
+impl Visitor for Pprof {
+    fn batch(&mut self, batch: &Batch) -> io::Result<()> {
+        self.merger.batch(batch)
+    }
+
+    fn thread(&mut self, thread: Thread<'_>) -> io::Result<()> {
+        if self.keeps(thread) { self.merger.thread(thread) } else { Ok(()) }
+    }
+
+    fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
+        if self.keeps(sample.thread) { self.merger.sample(sample) } else { Ok(()) }
+    }
+}
+
+struct Encoder {
+    merged: Merged,
+    sample_types: Vec<ValueType>,
+    /// A number's label needs a unit, or a 0 vanishes. pprof prints nothing for this one.
+    plain_unit: u32,
+    kernel_path: u32,
+}
+
+impl Encoder {
+    fn new(mut merger: Merger) -> Self {
+        let types = [("samples", "count"), ("cpu", "nanoseconds"), ("off_cpu", "nanoseconds")];
+        let named =
+            |(name, unit)| ValueType { name: merger.string(name), unit: merger.string(unit) };
+        let mut sample_types = types.map(named).to_vec();
+        let (plain_unit, kernel_path) =
+            (merger.string("count"), merger.string("[kernel.kallsyms]"));
+        let merged = merger.finish();
+        if !merged.samples.iter().any(|(key, _)| key.is_off_cpu) {
+            sample_types.pop();
+        }
+        Self { merged, sample_types, plain_unit, kernel_path }
+    }
+
+    /// Messages that follow one another are read as one, so samples need not all be built at once.
+    fn write(&self, samples: &[(SampleKey, Weight)], out: &mut dyn Write) -> io::Result<()> {
+        let mut gzip = GzEncoder::new(out, Compression::fast());
+        gzip.write_all(&self.tables().encode_to_vec())?;
+        for piece in samples.chunks(PIECE) {
+            let samples = piece.iter().map(|&(key, weight)| self.sample(key, weight)).collect();
+            gzip.write_all(&schema::Profile { samples, ..Default::default() }.encode_to_vec())?;
+        }
+        gzip.finish().map(drop)
+    }
+
+    fn sample(&self, key: SampleKey, weight: Weight) -> schema::Sample {
+        let label = |&Label { key, value }: &Label| match value {
+            Value::Text(text) => schema::Label { key, text, number: 0, unit: 0 },
+            Value::Number(number) => schema::Label { key, text: 0, number, unit: self.plain_unit },
+        };
+        let values =
+            if key.is_off_cpu { [0, 0, weight.ns] } else { [weight.samples, weight.ns, 0] };
+        let frames = &self.merged.tables.stacks[key.stack as usize].frames;
+        schema::Sample {
+            location_ids: frames.iter().map(|&frame| u64::from(frame) + 1).collect(),
+            values: values.into_iter().take(self.sample_types.len()).map(signed).collect(),
+            labels: self.merged.label_sets[key.labels as usize].iter().map(label).collect(),
+        }
+    }
+
+    fn tables(&self) -> schema::Profile {
+        let Merged { tables, mappings, locations, functions, .. } = &self.merged;
+        let mappings = mappings.iter().zip(1..).map(|(mapping, id)| {
+            let (module, segment) = (&tables.modules[mapping.module as usize], mapping.segment);
+            let is_kernel = tables.string(module.path) == "[kernel]";
+            schema::Mapping {
+                id,
+                memory_start: segment.address,
+                memory_limit: segment.address.saturating_add(segment.size),
+                file_offset: segment.offset,
+                filename: if is_kernel { self.kernel_path } else { module.path },
+                build_id: module.build_id,
+                has_functions: mapping.has_names,
+                has_filenames: mapping.has_lines,
+                has_line_numbers: mapping.has_lines,
+                has_inline_frames: mapping.has_lines,
+            }
+        });
+        let line = |&(function, line): &(usize, u32)| schema::Line {
+            function_id: function as u64 + 1,
+            line,
+        };
+        let locations = locations.iter().zip(1..).map(|(location, id)| schema::Location {
+            id,
+            mapping_id: location.mapping as u64 + 1,
+            address: location.address,
+            lines: location.lines.iter().map(line).collect(),
+        });
+        let function = |(&(name, filename), id)| schema::Function { id, name, filename };
+        schema::Profile {
+            sample_types: self.sample_types.clone(),
+            samples: Vec::new(),
+            mappings: mappings.collect(),
+            locations: locations.collect(),
+            functions: functions.iter().zip(1..).map(function).collect(),
+            strings: tables.strings.clone(),
+            time_nanos: signed(self.merged.start_unix_ns),
+            duration_nanos: signed(self.merged.duration_ns),
+            period_type: Some(self.sample_types[1]),
+            period: signed(self.merged.period_ns),
+            default_sample_type: self.sample_types[1].name,
+        }
+    }
+}

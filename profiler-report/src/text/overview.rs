@@ -1,0 +1,105 @@
+//! The report's first lines: how much was sampled, and how far it can be trusted.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use super::numbers::{count, counted, duration, percent, share};
+use super::table::{Page, Style};
+use crate::Summary;
+use crate::filter::timestamp;
+
+/// Beyond these shares of the samples, broken stacks and missing names are pointed out.
+const NOTABLE_BROKEN: f64 = 0.01;
+const NOTABLE_UNNAMED: f64 = 0.05;
+
+pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
+    let (books, cpu) = (&summary.books, &summary.all.cpu);
+    if books.batches == 0 {
+        return page.line(&[(Style::Strong, "No samples")]);
+    }
+    let time = if cpu.total.samples == 0 { "No".into() } else { duration(cpu.total.ns) + " of" };
+    let samples = counted(cpu.total.samples, "sample", "samples");
+    let window = duration(books.end_unix_ns.saturating_sub(books.start_unix_ns));
+    let rest = format!(" in {samples}, over {window}");
+    page.line(&[(Style::Strong, &format!("{time} CPU time")), (Style::Plain, &rest)])?;
+    let hosts = match books.hosts.first() {
+        Some(host) if books.hosts.len() == 1 => host.clone(),
+        _ => counted(books.hosts.len() as u64, "host", "hosts"),
+    };
+    let start = timestamp(books.start_unix_ns).strftime("%F %T UTC");
+    fact(page, "from", Style::Plain, &format!("{hosts}, {start}"))?;
+    stacks(page, summary)?;
+    names(page, summary)?;
+    losses(page, summary)
+}
+
+fn fact(page: &mut Page<'_>, name: &str, style: Style, text: &str) -> io::Result<()> {
+    page.line(&[(Style::Faint, &format!("  {name:<8}")), (style, text)])
+}
+
+/// The greatest first: `no_table 12, copy_limit 3`.
+fn by_reason<'a>(counts: impl Iterator<Item = (&'a String, u64)>) -> String {
+    let mut counts: Vec<_> = counts.collect();
+    counts.sort_by_key(|&(_, number)| std::cmp::Reverse(number));
+    let entries = counts.iter().map(|(reason, number)| format!("{reason} {}", count(*number)));
+    entries.collect::<Vec<_>>().join(", ")
+}
+
+fn stacks(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
+    let cpu = &summary.all.cpu;
+    let Some(whole) = cpu.whole_share() else { return Ok(()) };
+    let mut text = percent(whole) + " whole";
+    if !cpu.broken.is_empty() {
+        text += &format!(" ({})", by_reason(cpu.broken.iter().map(|(reason, &it)| (reason, it))));
+    }
+    if let Some(in_kernel) = summary.books.in_kernel_share() {
+        text += &format!(", {} unwound in the kernel", percent(in_kernel));
+    }
+    fact(
+        page,
+        "stacks",
+        if 1.0 - whole > NOTABLE_BROKEN { Style::Warning } else { Style::Plain },
+        &text,
+    )
+}
+
+fn names(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
+    let (cpu, mut unnamed) = (&summary.all.cpu, BTreeMap::<_, u64>::new());
+    for (&stack, weight) in &cpu.by_stack {
+        let leaf = summary.stacks.function(summary.stacks.leaf(stack));
+        if let Some(reason) = &leaf.unnamed_reason {
+            let samples = unnamed.entry((&leaf.module, reason)).or_default();
+            *samples = samples.saturating_add(weight.samples);
+        }
+    }
+    let share = share(unnamed.values().copied().fold(0, u64::saturating_add), cpu.total.samples);
+    match unnamed.iter().max_by_key(|(_, samples)| **samples) {
+        Some(((module, reason), _)) if share > NOTABLE_UNNAMED => {
+            let text = format!("missing in {}, mostly in {module} ({reason})", percent(share));
+            let advice = if module.starts_with('[') { "" } else { ": try `phaseprof symbolize`" };
+            fact(page, "names", Style::Warning, &(text + advice))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn losses(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
+    let books = &summary.books;
+    let mut name = "lost";
+    for (one, unit) in
+        [("sample", "samples"), ("marker", "markers"), ("batch", "batches"), ("event", "events")]
+    {
+        let lost = books.lost.iter().filter(|(_, lost)| lost.unit == unit && lost.count > 0);
+        let lost = lost.map(|(reason, lost)| (reason, lost.count));
+        let total = lost.clone().map(|(_, count)| count).fold(0, u64::saturating_add);
+        if total > 0 {
+            let mut text = counted(total, one, unit);
+            if unit == "samples" {
+                text += &format!(", {} of all taken", percent(share(total, books.samples_taken)));
+            }
+            let text = format!("{text} ({})", by_reason(lost));
+            fact(page, std::mem::take(&mut name), Style::Warning, &text)?;
+        }
+    }
+    if name.is_empty() { Ok(()) } else { fact(page, name, Style::Plain, "nothing") }
+}
