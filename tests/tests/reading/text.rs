@@ -27,7 +27,6 @@ fn with_counters(mut batch: Batch) -> Batch {
 fn the_report_is_as_the_manual_shows_it() {
     let recording = Recording::of([with_counters(service(0))]);
     let text = stdout_of(&mut recording.command("report"));
-    let _ = std::fs::copy(&recording.path, "/tmp/report-tools/service.pb");
     assert!(
         include_str!("../../../docs/reading.md").contains(&format!("```\n{text}```")),
         "{text}"
