@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod host;
+pub mod collector;
 pub mod process;
 pub mod recording;
 pub mod servers;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
+use profiler_collector::Download;
 use profiler_report::input::{Observer, Reading};
 use profiler_report::{Filter, Input, Visitor};
 
@@ -33,17 +34,23 @@ impl Selection {
 /// Reads with a progress bar, and warns of what was skipped and of a filter that matched nothing.
 pub fn visit(inputs: &[PathBuf], filter: &Filter, visitor: &mut dyn Visitor) -> Result<Reading> {
     filter.check().map_err(|error| Usage(error.to_string()))?;
-    let reading = open(inputs)?.visit(filter, &mut Progress::default(), visitor)?;
+    let reading = open(inputs, filter)?.visit(filter, &mut Progress::default(), visitor)?;
     if let Some(explanation) = &reading.nothing_selected {
         log::warn!("{explanation}");
     }
     Ok(reading)
 }
 
-fn open(inputs: &[PathBuf]) -> Result<Input> {
+fn open(inputs: &[PathBuf], filter: &Filter) -> Result<Input> {
     let mut input = Input::default();
     for path in inputs {
-        input.add_path(path)?;
+        match path.to_str().filter(|it| it.starts_with("http://") || it.starts_with("https://")) {
+            Some(url) => {
+                let download = Download::start(url, filter)?;
+                input.add_stream(&download.name.clone(), download);
+            }
+            None => input.add_path(path)?,
+        }
     }
     Ok(input)
 }

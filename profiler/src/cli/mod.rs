@@ -5,6 +5,7 @@ mod caller;
 mod diff;
 mod doctor;
 mod explain;
+mod collect;
 mod export;
 mod input;
 mod manual;
@@ -55,6 +56,8 @@ enum Command {
     Untag(tag::Target),
     /// Check whether this host can be profiled
     Doctor,
+    /// Receive, store and serve batches
+    Collect(collect::Args),
     /// Print a shell's completion script
     Completions(manual::CompletionsArgs),
     /// Write the man pages to a folder
@@ -88,6 +91,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Explain(args) => explain::run(&args),
         Command::Tag(args) => tag::tag(&args),
         Command::Untag(args) => tag::untag(&args),
+        Command::Collect(args) => collect::run(args),
         Command::Completions(args) => manual::completions(&args),
         Command::ManPages(args) => manual::man_pages(&args),
     }

@@ -1,0 +1,128 @@
+//! The HTTP API of docs/collector-api.md.
+
+pub mod access;
+mod batch_file;
+pub mod listen;
+mod metrics;
+mod parameters;
+mod read;
+mod refusal;
+mod upload;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result};
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::header::CONTENT_TYPE;
+use axum::http::{HeaderValue, StatusCode};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use tokio::sync::Semaphore;
+
+use self::access::Access;
+use self::metrics::Metrics;
+use self::refusal::Refusal;
+use self::upload::Capacity;
+use crate::ingest::Ingest;
+use crate::store::Store;
+
+const HEALTH_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// No other site may frame, embed or reinterpret an answer, and no cache may keep one.
+const HEADERS: [(&str, &str); 5] = [
+    ("cache-control", "no-store"),
+    ("content-security-policy", "frame-ancestors 'none'"),
+    ("cross-origin-resource-policy", "same-origin"),
+    ("referrer-policy", "no-referrer"),
+    ("x-content-type-options", "nosniff"),
+];
+
+struct Shared {
+    store: Arc<dyn Store>,
+    ingest: Ingest,
+    access: Access,
+    capacity: Capacity,
+    queries: Arc<Semaphore>,
+    /// One at a time, since anyone may ask for one.
+    health_checks: Arc<Semaphore>,
+    metrics: Metrics,
+}
+
+pub fn routes(store: Arc<dyn Store>, ingest: Ingest, access: Access, max_uploads: usize) -> Router {
+    let shared = Arc::new(Shared {
+        store,
+        ingest,
+        access,
+        capacity: Capacity::new(max_uploads),
+        queries: Arc::new(Semaphore::new(read::MAX_QUERIES)),
+        health_checks: Arc::new(Semaphore::new(1)),
+        metrics: Metrics::new(),
+    });
+    Router::new()
+        .route("/v1/batches", get(read::batches))
+        .route("/v1/sum", get(read::sum))
+        .route("/v1/labels", get(read::labels))
+        .route("/metrics", get(prometheus))
+        .route_layer(from_fn_with_state(Arc::clone(&shared), admit_readers))
+        .route("/v1/batches", post(upload::upload))
+        .route("/healthz", get(health))
+        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "the collector has no such route"))
+        .layer(from_fn_with_state(Arc::clone(&shared), count_and_guard))
+        .with_state(shared)
+}
+
+async fn admit_readers(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
+    shared.access.check_read(request.headers())?;
+    Ok(next.run(request).await)
+}
+
+async fn count_and_guard(
+    State(shared): State<Arc<Shared>>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let started = Instant::now();
+    let route = match (request.method().as_str(), request.uri().path()) {
+        (method @ ("GET" | "POST"), path) => format!("{method} {path}"),
+        _ => "other".into(),
+    };
+    let mut response = next.run(request).await;
+    // Clients must not be able to invent labels.
+    let route = if response.status() == StatusCode::NOT_FOUND { "other".into() } else { route };
+    shared.metrics.count_request(route, response.status(), started.elapsed());
+    for (name, value) in HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+async fn store_size(shared: &Shared) -> Result<u64> {
+    let check = async {
+        let turn = Arc::clone(&shared.health_checks).acquire_owned().await;
+        let store = Arc::clone(&shared.store);
+        let size = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            store.size_bytes()
+        });
+        size.await?
+    };
+    tokio::time::timeout(HEALTH_TIMEOUT, check).await.context("the store does not answer")?
+}
+
+async fn health(State(shared): State<Arc<Shared>>) -> Result<&'static str, Refusal> {
+    // The reason would tell someone with no token where the store is.
+    let size = store_size(&shared).await;
+    size.map(|_| "ok\n").map_err(|_| Refusal::unavailable("the store does not answer"))
+}
+
+async fn prometheus(State(shared): State<Arc<Shared>>) -> impl IntoResponse {
+    let text = shared.metrics.text(store_size(&shared).await.ok());
+    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], text)
+}

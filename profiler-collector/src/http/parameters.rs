@@ -1,0 +1,61 @@
+//! A query string's filters and options.
+
+use std::time::Duration;
+
+use axum::extract::{FromRequestParts, Query};
+use axum::http::request::Parts;
+use profiler_report::Filter;
+
+use super::refusal::Refusal;
+use crate::parts::MAX_UNIX_NS;
+use crate::store::Grouping;
+
+/// Each becomes a test in SQL, and ClickHouse limits how many a statement may have.
+const MAX_PARAMETERS: usize = 200;
+const DEFAULT_KEEP: &str = "stack,type,phase";
+
+pub struct Parameters(Vec<(String, String)>);
+
+impl<S: Sync> FromRequestParts<S> for Parameters {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(request: &mut Parts, _: &S) -> Result<Self, Refusal> {
+        let Query(pairs) =
+            Query::<Vec<_>>::try_from_uri(&request.uri).map_err(Refusal::bad_request)?;
+        if pairs.len() > MAX_PARAMETERS {
+            return Err(Refusal::bad_request(format!("give at most {MAX_PARAMETERS} parameters")));
+        }
+        Ok(Self(pairs))
+    }
+}
+
+impl Parameters {
+    fn take(&mut self, name: &str) -> Option<String> {
+        let taken: Vec<_> = self.0.extract_if(.., |(key, _)| key == name).map(|it| it.1).collect();
+        (!taken.is_empty()).then(|| taken.join(","))
+    }
+
+    pub fn take_grouping(&mut self) -> Result<Grouping, Refusal> {
+        let mut grouping = Grouping::default();
+        for name in self.take("keep").as_deref().unwrap_or(DEFAULT_KEEP).split(',') {
+            match name {
+                "" => {}
+                "stack" => grouping.stacks = true,
+                _ => grouping.dimensions.push(name.parse().map_err(Refusal::bad_request)?),
+            }
+        }
+        if let Some(text) = self.take("step") {
+            let step = humantime::parse_duration(&text).ok();
+            let step = step.filter(|&step| step >= Duration::from_secs(1)).ok_or_else(|| {
+                Refusal::bad_request(format!("`{text}` is not a step of 1s or more, such as 1m"))
+            })?;
+            grouping.step_ns = Some(step.as_nanos().min(MAX_UNIX_NS.into()) as u64);
+        }
+        Ok(grouping)
+    }
+
+    /// All that was not taken must be a filter.
+    pub fn into_filter(self) -> Result<Filter, Refusal> {
+        Filter::from_pairs(self.0).map_err(Refusal::bad_request)
+    }
+}

@@ -1,0 +1,76 @@
+//! The routes that read the store.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Json;
+use axum::extract::State;
+use axum::response::{IntoResponse as _, Response};
+use tokio::sync::oneshot;
+use tokio::time::timeout;
+
+use super::parameters::Parameters;
+use super::refusal::Refusal;
+use super::{Shared, batch_file};
+use crate::query::{Answer, Choices, Stored, Sum, scope};
+use crate::store::{Listing, Store};
+
+pub const MAX_QUERIES: usize = 8;
+const WAIT_FOR_TURN: Duration = Duration::from_secs(5);
+
+enum Found<'a> {
+    Batches(Box<dyn Answer + 'a>),
+    Other(Response),
+}
+
+/// Runs a query on a thread of its own, which keeps its turn until the answer has been made.
+async fn answer(
+    shared: Arc<Shared>,
+    query: impl FnOnce(&dyn Store) -> Result<Found<'_>> + Send + 'static,
+) -> Result<Response, Refusal> {
+    let turn = timeout(WAIT_FOR_TURN, Arc::clone(&shared.queries).acquire_owned()).await;
+    let turn = turn.map_err(|_| Refusal::busy())?;
+    let (sender, response) = oneshot::channel();
+    tokio::task::spawn_blocking(move || {
+        let _turn = turn;
+        let respond = |response| drop(sender.send(response));
+        match query(&*shared.store) {
+            Ok(Found::Batches(batches)) => batch_file::stream(&*batches, respond),
+            Ok(Found::Other(response)) => respond(response),
+            Err(error) => respond(Refusal::from(error).into_response()),
+        }
+    });
+    response.await.map_err(|_| Refusal::unavailable("the query failed: see the collector's log"))
+}
+
+pub async fn batches(
+    State(shared): State<Arc<Shared>>,
+    parameters: Parameters,
+) -> Result<Response, Refusal> {
+    let scope = scope::of_batches(&parameters.into_filter()?);
+    answer(shared, move |store| {
+        Ok(Found::Batches(Box::new(Stored::find(store, &scope, Listing::All)?)))
+    })
+    .await
+}
+
+pub async fn sum(
+    State(shared): State<Arc<Shared>>,
+    mut parameters: Parameters,
+) -> Result<Response, Refusal> {
+    let (grouping, filter) = (parameters.take_grouping()?, parameters.into_filter()?);
+    answer(shared, move |store| Ok(Found::Batches(Box::new(Sum::of(store, &filter, &grouping)?))))
+        .await
+}
+
+pub async fn labels(
+    State(shared): State<Arc<Shared>>,
+    parameters: Parameters,
+) -> Result<Response, Refusal> {
+    let filter = parameters.into_filter()?;
+    answer(shared, move |store| {
+        Ok(Found::Other(Json(Choices::of(store, &filter)?).into_response()))
+    })
+    .await
+}

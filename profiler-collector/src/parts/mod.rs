@@ -1,0 +1,130 @@
+//! Takes a batch apart for the stores: symbols that batches share, rows that queries sum, and the
+//! detail from which the batch can be put together again.
+
+pub mod detail;
+pub mod labels;
+pub mod rows;
+pub mod symbols;
+
+use profiler_proto::Batch;
+
+use self::detail::Detail;
+use self::labels::Tag;
+use self::rows::{Row, Summer};
+use self::symbols::{Bodies, Id, Packed};
+
+/// The latest time that both stores can hold.
+pub const MAX_UNIX_NS: u64 = i64::MAX as u64;
+
+/// Why a valid batch cannot be stored.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("the batch's id must be 16 bytes")]
+    Id,
+    #[error("the batch's wall-clock window ends before it starts, or after the year 2262")]
+    Window,
+    #[error("the batch's annotations take more than {limit_mib} MiB: send shorter windows")]
+    Labels { limit_mib: usize },
+}
+
+/// Wall-clock time, with both ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start_ns: u64,
+    pub end_ns: u64,
+}
+
+impl Span {
+    pub fn union(self, other: Self) -> Self {
+        Self { start_ns: self.start_ns.min(other.start_ns), end_ns: self.end_ns.max(other.end_ns) }
+    }
+}
+
+pub struct Parts {
+    pub id: [u8; 16],
+    pub span: Span,
+    /// 0 where samples have no times. Otherwise all lie less than this far outside the span.
+    pub reach_ns: u64,
+    /// The books, and then the samples.
+    pub rows: Vec<Row>,
+    pub detail: Vec<u8>,
+    pub symbols: Bodies,
+}
+
+impl Parts {
+    /// The batch must be valid.
+    pub fn of(batch: Batch) -> Result<Self, Unfit> {
+        let id = batch.id[..].try_into().map_err(|_| Unfit::Id)?;
+        let span = Span { start_ns: batch.start_unix_ns, end_ns: batch.end_unix_ns };
+        if span.end_ns < span.start_ns || span.end_ns > MAX_UNIX_NS {
+            return Err(Unfit::Window);
+        }
+        let reach_ns = reach_ns(&batch, span);
+        let Packed { stacks, name_places, bodies: mut symbols } = symbols::pack(&batch);
+        let rows = Summer::new(&batch, &stacks, &mut symbols).sum(|_, _| true)?;
+        let detail = Detail::new(batch, stacks, &name_places).to_bytes();
+        Ok(Self { id, span, reach_ns, rows, detail, symbols })
+    }
+
+    /// Those of the batch as a whole.
+    pub fn tags(&self) -> &[Tag] {
+        &self.rows[0].tags
+    }
+
+    /// Roughly.
+    pub fn memory_bytes(&self) -> usize {
+        let symbol = |body: &Vec<u8>| size_of::<(Id, Vec<u8>)>() + body.len();
+        let row = |row: &Row| size_of::<Row>() + 8 * row.tags.len() + 32 * row.entries.len();
+        let symbols: usize = self.symbols.values().map(symbol).sum();
+        self.detail.len() + symbols + self.rows.iter().map(row).sum::<usize>()
+    }
+}
+
+fn reach_ns(batch: &Batch, Span { start_ns, end_ns }: Span) -> u64 {
+    let ordered = batch.profiles.iter().filter(|profile| profile.ordered);
+    let times = ordered.flat_map(|profile| batch.samples(profile)).filter_map(|it| it.time_ns);
+    let outside = |time: u64| start_ns.saturating_sub(time).max(time.saturating_sub(end_ns));
+    times.map(|time| 1 + outside(batch.unix_ns(time)).min(MAX_UNIX_NS / 2)).max().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use profiler_proto::example::{self, BatchBuilder};
+    use profiler_proto::{Change, Sample};
+
+    use super::symbols::Symbols;
+    use super::*;
+
+    #[test]
+    fn a_batch_comes_back_as_it_was() {
+        for ordered in [false, true] {
+            let batch = example::service_in(BatchBuilder::new(3).ordered(ordered));
+            let parts = Parts::of(batch.clone()).unwrap();
+            let detail = Detail::from_bytes(&parts.detail).unwrap();
+            let fetch = |_: &[Id]| Ok(parts.symbols.clone());
+            let mut symbols = Symbols::default();
+            symbols.load(detail.stacks.clone(), fetch).unwrap();
+            assert_eq!(detail.restore(&symbols).unwrap(), batch);
+        }
+    }
+
+    #[test]
+    fn symbols_do_not_depend_on_their_places_in_a_batch() {
+        let start = || BatchBuilder::new(0).process(1, "app");
+        let one = Parts::of(start().sample("main;a", 1).sample("main;b", 1).build()).unwrap();
+        let other = Parts::of(start().sample("main;b", 2).sample("main;a", 2).build()).unwrap();
+        assert_eq!(one.symbols, other.symbols);
+    }
+
+    #[test]
+    fn annotations_that_spell_out_too_far_are_refused() {
+        let mut batch = example::service(0);
+        for number in 0..20_000 {
+            let activities_begun = vec![batch.strings.len() as u32];
+            batch.strings.push(format!("activity {number}"));
+            let change = Some(Change { activities_begun, ..Change::default() });
+            batch.profiles[0].samples.push(Sample { count: 1, change, ..Sample::default() });
+        }
+        assert!(matches!(Parts::of(batch), Err(Unfit::Labels { .. })));
+    }
+}

@@ -1,0 +1,277 @@
+//! Names, modules, frames and stacks, each stored once under a hash of its content.
+//!
+//! Collectors share no state, yet agree on every id. A name's body is its text. The others are
+//! little-endian 64-bit words, and refer to one another by id:
+//!
+//! ```text
+//! stack    end, frame…
+//! frame    module, offset, kind, unnamed reason, (function, file, line)…
+//! module   path, build id, content hash, base address, (offset, address, size)…
+//! ```
+
+use anyhow::{Context as _, Result, bail};
+use profiler_proto::{Batch, Frame, Line, Module, Segment, Stack};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sha2::{Digest as _, Sha256};
+
+/// The first 64 bits of the body's SHA-256.
+pub type Id = u64;
+pub type Bodies = FxHashMap<Id, Vec<u8>>;
+
+pub fn id_of(body: &[u8]) -> Id {
+    let digest: [u8; 32] = Sha256::digest(body).into();
+    Id::from_le_bytes(digest.as_chunks().0[0])
+}
+
+pub fn body_of(words: &[u64]) -> Vec<u8> {
+    words.iter().map(|word| word.to_le_bytes()).collect::<Vec<_>>().into_flattened()
+}
+
+pub fn words(body: &[u8]) -> Vec<u64> {
+    body.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect()
+}
+
+/// A batch's stacks, and all that they refer to.
+#[derive(Default)]
+pub struct Packed {
+    /// One for each entry of `Batch.stacks`.
+    pub stacks: Vec<Id>,
+    /// Where each name stood in `Batch.strings`, in the order in which [`Unpacker`] meets them.
+    pub name_places: Vec<u32>,
+    pub bodies: Bodies,
+}
+
+/// The batch's indexes must be valid.
+pub fn pack(batch: &Batch) -> Packed {
+    let mut packer = Packer {
+        batch,
+        packed: Packed::default(),
+        names: vec![None; batch.strings.len()],
+        modules: vec![None; batch.modules.len()],
+        frames: vec![None; batch.frames.len()],
+        placed: FxHashSet::default(),
+    };
+    packer.packed.stacks = batch.stacks.iter().map(|stack| packer.stack(stack)).collect();
+    packer.packed
+}
+
+struct Packer<'a> {
+    batch: &'a Batch,
+    packed: Packed,
+    names: Vec<Option<Id>>,
+    modules: Vec<Option<Id>>,
+    frames: Vec<Option<Id>>,
+    placed: FxHashSet<Id>,
+}
+
+impl Packer<'_> {
+    fn stack(&mut self, Stack { frames, end }: &Stack) -> Id {
+        let mut words = vec![self.name(*end)];
+        words.extend(frames.iter().map(|&frame| self.frame(frame)));
+        self.add_words(&words)
+    }
+
+    fn frame(&mut self, index: u32) -> Id {
+        if let Some(id) = self.frames[index as usize] {
+            return id;
+        }
+        let Frame { module, offset, kind, lines, unnamed_reason } =
+            &self.batch.frames[index as usize];
+        let mut words =
+            vec![self.module(*module), *offset, *kind as u64, self.name(*unnamed_reason)];
+        for &Line { function, file, line } in lines {
+            words.extend([self.name(function), self.name(file), line.into()]);
+        }
+        let id = self.add_words(&words);
+        *self.frames[index as usize].insert(id)
+    }
+
+    fn module(&mut self, index: u32) -> Id {
+        if let Some(id) = self.modules[index as usize] {
+            return id;
+        }
+        let Module { path, build_id, content_hash, segments, base_address } =
+            &self.batch.modules[index as usize];
+        let mut words =
+            vec![self.name(*path), self.name(*build_id), self.name(*content_hash), *base_address];
+        words.extend(segments.iter().flat_map(|it| [it.offset, it.address, it.size]));
+        let id = self.add_words(&words);
+        *self.modules[index as usize].insert(id)
+    }
+
+    fn name(&mut self, index: u32) -> Id {
+        if let Some(id) = self.names[index as usize] {
+            return id;
+        }
+        let id = self.add(self.batch.strings[index as usize].clone().into_bytes());
+        if self.placed.insert(id) {
+            self.packed.name_places.push(index);
+        }
+        *self.names[index as usize].insert(id)
+    }
+
+    fn add_words(&mut self, words: &[u64]) -> Id {
+        self.add(body_of(words))
+    }
+
+    fn add(&mut self, body: Vec<u8>) -> Id {
+        let id = id_of(&body);
+        self.packed.bodies.insert(id, body);
+        id
+    }
+}
+
+/// Symbols that were read back from a store.
+#[derive(Default)]
+pub struct Symbols(Bodies);
+
+impl From<Bodies> for Symbols {
+    fn from(bodies: Bodies) -> Self {
+        Self(bodies)
+    }
+}
+
+impl Symbols {
+    /// Fetches these stacks and all that they refer to, one level at a time.
+    pub fn load(
+        &mut self,
+        stacks: impl IntoIterator<Item = Id>,
+        fetch: impl Fn(&[Id]) -> Result<Bodies>,
+    ) -> Result<()> {
+        let (mut frames, mut modules, mut names) = Default::default();
+        for stack in self.fetch(stacks.into_iter().collect(), &fetch)? {
+            let stack = words(self.body(stack)?);
+            FxHashSet::extend(&mut names, stack.first());
+            FxHashSet::extend(&mut frames, stack.iter().skip(1));
+        }
+        for frame in self.fetch(frames, &fetch)? {
+            if let [module, _, _, reason, lines @ ..] = &words(self.body(frame)?)[..] {
+                FxHashSet::insert(&mut modules, *module);
+                names.insert(*reason);
+                names.extend(lines.as_chunks().0.iter().flat_map(|&[name, file, _]| [name, file]));
+            }
+        }
+        for module in self.fetch(modules, &fetch)? {
+            names.extend(words(self.body(module)?).iter().take(3));
+        }
+        self.fetch(names, &fetch)?;
+        Ok(())
+    }
+
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Gives the ids that were not here before.
+    pub fn fetch(
+        &mut self,
+        ids: FxHashSet<Id>,
+        fetch: impl Fn(&[Id]) -> Result<Bodies>,
+    ) -> Result<Vec<Id>> {
+        let mut ids = Vec::from_iter(ids.into_iter().filter(|id| !self.0.contains_key(id)));
+        ids.sort_unstable();
+        self.0.extend(fetch(&ids)?);
+        Ok(ids)
+    }
+
+    pub fn body(&self, id: Id) -> Result<&[u8]> {
+        let body = self.0.get(&id).with_context(|| format!("the store lacks symbol {id:016x}"))?;
+        Ok(body)
+    }
+}
+
+/// Fills a batch's tables again. It must meet names in the order in which [`pack`] does.
+pub struct Unpacker<'a> {
+    symbols: &'a Symbols,
+    pub batch: Batch,
+    name_places: std::vec::IntoIter<u32>,
+    names: FxHashMap<Id, u32>,
+    modules: FxHashMap<Id, u32>,
+    frames: FxHashMap<Id, u32>,
+}
+
+impl<'a> Unpacker<'a> {
+    /// Names go to `name_places`, and to the end of `batch.strings` once those run out.
+    pub fn new(symbols: &'a Symbols, batch: Batch, name_places: Vec<u32>) -> Self {
+        let (names, modules, frames) = Default::default();
+        Self { symbols, batch, name_places: name_places.into_iter(), names, modules, frames }
+    }
+
+    /// Appends a stack to the batch's table.
+    pub fn push_stack(&mut self, id: Id) -> Result<u32> {
+        let [end, frames @ ..] = &words(self.symbols.body(id)?)[..] else { bail!(damaged(id)) };
+        let end = self.name(*end)?;
+        let frames = frames.iter().map(|&frame| self.frame(frame)).collect::<Result<_>>()?;
+        Ok(push(&mut self.batch.stacks, Stack { frames, end }))
+    }
+
+    /// The index of a string that is no symbol.
+    pub fn string(&mut self, text: &str) -> u32 {
+        if text.is_empty() {
+            return 0;
+        }
+        let strings = &mut self.batch.strings;
+        *self.names.entry(id_of(text.as_bytes())).or_insert_with(|| push(strings, text.into()))
+    }
+
+    fn frame(&mut self, id: Id) -> Result<u32> {
+        if let Some(&index) = self.frames.get(&id) {
+            return Ok(index);
+        }
+        let [module, offset, kind, reason, ref lines @ ..] = words(self.symbols.body(id)?)[..]
+        else {
+            bail!(damaged(id))
+        };
+        let (module, unnamed_reason) = (self.module(module)?, self.name(reason)?);
+        let lines = lines.as_chunks().0.iter().map(|&[function, file, line]| {
+            Ok(Line { function: self.name(function)?, file: self.name(file)?, line: line as u32 })
+        });
+        let lines = lines.collect::<Result<_>>()?;
+        let frame = Frame { module, offset, kind: kind as i32, lines, unnamed_reason };
+        Ok(*self.frames.entry(id).or_insert(push(&mut self.batch.frames, frame)))
+    }
+
+    fn module(&mut self, id: Id) -> Result<u32> {
+        if let Some(&index) = self.modules.get(&id) {
+            return Ok(index);
+        }
+        let [path, build_id, hash, base_address, ref segments @ ..] =
+            words(self.symbols.body(id)?)[..]
+        else {
+            bail!(damaged(id))
+        };
+        let segment = |&[offset, address, size]: &[u64; 3]| Segment { offset, address, size };
+        let module = Module {
+            path: self.name(path)?,
+            build_id: self.name(build_id)?,
+            content_hash: self.name(hash)?,
+            segments: segments.as_chunks().0.iter().map(segment).collect(),
+            base_address,
+        };
+        Ok(*self.modules.entry(id).or_insert(push(&mut self.batch.modules, module)))
+    }
+
+    fn name(&mut self, id: Id) -> Result<u32> {
+        if let Some(&index) = self.names.get(&id) {
+            return Ok(index);
+        }
+        let name = str::from_utf8(self.symbols.body(id)?).with_context(|| damaged(id))?;
+        let strings = &mut self.batch.strings;
+        let index = match self.name_places.next() {
+            Some(place) => place,
+            None if name.is_empty() => 0,
+            None => push(strings, String::new()),
+        };
+        name.clone_into(strings.get_mut(index as usize).with_context(|| damaged(id))?);
+        Ok(*self.names.entry(id).or_insert(index))
+    }
+}
+
+pub fn push<T>(table: &mut Vec<T>, entry: T) -> u32 {
+    table.push(entry);
+    table.len() as u32 - 1
+}
+
+fn damaged(id: Id) -> String {
+    format!("the store's symbol {id:016x} is damaged")
+}

@@ -1,0 +1,93 @@
+//! Reads from a collector, for the commands that take its URL.
+
+use std::io::{self, Read};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use profiler_proto::file::{Reader, Writer};
+use profiler_report::Filter;
+use profiler_report::text::printable;
+use reqwest::blocking::{Client, Response};
+use reqwest::{StatusCode, Url};
+
+use crate::COUNT_HEADER;
+
+const TOKEN_VARIABLE: &str = "PHASEPROF_TOKEN";
+/// For the answer to start, and for each read after that.
+const TIMEOUT: Duration = Duration::from_secs(150);
+const MAX_MESSAGE_BYTES: u64 = 1000;
+
+/// A collector's answer, as the bytes of a batch file. Reading fails where a file would only get a
+/// warning: an answer that is cut short or damaged must not pass for a smaller one.
+pub struct Download {
+    /// The collector's URL, with no password.
+    pub name: String,
+    records: Reader<Response>,
+    batches_left: u64,
+    unread: Writer<Vec<u8>>,
+}
+
+impl Download {
+    /// Asks for the batches that `filter` may select from.
+    pub fn start(url: &str, filter: &Filter) -> Result<Self> {
+        let url = Url::parse(url).context("the collector's URL is not valid")?;
+        ensure!(url.query().is_none(), "give the collector's URL alone, and filters as flags");
+        let path = url.path().trim_end_matches('/').to_owned();
+        let name = url.origin().ascii_serialization() + &path;
+        let open = || {
+            let response = ask(url, &path, filter)?;
+            let count = response.headers().get(COUNT_HEADER);
+            let count = count.and_then(|count| count.to_str().ok()?.parse().ok());
+            let count = count.context("it is not a phaseprof collector")?;
+            anyhow::Ok((count, Reader::new(response)?))
+        };
+        let (batches_left, records) = open().with_context(|| format!("cannot read {name}"))?;
+        Ok(Self { name, records, batches_left, unread: Writer::new(Vec::new())? })
+    }
+
+    fn fetch_batch(&mut self) -> io::Result<()> {
+        let record = self.records.next_record().transpose().map_err(|error| error.to_string());
+        let record = record.and_then(|record| record.ok_or_else(|| "it ended".into()));
+        let record = record.map_err(|reason| {
+            let left = self.batches_left;
+            io::Error::other(format!("the answer lacks {left} batches ({reason}): ask again"))
+        })?;
+        self.batches_left -= 1;
+        self.unread.write_body(&record.body)
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.unread.get_mut().is_empty() && self.batches_left > 0 {
+            self.fetch_batch()?;
+        }
+        let unread = self.unread.get_mut();
+        let length = unread.as_slice().read(buffer)?;
+        unread.drain(..length);
+        Ok(length)
+    }
+}
+
+fn ask(mut url: Url, path: &str, filter: &Filter) -> Result<Response> {
+    url.set_path(&format!("{path}/v1/batches"));
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
+    let client = Client::builder().timeout(TIMEOUT).connect_timeout(Duration::from_secs(10));
+    let client = client.tls_built_in_root_certs(url.scheme() == "https");
+    let client = if is_local { client.no_proxy() } else { client }.build()?;
+    let mut request = client.get(url).query(&filter.to_pairs());
+    if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
+        request = request.bearer_auth(token.trim());
+    }
+    let response = request.send().map_err(reqwest::Error::without_url)?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    ensure!(status != StatusCode::UNAUTHORIZED, "put one of its read tokens in {TOKEN_VARIABLE}");
+    let mut message = Vec::new();
+    response.take(MAX_MESSAGE_BYTES).read_to_end(&mut message)?;
+    bail!("{status}: {}", printable(String::from_utf8_lossy(&message).trim()))
+}

@@ -1,0 +1,66 @@
+//! How long data is kept.
+//!
+//! Age counts from arrival, so a host with a wrong clock can neither lose its batches at once nor
+//! keep them for ever. What arrives in one period expires together.
+
+use std::time::{Duration, SystemTime};
+
+const DAY: u64 = 86_400;
+
+/// A stretch of arrival time, named by the Unix second at which it ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Period(pub u64);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention(pub Duration);
+
+/// The latest periods that have expired.
+#[derive(Clone, Copy, Debug)]
+pub struct Expired {
+    pub batches: Period,
+    /// Symbols outlive their batches, for the sake of queries that are under way.
+    pub symbols: Period,
+}
+
+impl Retention {
+    fn period_seconds(self) -> u64 {
+        (self.0.as_secs() / 8).clamp(1, DAY)
+    }
+
+    pub fn period_at(self, now: SystemTime) -> Period {
+        Period((unix_seconds(now) + 1).next_multiple_of(self.period_seconds()))
+    }
+
+    pub fn expired_at(self, now: SystemTime) -> Expired {
+        let batches = unix_seconds(now).saturating_sub(self.0.as_secs());
+        let symbols = batches.saturating_sub(self.period_seconds());
+        Expired { batches: Period(batches), symbols: Period(symbols) }
+    }
+
+    pub fn sweep_interval(self) -> Duration {
+        Duration::from_secs(self.period_seconds().min(3600))
+    }
+}
+
+fn unix_seconds(time: SystemTime) -> u64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_secs())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn data_lives_for_the_retention_and_at_most_one_period_more() {
+        for seconds in [1, 7, 3600, 30 * DAY] {
+            let retention = Retention(Duration::from_secs(seconds));
+            for arrival in [20_000 * DAY - 1, 20_000 * DAY, 20_000 * DAY + 12_345] {
+                let at = |age| SystemTime::UNIX_EPOCH + Duration::from_secs(arrival + age);
+                let period = retention.period_at(at(0));
+                assert!(retention.expired_at(at(seconds)).batches < period);
+                let latest = seconds + retention.period_seconds();
+                assert!(retention.expired_at(at(latest)).batches >= period);
+            }
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! ClickHouse's HTTP interface.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use reqwest::Url;
+use reqwest::blocking::RequestBuilder;
+
+use super::Address;
+
+pub const PASSWORD_VARIABLE: &str = "PHASEPROF_CLICKHOUSE_PASSWORD";
+
+const INSERT_TIMEOUT: Duration = Duration::from_secs(20);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// The store's promises rest on these, so they go with every statement, whatever the user's profile.
+const SETTINGS: [(&str, &str); 8] = [
+    ("default_format", "RowBinary"),
+    // Otherwise an error can follow the status 200 and half an answer.
+    ("wait_end_of_query", "1"),
+    ("insert_distributed_sync", "1"),
+    ("skip_unavailable_shards", "0"),
+    ("connect_timeout_with_failover_ms", "2000"),
+    ("max_execution_time", "120"),
+    ("timeout_overflow_mode", "throw"),
+    ("max_query_size", "4194304"),
+];
+
+pub struct Client {
+    http: reqwest::blocking::Client,
+    pub servers: Vec<Url>,
+    user: String,
+    password: Option<String>,
+    turn: AtomicUsize,
+}
+
+impl Client {
+    pub fn new(address: &Address) -> Result<Self> {
+        let http = reqwest::blocking::Client::builder()
+            .no_proxy()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(5))
+            // Below the 3 s after which a server closes an idle connection.
+            .pool_idle_timeout(Duration::from_secs(1))
+            .tls_built_in_root_certs(address.servers[0].scheme() == "https")
+            .build()?;
+        Ok(Self {
+            http,
+            servers: address.servers.clone(),
+            user: address.user.clone().unwrap_or_else(|| "default".into()),
+            password: std::env::var(PASSWORD_VARIABLE).ok(),
+            turn: AtomicUsize::new(0),
+        })
+    }
+
+    /// The servers take turns at leading a statement.
+    fn next_server(&self) -> &Url {
+        &self.servers[self.turn.fetch_add(1, Ordering::Relaxed) % self.servers.len()]
+    }
+
+    pub fn query(&self, sql: &str) -> Result<Vec<u8>> {
+        self.query_on(self.next_server(), sql)
+    }
+
+    pub fn query_on(&self, server: &Url, sql: &str) -> Result<Vec<u8>> {
+        self.send(server, |request| request.timeout(QUERY_TIMEOUT).body(sql.to_owned()))
+    }
+
+    /// Never tried again here: an insert that failed may have stored some of its rows.
+    pub fn insert(&self, table: &str, rows: Vec<u8>) -> Result<()> {
+        if !rows.is_empty() {
+            let sql = [("query", format!("INSERT INTO {table} FORMAT RowBinary"))];
+            self.send(self.next_server(), |it| it.timeout(INSERT_TIMEOUT).query(&sql).body(rows))?;
+        }
+        Ok(())
+    }
+
+    fn send(
+        &self,
+        server: &Url,
+        complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Vec<u8>> {
+        let request = self.http.post(server.clone()).query(&SETTINGS);
+        let request = complete(request.basic_auth(&self.user, self.password.as_ref()));
+        let answer = request.send().and_then(|answer| Ok((answer.status(), answer.bytes()?)));
+        let (status, body) = answer
+            .map_err(reqwest::Error::without_url)
+            .with_context(|| format!("ClickHouse at {server} does not answer"))?;
+        if !status.is_success() {
+            let message = String::from_utf8_lossy(&body[..body.len().min(600)]);
+            bail!("ClickHouse at {server} says: {}", message.trim().replace('\n', " "));
+        }
+        Ok(body.into())
+    }
+}

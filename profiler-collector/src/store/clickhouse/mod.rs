@@ -1,0 +1,173 @@
+//! The store for fleets. ClickHouse shards, filters and sums; collectors hold no state.
+//!
+//! ClickHouse has no transactions and removes no repeats. So every *attempt* to write a batch has a
+//! random number, which its rows carry, and the attempt's row in `batches` is written last: it is
+//! the commit. Queries count, for each batch id, the rows of the least committed attempt. All rows of
+//! one batch id go to one shard, which can therefore decide that alone.
+
+mod address;
+mod client;
+mod row_binary;
+mod schema;
+mod select;
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+
+pub use self::address::Address;
+use self::client::Client;
+use self::row_binary::{Blob, put_row, take};
+use self::schema::Table;
+use super::{Grouping, Listed, Listing, MAX_ANSWER_ROWS, Scope, Store, Sums, TooManyRows};
+use crate::parts::labels::{ABSENT, Labels};
+use crate::parts::rows::Amount;
+use crate::parts::symbols::{Bodies, Id, id_of};
+use crate::parts::{Parts, Span};
+use crate::retention::{Expired, Period};
+
+const HOUR_NS: u64 = 3_600_000_000_000;
+/// Batch ids fall into this many lots, which ClickHouse deals out among the shards.
+const LOTS: u64 = 1 << 16;
+const IDS_PER_QUERY: usize = 20_000;
+
+pub struct ClickHouse {
+    address: Address,
+    client: Client,
+}
+
+impl ClickHouse {
+    pub fn open(address: &Address) -> Result<Self> {
+        let client = Client::new(address)?;
+        for server in &client.servers {
+            schema::create(&client, address, server).context("cannot open the store")?;
+        }
+        Ok(Self { address: address.clone(), client })
+    }
+
+    fn insert(&self, table: Table, rows: Vec<u8>) -> Result<()> {
+        self.client.insert(&table.whole(&self.address), rows)
+    }
+
+    fn add_blobs(&self, sql: &str, blobs: &mut Bodies) -> Result<()> {
+        let mut answer = &self.client.query(sql)?[..];
+        while !answer.is_empty() {
+            let (key, Blob(blob)) = take(&mut answer)?;
+            blobs.insert(key, blob);
+        }
+        Ok(())
+    }
+}
+
+fn take_span(answer: &mut &[u8]) -> Result<Span> {
+    Ok(Span { start_ns: take(answer)?, end_ns: take(answer)? })
+}
+
+impl Store for ClickHouse {
+    fn write(&self, period: Period, batches: &[Parts], symbols: &Bodies) -> Result<()> {
+        let (mut bodies, mut sums, mut commits) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, body) in symbols {
+            put_row(&mut bodies, &[&period.0, id, &Blob(body)]);
+        }
+        for batch in batches {
+            let (lot, attempt) = (id_of(&batch.id) % LOTS, fastrand::u64(..));
+            let Span { start_ns, end_ns } = batch.span;
+            let head = [period.0, lot, attempt, end_ns / HOUR_NS, start_ns, end_ns, batch.reach_ns];
+            for row in &batch.rows {
+                let stacks: Vec<_> = row.entries.keys().copied().collect();
+                let (counts, weights): (Vec<_>, Vec<_>) =
+                    row.entries.values().map(|it| (it.count, it.weight_ns)).unzip();
+                put_row(&mut sums, &[&head, &row.family, &row.labels, &row.tags]);
+                put_row(&mut sums, &[&stacks, &counts, &weights]);
+            }
+            let tags = batch.tags().to_vec();
+            put_row(&mut commits, &[&head, &Blob(batch.id), &tags, &Blob(&batch.detail)]);
+        }
+        self.insert(Table::Symbols, bodies)?;
+        self.insert(Table::Sums, sums)?;
+        self.insert(Table::Batches, commits)
+    }
+
+    /// Each insert makes a part, which the server then has to merge.
+    fn write_interval(&self) -> Duration {
+        Duration::from_millis(250)
+    }
+
+    fn sum(&self, scope: &Scope, grouping: &Grouping) -> Result<Sums> {
+        let mut answer = &self.client.query(&select::sum(&self.address, scope, grouping))?[..];
+        let mut sums = Sums::default();
+        for row in 0.. {
+            if answer.is_empty() {
+                break;
+            }
+            ensure!(row < MAX_ANSWER_ROWS, TooManyRows);
+            let (span, stack) = (take_span(&mut answer)?, take(&mut answer)?);
+            let amount = Amount { count: take(&mut answer)?, weight_ns: take(&mut answer)? };
+            let mut labels: Labels = [ABSENT; _];
+            for &dimension in &grouping.dimensions {
+                labels[dimension as usize] = take(&mut answer)?;
+            }
+            sums.add(grouping, &labels, span, [(stack, amount)].into_iter())?;
+        }
+        Ok(sums)
+    }
+
+    fn list(&self, scope: &Scope, listing: Listing) -> Result<Vec<Listed>> {
+        let mut answer = &self.client.query(&select::batches(&self.address, scope, listing))?[..];
+        let mut listed = Vec::new();
+        while !answer.is_empty() {
+            listed.push(Listed { span: take_span(&mut answer)?, key: take(&mut answer)? });
+        }
+        Ok(listed)
+    }
+
+    fn details(&self, batches: &[Listed]) -> Result<Bodies> {
+        let mut details = Bodies::default();
+        self.add_blobs(&select::details(&self.address, batches), &mut details)?;
+        Ok(details)
+    }
+
+    fn symbols(&self, ids: &[Id]) -> Result<Bodies> {
+        let mut symbols = Bodies::default();
+        for ids in ids.chunks(IDS_PER_QUERY) {
+            self.add_blobs(&select::symbols(&self.address, ids), &mut symbols)?;
+        }
+        Ok(symbols)
+    }
+
+    fn expire(&self, expired: Expired) -> Result<()> {
+        let Expired { batches, symbols } = expired;
+        // Commits go first, so that no batch is ever seen in part.
+        for (table, Period(latest)) in
+            [(Table::Batches, batches), (Table::Sums, batches), (Table::Symbols, symbols)]
+        {
+            let partitions = format!(
+                "SELECT DISTINCT partition FROM system.parts \
+                 WHERE active AND database = '{}' AND table = '{}'",
+                self.address.database,
+                table.name()
+            );
+            for server in &self.client.servers {
+                let mut answer = &self.client.query_on(server, &partitions)?[..];
+                while !answer.is_empty() {
+                    let period: u64 = take::<String>(&mut answer)?.parse()?;
+                    if period <= latest {
+                        let table = table.local(&self.address);
+                        let drop = format!("ALTER TABLE {table} DROP PARTITION {period}");
+                        self.client.query_on(server, &drop)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn size_bytes(&self) -> Result<u64> {
+        let size = format!(
+            "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = '{}'",
+            self.address.database
+        );
+        let size_on = |server| take::<u64>(&mut &self.client.query_on(server, &size)?[..]);
+        self.client.servers.iter().map(size_on).sum()
+    }
+}

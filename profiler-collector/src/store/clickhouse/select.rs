@@ -1,0 +1,90 @@
+//! The queries' SQL, which runs unchanged on ClickHouse 18.16 and on today's.
+
+use super::schema::{Table, column};
+use super::{Address, HOUR_NS};
+use crate::parts::Span;
+use crate::parts::labels::BOOKS;
+use crate::parts::symbols::Id;
+use crate::store::{Condition, Grouping, Listed, Listing, MAX_ANSWER_ROWS, Scope};
+
+fn list(numbers: impl IntoIterator<Item = u64>) -> String {
+    numbers.into_iter().map(|number| number.to_string()).collect::<Vec<_>>().join(",")
+}
+
+fn overlaps(Span { start_ns, end_ns }: Span) -> String {
+    format!("hour >= {} AND end_ns >= {start_ns} AND start_ns <= {end_ns}", start_ns / HOUR_NS)
+}
+
+fn is_edge(Span { start_ns, end_ns }: Span) -> String {
+    format!("(reach_ns > 0 AND (start_ns < {start_ns} + reach_ns OR end_ns + reach_ns > {end_ns}))")
+}
+
+fn in_scope(scope: &Scope) -> String {
+    let holds = |Condition { tags, negated }: &Condition| {
+        let tests: Vec<_> = tags.iter().map(|tag| format!("has(tags, toUInt64({tag}))")).collect();
+        format!(" AND {}({})", if *negated { "NOT " } else { "" }, tests.join(" OR "))
+    };
+    overlaps(scope.span) + &scope.conditions.iter().map(holds).collect::<String>()
+}
+
+/// Gives start, end, stack, count and weight, and then the grouping's labels.
+pub fn sum(address: &Address, scope: &Scope, grouping: &Grouping) -> String {
+    let families = match list(scope.families.iter().copied()) {
+        families if families.is_empty() => format!("family != {BOOKS}"),
+        families => format!("family IN ({families})"),
+    };
+    // Each shard asks its own table, which holds every attempt at the batches that it has rows of.
+    let committed = format!(
+        "SELECT min(attempt) FROM {} WHERE {} GROUP BY id",
+        Table::Batches.local(address),
+        overlaps(scope.span)
+    );
+    let mut keys: Vec<_> = grouping.dimensions.iter().map(|&it| column(it)).collect();
+    let labels: String = keys.iter().map(|column| format!(", {column}")).collect();
+    keys.extend(grouping.step_ns.map(|step| format!("intDiv(start_ns, {step})")));
+    let (amounts, join) = if grouping.stacks {
+        keys.push("stack".into());
+        let join = "ARRAY JOIN stacks AS stack, counts AS samples, weights AS weight";
+        ("stack, sum(samples), sum(weight)", join)
+    } else {
+        ("toUInt64(0), sum(arraySum(counts)), sum(arraySum(weights))", "")
+    };
+    format!(
+        "SELECT min(start_ns), max(end_ns), {amounts}{labels} FROM {} {join} \
+         PREWHERE {families} AND {} AND NOT {} AND attempt IN ({committed}) \
+         GROUP BY {} LIMIT {}",
+        Table::Sums.whole(address),
+        in_scope(scope),
+        is_edge(scope.span),
+        keys.join(", "),
+        MAX_ANSWER_ROWS + 1
+    )
+}
+
+/// Gives start, end and attempt.
+pub fn batches(address: &Address, scope: &Scope, listing: Listing) -> String {
+    let wanted = if listing == Listing::Edges { is_edge(scope.span) } else { "1".into() };
+    format!(
+        "SELECT min(start_ns), max(end_ns), min(attempt) FROM {} WHERE {} AND {wanted} \
+         GROUP BY id ORDER BY min(start_ns), id LIMIT {}",
+        Table::Batches.whole(address),
+        in_scope(scope),
+        MAX_ANSWER_ROWS + 1
+    )
+}
+
+pub fn details(address: &Address, batches: &[Listed]) -> String {
+    format!(
+        "SELECT attempt, detail FROM {} \
+         PREWHERE hour IN ({}) AND start_ns IN ({}) AND attempt IN ({})",
+        Table::Batches.whole(address),
+        list(batches.iter().map(|batch| batch.span.end_ns / HOUR_NS)),
+        list(batches.iter().map(|batch| batch.span.start_ns)),
+        list(batches.iter().map(|batch| batch.key)),
+    )
+}
+
+pub fn symbols(address: &Address, ids: &[Id]) -> String {
+    let (table, ids) = (Table::Symbols.whole(address), list(ids.iter().copied()));
+    format!("SELECT id, any(body) FROM {table} PREWHERE id IN ({ids}) GROUP BY id")
+}

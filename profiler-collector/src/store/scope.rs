@@ -1,0 +1,93 @@
+//! What a query asks of a store, and the sums that it gets.
+
+use anyhow::{Result, ensure};
+use rustc_hash::FxHashMap;
+
+use crate::parts::Span;
+use crate::parts::labels::{ABSENT, Dimension, Family, Labels, Tag};
+use crate::parts::rows::Amount;
+use crate::parts::symbols::Id;
+
+/// The most sums, and the most batches, in one answer.
+pub const MAX_ANSWER_ROWS: usize = 2_000_000;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the answer would have over {MAX_ANSWER_ROWS} rows: ask for less time, or add filters")]
+pub struct TooManyRows;
+
+/// Holds where a row has one of the tags, or, if negated, none of them.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub tags: Vec<Tag>,
+    pub negated: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scope {
+    /// Batches that overlap this are in scope.
+    pub span: Span,
+    /// Empty for all that hold samples.
+    pub families: Vec<Family>,
+    pub conditions: Vec<Condition>,
+}
+
+impl Scope {
+    pub fn admits(&self, tags: &[Tag]) -> bool {
+        let holds = |it: &Condition| it.tags.iter().any(|tag| tags.contains(tag)) != it.negated;
+        self.conditions.iter().all(holds)
+    }
+}
+
+/// What stays apart in a sum.
+#[derive(Clone, Debug, Default)]
+pub struct Grouping {
+    pub dimensions: Vec<Dimension>,
+    pub stacks: bool,
+    pub step_ns: Option<u64>,
+}
+
+impl Grouping {
+    pub fn mask(&self, labels: &Labels) -> Labels {
+        Dimension::ALL
+            .map(|it| if self.dimensions.contains(&it) { labels[it as usize] } else { ABSENT })
+    }
+
+    pub fn step_of(&self, span: Span) -> u64 {
+        self.step_ns.map_or(0, |step| span.start_ns / step)
+    }
+}
+
+pub struct Group {
+    pub span: Span,
+    /// By stack, or all under [`ABSENT`].
+    pub entries: FxHashMap<Id, Amount>,
+}
+
+#[derive(Default)]
+pub struct Sums {
+    /// By step of time, and labels.
+    pub groups: FxHashMap<(u64, Labels), Group>,
+    rows: usize,
+}
+
+impl Sums {
+    pub fn add(
+        &mut self,
+        grouping: &Grouping,
+        labels: &Labels,
+        span: Span,
+        entries: impl Iterator<Item = (Id, Amount)>,
+    ) -> Result<()> {
+        let group = self.groups.entry((grouping.step_of(span), grouping.mask(labels)));
+        let group = group.or_insert_with(|| Group { span, entries: FxHashMap::default() });
+        group.span = group.span.union(span);
+        let before = group.entries.len();
+        for (stack, amount) in entries {
+            let stack = if grouping.stacks { stack } else { ABSENT };
+            group.entries.entry(stack).or_default().add(amount);
+        }
+        self.rows += group.entries.len() - before;
+        ensure!(self.rows <= MAX_ANSWER_ROWS, TooManyRows);
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! A collector gives the answers that the same batches give in a file.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use profiler_tests::collector::{Client, Collector, Store};
+use profiler_tests::phaseprof;
+use profiler_tests::process::stdout_of;
+use profiler_tests::recording::report;
+use serde_json::{Value, json};
+
+use crate::fleet::{self, HOSTILE};
+use crate::on_every_store;
+
+type Filters<'a> = &'a [(&'a str, &'a str)];
+
+const SELECTIONS: &[Filters] = &[
+    &[],
+    &[("type", "chrome/network"), ("thread", "io"), ("before", "ready")],
+    &[("type", "chrome"), ("type", "server"), ("host", "us"), ("host", "eu/db2")],
+    &[("type", "chrome/"), ("after", "ready"), ("activity", "layout")],
+    &[("phase", "startup"), ("trigger", "continuous")],
+    &[("after", "startup/config"), ("after", "serve")],
+    &[("parent-phase", "startup")],
+    &[("parent-after", "startup"), ("parent-before", "exit"), ("thread", "io-0")],
+    &[
+        ("attribute", "version=1.5"),
+        ("attribute", "version=2"),
+        ("attribute", "cgroup=/system.slice"),
+    ],
+    &[("pid", "101"), ("pid", "203")],
+    &[("thread", "102"), ("thread", "Chrome_ChildIOT")],
+    &[("trigger", "hang")],
+    &[("trigger", "snapshot")],
+    // Through ordered samples, along windows' edges, and past samples older than their window.
+    &[("since", "2026-01-01T00:00:10.2Z"), ("until", "2026-01-01T00:00:30.7Z")],
+    &[("since", "2026-01-01T00:00:10Z"), ("until", "2026-01-01T00:00:20Z")],
+    &[("since", "2026-01-01T00:00:25Z"), ("type", "server")],
+    &[("host", HOSTILE), ("type", HOSTILE), ("thread", HOSTILE), ("phase", HOSTILE)],
+];
+
+const EMPTY_SELECTIONS: &[Filters] =
+    &[&[("phase", "start")], &[("type", "' OR 1=1 --")], &[("until", "2020-01-01T00:00:00Z")]];
+
+fn flags(filters: Filters) -> Vec<String> {
+    filters.iter().map(|(name, value)| format!("--{name}={value}")).collect()
+}
+
+fn run(command: &[&str], input: impl AsRef<OsStr>, filters: Filters) -> String {
+    stdout_of(phaseprof().arg(command[0]).arg(input).args(&command[1..]).args(flags(filters)))
+}
+
+on_every_store!(answers_equal_those_from_a_file);
+fn answers_equal_those_from_a_file(store: Store) {
+    let collector = Collector::start(&store.location(), &[]);
+    let client = collector.client();
+    assert_eq!(client.batches("/v1/sum", &[]), []);
+    collector.upload_all(&fleet::batches());
+    check_fleet(&collector);
+}
+
+/// The collector must hold [`fleet::batches`].
+pub fn check_fleet(collector: &Collector) {
+    let (folder, client) = (tempfile::tempdir().unwrap(), collector.client());
+    let batches = fleet::batches();
+    let file = fleet::write(folder.path(), &batches);
+    assert!(client.batches("/v1/batches", &[]) == batches, "batches come back as they were sent");
+    for filters in SELECTIONS.iter().chain(EMPTY_SELECTIONS) {
+        for command in [["report", "--format=json"], ["export", "--format=jsonl"]] {
+            let expected = run(&command, &file, filters);
+            assert_eq!(run(&command, collector.url(), filters), expected, "{filters:?}");
+        }
+        check_sums(&client, &file, filters);
+    }
+    check_steps(&client);
+    check_labels(&client);
+}
+
+fn check_sums(client: &Client, file: &Path, filters: Filters) {
+    let sum = file.with_file_name("sum.pb");
+    let flags = flags(filters);
+    let flags: Vec<_> = flags.iter().map(String::as_str).collect();
+    let expected = report(file, &flags);
+    assert_eq!(expected["samples"] == 0, EMPTY_SELECTIONS.contains(&filters), "{filters:?}");
+    let everything = "stack,host,type,thread,phase,parent-phase,activity,attribute,wait";
+    let by_labels = ["export", "--format=folded", "--by=host,type,thread,phase,activity"];
+    for (keep, command) in [("stack", &by_labels[..2]), (everything, &by_labels)] {
+        let parameters = [filters, &[("keep", keep)]].concat();
+        std::fs::write(&sum, client.bytes("/v1/sum", &parameters)).unwrap();
+        let [summed, whole] = [&sum, file].map(|input| {
+            let mut lines: Vec<_> =
+                run(command, input, filters).lines().map(String::from).collect();
+            lines.sort_unstable();
+            lines
+        });
+        assert_eq!(summed, whole, "{parameters:?}");
+    }
+    let summed = report(&sum, &flags);
+    for key in ["samples", "whole", "lost"] {
+        assert_eq!(summed[key], expected[key], "{key} of {filters:?}");
+    }
+}
+
+fn check_steps(client: &Client) {
+    let parameters = [("type", "chrome/network"), ("host", "us"), ("keep", ""), ("step", "30s")];
+    let steps = client.batches("/v1/sum", &parameters);
+    let counts: Vec<_> = steps.iter().map(|batch| batch.samples_delivered()).collect();
+    assert_eq!(counts, [60 + 90 + 120, 150 + 180 + 210]);
+    assert!(steps.iter().all(|batch| batch.frames.is_empty() && batch.is_balanced()));
+}
+
+fn check_labels(client: &Client) {
+    let parameters = [("host", "us"), ("since", "2026-01-01T00:00:21Z")];
+    let labels: Value = serde_json::from_slice(&client.bytes("/v1/labels", &parameters)).unwrap();
+    let expected = json!({
+        "start_ms": 1_767_225_620_000_u64, "end_ms": 1_767_225_660_001_u64, "batches": 4,
+        "hosts": ["us/web1"], "types": ["chrome/network", "chrome/renderer"],
+        "threads": ["io", "main"], "triggers": ["hang", "manual"], "phases": ["ready"],
+        "activities": ["frame", "layout/text"],
+        "attributes": {"cgroup": ["/system.slice/browser.service"], "version": ["1.4", "1.5"]},
+    });
+    assert_eq!(labels, expected);
+}

@@ -1,0 +1,151 @@
+//! Collectors and shards die, and nothing that was acknowledged is lost or counted twice.
+
+use std::io::{Read as _, Write as _};
+use std::net::TcpListener;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use profiler_proto::encode_body;
+use profiler_tests::collector::{Client, Cluster, Collector, Store};
+use profiler_tests::phaseprof;
+use profiler_tests::process::wait_for;
+
+use crate::fleet::{self, numbered, stored_numbers};
+use crate::on_every_store;
+
+/// Senders that, like agents, send each batch until it gets a 2xx, and then never again.
+#[derive(Default)]
+struct Load {
+    next: AtomicUsize,
+    acknowledged: Mutex<Vec<usize>>,
+    failures: AtomicUsize,
+    is_over: AtomicBool,
+}
+
+impl Load {
+    /// Gives the numbers that were acknowledged, which in the end are all that were sent.
+    fn during(url: &str, trouble: impl FnOnce(&Self)) -> Vec<usize> {
+        let (load, client) = (std::sync::Arc::new(Self::default()), Client::new(url));
+        let client = std::sync::Arc::new(client);
+        // Not scoped, so that a panic in `trouble` fails the test at once.
+        let senders = [(); 16].map(|()| {
+            let (load, client) = (load.clone(), client.clone());
+            std::thread::spawn(move || load.send(&client))
+        });
+        trouble(&load);
+        load.is_over.store(true, SeqCst);
+        senders.into_iter().for_each(|sender| sender.join().unwrap());
+        assert!(load.failures.load(SeqCst) > 0, "the trouble never met an upload");
+        let mut acknowledged = load.acknowledged.lock().unwrap().clone();
+        acknowledged.sort_unstable();
+        acknowledged
+    }
+
+    fn send(&self, client: &Client) {
+        while !self.is_over.load(SeqCst) {
+            let number = self.next.fetch_add(1, SeqCst);
+            wait_for("a 2xx", || {
+                let answer = client.upload(encode_body(&numbered(number))).send();
+                let is_stored = answer.is_ok_and(|answer| answer.status().is_success());
+                self.failures.fetch_add((!is_stored).into(), SeqCst);
+                is_stored.then_some(())
+            });
+            self.acknowledged.lock().unwrap().push(number);
+        }
+    }
+
+    fn wait_for_progress(&self) {
+        let count = || self.acknowledged.lock().unwrap().len();
+        let before = count();
+        wait_for("uploads to be stored", || (count() > before).then_some(()));
+    }
+}
+
+on_every_store!(twenty_kills_under_load_lose_nothing: sqlite, clickhouse);
+fn twenty_kills_under_load_lose_nothing(store: Store) {
+    let mut collector = Collector::start(&store.location(), &[]);
+    let mut random = fastrand::Rng::with_seed(8);
+    let acknowledged = Load::during(&collector.url(), |load| {
+        for _ in 0..20 {
+            load.wait_for_progress();
+            std::thread::sleep(Duration::from_millis(random.u64(0..300)));
+            collector.restart();
+        }
+    });
+    assert_eq!(stored_numbers(&collector.client()), acknowledged);
+}
+
+#[test]
+fn without_a_shard_queries_fail_and_uploads_wait() {
+    let mut cluster = Cluster::start();
+    let collector = Collector::start(&cluster.location(), &[]);
+    let client = collector.client();
+    let status = |path| client.get(path).send().unwrap().status();
+    let acknowledged = Load::during(&collector.url(), |load| {
+        for shard in 0..2 {
+            load.wait_for_progress();
+            cluster.stop_shard(shard);
+            // Twice each, since the servers take turns at leading a query.
+            for path in ["/v1/sum", "/v1/batches", "/v1/labels", "/healthz"] {
+                assert_eq!([status(path), status(path)], [503, 503], "{path}");
+            }
+            let report = phaseprof().args(["report", &collector.url()]).output().unwrap();
+            assert_eq!((report.status.code(), &report.stdout[..]), (Some(1), &b""[..]));
+            assert_eq!(client.metric("store_up"), Some(0.0));
+            let refusals = r#"requests_total{route="POST /v1/batches",status="503"}"#;
+            wait_for("an upload to be refused", || client.metric(refusals));
+            cluster.start_shard(shard);
+        }
+        load.wait_for_progress();
+    });
+    assert_eq!(status("/healthz"), 200);
+    assert_eq!(stored_numbers(&client), acknowledged);
+    for shard in 0..2 {
+        let held = cluster.sql(shard, "SELECT uniqExact(id) FROM phaseprof.batches");
+        assert!((1..acknowledged.len()).contains(&held.trim().parse().unwrap()), "{held}");
+    }
+}
+
+#[test]
+fn rows_that_were_never_committed_do_not_count() {
+    let cluster = Cluster::start();
+    let collector = Collector::start(&cluster.location(), &[]);
+    let (client, batches) = (collector.client(), Vec::from_iter((0..8).map(numbered)));
+    let rename = |from: &str, to: &str| {
+        for shard in 0..2 {
+            cluster.sql(shard, &format!("RENAME TABLE phaseprof.{from} TO phaseprof.{to}"));
+        }
+    };
+    rename("batches_all", "away");
+    for batch in &batches[..3] {
+        assert_eq!(client.upload(encode_body(batch)).send().unwrap().status(), 503);
+    }
+    rename("away", "batches_all");
+    assert_eq!(cluster.sql(0, "SELECT uniqExact(attempt) FROM phaseprof.sums_all"), "3\n");
+    assert_eq!(stored_numbers(&client), [0; 0]);
+    collector.upload_all(&batches[1..]);
+    assert_eq!(stored_numbers(&client), Vec::from_iter(1..8));
+}
+
+#[test]
+fn an_answer_that_is_cut_short_is_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = std::fs::read(fleet::write(folder.path(), &fleet::batches()[..2])).unwrap();
+    let proxy = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", proxy.local_addr().unwrap());
+    std::thread::spawn(move || {
+        let (mut client, _) = proxy.accept().unwrap();
+        assert!(client.read(&mut [0; 4096]).unwrap() > 0);
+        let length = file.len();
+        write!(
+            client,
+            "HTTP/1.1 200 OK\r\nPhaseprof-Batches: 3\r\nContent-Length: {length}\r\n\r\n"
+        )
+        .unwrap();
+        client.write_all(&file).unwrap();
+    });
+    let report = phaseprof().args(["report", &url]).output().unwrap();
+    assert_eq!((report.status.code(), &report.stdout[..]), (Some(1), &b""[..]));
+    assert!(String::from_utf8_lossy(&report.stderr).contains("lacks 1 batches"), "{report:?}");
+}

@@ -1,0 +1,66 @@
+//! What is kept, how often, and for how long.
+
+use std::time::{Duration, Instant};
+
+use profiler_proto::example::BatchBuilder;
+use profiler_tests::collector::{Collector, Store};
+use profiler_tests::process::wait_for;
+
+use crate::fleet::{numbered, stored_numbers};
+use crate::on_every_store;
+
+on_every_store!(a_batch_counts_once_however_it_is_sent);
+fn a_batch_counts_once_however_it_is_sent(store: Store) {
+    let collectors = [(); 2].map(|()| Collector::start(&store.location(), &[]));
+    let twice: Vec<_> = (0..80).map(|number| numbered(number / 2)).collect();
+    std::thread::scope(|scope| {
+        for collector in &collectors {
+            scope.spawn(|| collector.upload_all(&twice));
+        }
+    });
+    collectors[0].upload_all(&twice[..10]);
+    for collector in &collectors {
+        assert_eq!(stored_numbers(&collector.client()), Vec::from_iter(0..40));
+    }
+    assert_eq!(collectors[1].client().metric("batches_total"), Some(80.0));
+}
+
+on_every_store!(stacks_and_names_are_stored_once);
+fn stacks_and_names_are_stored_once(store: Store) {
+    // A megabyte of names that do not compress.
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut name = || (0..10_000).map(|_| random.alphanumeric()).collect::<String>();
+    let stack = (0..100).map(|_| name()).collect::<Vec<_>>().join(";");
+    let batch = |window| BatchBuilder::new(window).process(1, "app").sample(&stack, 1).build();
+
+    let collector = Collector::start(&store.location(), &[]);
+    let size = || collector.client().metric("store_bytes").unwrap();
+    collector.upload_all(&[batch(0)]);
+    assert!(size() > 700_000.0, "{}", size());
+    collector.upload_all(&Vec::from_iter((1..20).map(batch)));
+    // Twice that, should the day end in between.
+    assert!(size() < 3_500_000.0, "{}", size());
+    assert!(collector.client().batches("/v1/batches", &[]) == Vec::from_iter((0..20).map(batch)));
+}
+
+on_every_store!(old_data_expires_and_new_data_stays);
+fn old_data_expires_and_new_data_stays(store: Store) {
+    let brief = Collector::start(&store.location(), &["--retention", "3s"]);
+    let client = brief.client();
+    let (empty_bytes, started) = (client.metric("store_bytes"), Instant::now());
+    brief.upload_all(&[numbered(0), numbered(1)]);
+    let is_empty =
+        || client.get("/v1/batches").send().unwrap().headers()["phaseprof-batches"] == "0";
+    wait_for("the batches to expire", || is_empty().then_some(()));
+    assert!(started.elapsed() >= Duration::from_secs(3));
+    wait_for("their space", || (client.metric("store_bytes") == empty_bytes).then_some(()));
+
+    // The same stack again, and one that shares a frame with a batch that is about to expire.
+    brief.upload_all(&[numbered(0), numbered(2)]);
+    let lasting = Collector::start(&store.location(), &["--retention", "30d"]);
+    lasting.upload_all(&[numbered(3)]);
+    let count = || client.get("/v1/batches").send().unwrap().headers()["phaseprof-batches"].clone();
+    wait_for("the others to expire", || (count() == "1").then_some(()));
+    std::thread::sleep(Duration::from_millis(2500));
+    assert_eq!(stored_numbers(&client), [3]);
+}

@@ -1,0 +1,26 @@
+//! `phaseprof collect`, over HTTP and through the commands that read from it.
+
+mod answers;
+mod faults;
+mod fleet;
+mod keeping;
+mod safety;
+mod versions;
+
+/// Makes a module with one test for each store, of a function that takes an empty store.
+macro_rules! on_every_store {
+    ($test:ident) => {
+        crate::on_every_store!($test: sqlite, clickhouse, chdb);
+    };
+    ($test:ident: $($store:ident),+) => {
+        mod $test {
+            $(
+                #[test]
+                fn $store() {
+                    super::$test(profiler_tests::collector::Store::$store());
+                }
+            )+
+        }
+    };
+}
+use on_every_store;

@@ -1,0 +1,71 @@
+//! Stores that earlier releases wrote can be read, and those of later ones are refused.
+//!
+//! The stores in `stores/` hold [`fleet::batches`], and are never written again. Each comes from
+//! uploads to `phaseprof collect`. The ClickHouse one is a cluster's tables, each dumped
+//! with `SELECT * FROM phaseprof.TABLE_all FORMAT Native`.
+
+use std::fs::{self, File};
+
+use profiler_tests::collector::{Cluster, Collector, Store};
+use profiler_tests::{phaseprof, workspace};
+
+use crate::answers::check_fleet;
+use crate::fleet;
+
+const FOR_EVER: [&str; 2] = ["--retention", "500years"];
+
+fn committed(name: &str) -> Vec<u8> {
+    let path = workspace().join("tests/tests/collector/stores").join(name);
+    zstd::decode_all(File::open(path).unwrap()).unwrap()
+}
+
+fn refusal(location: &str) -> String {
+    let collect = ["collect", "--listen", "127.0.0.1:0", "--store", location];
+    let output = phaseprof().args(collect).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+/// Sending the batches again shows that their ids are recognized too.
+fn check_and_stop(location: &str) {
+    let collector = Collector::start(location, &FOR_EVER);
+    assert_eq!(collector.client().batches("/v1/batches", &[]).len(), fleet::batches().len());
+    collector.upload_all(&fleet::batches()[..2]);
+    check_fleet(&collector);
+    collector.stop();
+}
+
+#[test]
+fn sqlite_of_version_1() {
+    let store = Store::sqlite();
+    let path = store.location();
+    fs::write(&path, committed("1.sqlite.zst")).unwrap();
+    check_and_stop(&path);
+
+    // The places of `user_version` and `application_id` in SQLite's header.
+    for (offset, advice) in [(60, "upgrade phaseprof"), (68, "another program's")] {
+        let store = Store::sqlite();
+        let mut file = committed("1.sqlite.zst");
+        file[offset + 3] += 1;
+        fs::write(store.location(), &file).unwrap();
+        assert!(refusal(&store.location()).contains(advice));
+        assert!(fs::read(store.location()).unwrap() == file);
+    }
+}
+
+#[test]
+fn clickhouse_of_version_1() {
+    let cluster = Cluster::start();
+    Collector::start(&cluster.location(), &FOR_EVER).stop();
+    for table in ["symbols", "sums", "batches"] {
+        let into = format!("INSERT INTO phaseprof.{table}_all FORMAT Native\n");
+        cluster.send(0, [into.into_bytes(), committed(&format!("1.{table}.zst"))].concat());
+    }
+    check_and_stop(&cluster.location());
+
+    cluster.sql(1, "DROP TABLE phaseprof.schema_version");
+    cluster.sql(1, "CREATE VIEW phaseprof.schema_version AS SELECT toUInt64(2) AS version");
+    assert!(refusal(&cluster.location()).contains("upgrade phaseprof"));
+    let one_of_two = format!("clickhouse://{}?cluster=fleet", cluster.address(0));
+    assert!(refusal(&one_of_two).contains("list every server"));
+}
