@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd as _;
 use std::os::unix::process::CommandExt as _;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use crate::process::{Running, wait_for};
 use crate::workload;
@@ -19,13 +19,14 @@ pub struct Host {
 impl Host {
     pub fn boot() -> Self {
         let mut unshare = Command::new("unshare");
-        unshare.args(["--pid", "--mount-proc", "--kill-child", "sleep", "3600"]);
+        // `cat` ends with its pipe, so even a test that is killed leaves nothing running.
+        unshare.args(["--pid", "--mount-proc", "--kill-child", "cat"]).stdin(Stdio::piped());
         let unshare = Running::start(&mut unshare);
         let init = wait_for("the namespace's first process", || {
             let children =
                 fs::read_to_string(format!("/proc/{0}/task/{0}/children", unshare.pid()));
             let init: u32 = children.ok()?.trim().parse().ok()?;
-            (fs::read_to_string(format!("/proc/{init}/comm")).ok()? == "sleep\n").then_some(init)
+            (fs::read_to_string(format!("/proc/{init}/comm")).ok()? == "cat\n").then_some(init)
         });
         Self { init, _unshare: unshare, folder: tempfile::tempdir().expect("a folder") }
     }

@@ -1,8 +1,8 @@
 //! What the end-to-end tests and the benchmarks share. Anything that goes wrong here panics.
 
 pub mod agent;
-pub mod host;
 pub mod collector;
+pub mod host;
 pub mod process;
 pub mod recording;
 pub mod servers;

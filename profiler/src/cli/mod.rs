@@ -2,10 +2,10 @@
 
 mod agent;
 mod caller;
+mod collect;
 mod diff;
 mod doctor;
 mod explain;
-mod collect;
 mod export;
 mod input;
 mod manual;

@@ -2,6 +2,7 @@
 
 use std::fs::{self, DirBuilder, Permissions};
 use std::io::{self, BufRead as _, BufReader, ErrorKind, Read as _};
+use std::os::fd::AsRawFd as _;
 use std::os::unix::fs::{DirBuilderExt as _, FileTypeExt as _, PermissionsExt as _};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -91,6 +92,18 @@ fn listen(path: &Path) -> Result<UnixListener> {
     Ok(listener)
 }
 
+/// rustix cannot express the PID of 0 that a peer outside our PID namespace has.
+fn peer_uid(stream: &UnixStream) -> io::Result<u32> {
+    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
+    let (socket, mut size) = (stream.as_raw_fd(), size_of_val(&peer) as libc::socklen_t);
+    let to = (&raw mut peer).cast();
+    // SAFETY: `to` points at `size` bytes of a live `ucred`.
+    match unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, libc::SO_PEERCRED, to, &mut size) } {
+        0 => Ok(peer.uid),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
 impl Reply {
     pub fn send(&mut self, value: &impl Serialize) -> Result<()> {
         Ok(write_line(&self.0, &Answer::Ok(value))?)
@@ -104,8 +117,7 @@ impl Reply {
 
     /// The socket's mode is set only after it exists, and can be loosened, so the peer is checked.
     fn admit(&self, clients: usize) -> Result<()> {
-        let peer = rustix::net::sockopt::socket_peercred(&self.0)?.uid;
-        let is_allowed = peer.is_root() || peer == rustix::process::geteuid();
+        let is_allowed = [0, rustix::process::geteuid().as_raw()].contains(&peer_uid(&self.0)?);
         ensure!(is_allowed, "the agent answers only root: run it again with sudo");
         ensure!(clients < MAX_CLIENTS, "the agent has {MAX_CLIENTS} clients already: end one");
         self.0.set_read_timeout(Some(PATIENCE))?;

@@ -8,6 +8,7 @@
 //! the sink waits for the disk alone.
 
 mod courier;
+mod pyroscope;
 mod receiver;
 mod spool;
 mod wire;

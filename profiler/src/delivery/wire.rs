@@ -1,24 +1,63 @@
 //! What each protocol sends, and how it says no.
 
+use std::io::Write as _;
+
+use flate2::{Compression, write::GzEncoder};
 use profiler_proto::Batch;
+use profiler_report::export::otlp;
+use prost::Message;
 use reqwest::StatusCode;
 
+use super::{id_text, pyroscope};
 use crate::config::Protocol;
+
+const PROTOBUF: (&str, &str) = ("content-type", "application/x-protobuf");
 
 pub(super) struct Request {
     pub headers: Vec<(&'static str, String)>,
     pub body: Vec<u8>,
 }
 
-/// The same batch always gives the same requests.
-pub(super) fn requests(_protocol: Protocol, batch: &Batch, native_body: Vec<u8>) -> Vec<Request> {
-    let id: String = batch.id.iter().map(|byte| format!("{byte:02x}")).collect();
-    let headers = vec![
-        ("content-type", "application/x-protobuf".to_owned()),
-        ("content-encoding", "zstd".to_owned()),
-        ("idempotency-key", id),
-    ];
-    vec![Request { headers, body: native_body }]
+/// OTLP's `ExportProfilesServiceResponse`.
+#[derive(Message)]
+struct OtlpResponse {
+    #[prost(message, tag = "1")]
+    partial_success: Option<PartialSuccess>,
+}
+
+#[derive(Message)]
+struct PartialSuccess {
+    #[prost(int64, tag = "1")]
+    rejected_profiles: i64,
+    #[prost(string, tag = "2")]
+    error_message: String,
+}
+
+/// The same batch always gives the same requests. It gives none if it has nothing for the protocol.
+pub(super) fn requests(protocol: Protocol, batch: &Batch, native_body: Vec<u8>) -> Vec<Request> {
+    let (headers, bodies) = match protocol {
+        Protocol::Phaseprof => ([PROTOBUF, ("content-encoding", "zstd")], vec![native_body]),
+        _ if batch.samples_delivered() == 0 => return Vec::new(),
+        Protocol::Otlp => {
+            let body = gzip(&otlp::encode(batch));
+            ([PROTOBUF, ("content-encoding", "gzip")], vec![body])
+        }
+        Protocol::Pyroscope => (
+            [("content-type", "application/proto"), ("connect-protocol-version", "1")],
+            pyroscope::bodies(batch),
+        ),
+    };
+    let mut headers = Vec::from(headers.map(|(name, value)| (name, value.to_owned())));
+    // A proxy that honours the key would take a batch's second request for a repeat of its first.
+    if protocol != Protocol::Pyroscope {
+        headers.push(("idempotency-key", id_text(batch)));
+    }
+    bodies.into_iter().map(|body| Request { headers: headers.clone(), body }).collect()
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("compressing in memory")
 }
 
 /// Whether sending the batch again cannot help.
@@ -31,6 +70,23 @@ pub(super) fn is_final(protocol: Protocol, status: StatusCode) -> bool {
 }
 
 /// What a successful answer says that it did not take.
-pub(super) fn rejection(_protocol: Protocol, _body: &[u8]) -> Option<String> {
-    None
+pub(super) fn rejection(protocol: Protocol, body: &[u8]) -> Option<String> {
+    let response = OtlpResponse::decode(body).ok().filter(|_| protocol == Protocol::Otlp)?;
+    let PartialSuccess { rejected_profiles, error_message } = response.partial_success?;
+    (rejected_profiles > 0).then(|| format!("{rejected_profiles} profiles: {error_message}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partial_success_is_a_refusal_unless_it_only_warns() {
+        assert_eq!(
+            rejection(Protocol::Otlp, b"\n\x07\x08\x02\x12\x03old").unwrap(),
+            "2 profiles: old"
+        );
+        assert_eq!(rejection(Protocol::Otlp, b"\n\x05\x12\x03old"), None);
+        assert_eq!(rejection(Protocol::Otlp, b""), None);
+    }
 }

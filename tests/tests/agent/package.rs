@@ -1,0 +1,142 @@
+//! The Debian package, installed under a folder and run as its unit says.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use profiler_tests::agent::Agent;
+use profiler_tests::host::Host;
+use profiler_tests::process::stdout_of;
+use profiler_tests::recording::{count, cpu_rows, share, whole_share};
+use profiler_tests::{build_folder, servers, tools};
+
+use crate::policies::Paused;
+use crate::{assert_cpu_ms, assert_has, of_type, steps_type};
+
+const UNIT: &str = "usr/lib/systemd/system/phaseprof.service";
+
+fn dpkg(root: &Path) -> Command {
+    let mut dpkg = Command::new("dpkg");
+    dpkg.arg(format!("--root={}", root.display())).arg("--log=/dev/null");
+    dpkg.arg("--force-depends,script-chrootless");
+    dpkg
+}
+
+fn install(root: &Path) {
+    let mut package = Command::new(build_folder().join("xtask"));
+    let package = stdout_of(package.args(["package", "--no-build", "-o"]).arg(root));
+    fs::create_dir_all(root.join("var/lib/dpkg")).unwrap();
+    stdout_of(dpkg(root).args(["--install", package.trim()]));
+}
+
+fn setting(root: &Path, key: &str) -> Vec<String> {
+    let unit = fs::read_to_string(root.join(UNIT)).unwrap();
+    let value = unit.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('=')).unwrap();
+    value.split(' ').map(str::to_owned).collect()
+}
+
+/// The system calls that these names and groups of systemd's stand for.
+fn system_calls(names: Vec<String>) -> BTreeSet<String> {
+    let members = |name: String| {
+        if !name.starts_with('@') {
+            return BTreeSet::from([name]);
+        }
+        let list = stdout_of(Command::new("systemd-analyze").args(["syscall-filter", &name]));
+        let lines = list.lines().skip(1).map(|line| line.trim().to_owned());
+        system_calls(lines.filter(|line| !line.starts_with('#')).collect())
+    };
+    names.into_iter().flat_map(members).collect()
+}
+
+#[test]
+fn the_package_has_a_sound_unit_configuration_and_manuals() {
+    tools::apt(&["systemd"]);
+    let folder = tempfile::tempdir().unwrap();
+    let root = folder.path();
+    install(root);
+    let config = root.join("etc/phaseprof/agent.toml");
+    let check = || {
+        let mut check = Command::new(root.join("usr/bin/phaseprof"));
+        stdout_of(check.args(["agent", "--check", "--config"]).arg(&config))
+    };
+    check();
+    let examples =
+        fs::read_to_string(&config).unwrap().replace("\n# ", "\n## ").replace("\n#", "\n");
+    fs::write(&config, examples).unwrap();
+    assert_has(&check(), "api");
+
+    let page = root.join("usr/share/man/man1/phaseprof-agent.1.gz");
+    assert_has(&stdout_of(Command::new("zcat").arg(page)), "check");
+    let script = root.join("usr/share/bash-completion/completions/phaseprof");
+    let complete = "source $0; COMP_WORDS=(phaseprof unt); COMP_CWORD=1; _phaseprof phaseprof unt phaseprof; echo $COMPREPLY";
+    assert_eq!(stdout_of(Command::new("bash").args(["-c", complete]).arg(script)), "untag\n");
+
+    let unit = root.join("phaseprof.service");
+    let text = fs::read_to_string(root.join(UNIT)).unwrap();
+    fs::write(&unit, text.replace("=/usr/bin/", &format!("={}/usr/bin/", root.display()))).unwrap();
+    let analyze =
+        |words: &[&str]| Command::new("systemd-analyze").args(words).arg(&unit).output().unwrap();
+    let verdict = analyze(&["verify", "--man=no"]);
+    let complaints = String::from_utf8_lossy(&verdict.stderr);
+    assert!(verdict.status.success() && !complaints.contains("phaseprof"), "{complaints}");
+    let exposure = analyze(&["security", "--offline=yes", "--threshold=50"]);
+    assert!(exposure.status.success(), "{}", String::from_utf8_lossy(&exposure.stdout));
+
+    stdout_of(dpkg(root).args(["--purge", "phaseprof"]));
+    assert!(!config.exists() && !root.join(UNIT).exists());
+}
+
+#[test]
+fn the_installed_agent_needs_only_what_its_unit_grants() {
+    tools::apt(&["strace", "systemd"]);
+    let host = Host::boot();
+    let (root, trace) = (host.folder().join("root"), host.folder().join("trace"));
+    install(&root);
+    // Another user's program, which only that user may read.
+    let as_nobody = |words| {
+        let steps = servers::words(&host.steps(words));
+        std::os::unix::fs::chown(&steps[0], Some(65534), None).unwrap();
+        stdout_of(Command::new("chmod").arg("700").arg(&steps[0]));
+        let mut command = Command::new("setpriv");
+        command.args(["--reuid=65534", "--regid=65534", "--clear-groups"]).args(steps);
+        command
+    };
+    let mut early = Paused::start(&host, &mut as_nobody("early wait spin=400 wait"));
+
+    let granted = setting(&root, "CapabilityBoundingSet");
+    let bounding = format!("--bounding-set=-all,{}", granted.join(",").replace("CAP_", "+"));
+    let mut program = Command::new("setpriv");
+    program.arg(bounding.to_lowercase()).args(["--inh-caps=-all", "--no-new-privs"]);
+    program.args(["strace", "-Dfqq", "-o"]).arg(&trace).arg(root.join("usr/bin/phaseprof"));
+    let receiver = crate::receiver::Receiver::start(crate::receiver::Mood::Down);
+    let config = "frequency = 499\nmetrics_listen = 0".to_owned() + &receiver.table("");
+    let config = config + &steps_type("early", "") + &steps_type("late", "");
+    let mut agent = Agent::start_as(&host, &config, program);
+    let status = fs::read_to_string(format!("/proc/{}/status", agent.process.pid())).unwrap();
+    let held = status.lines().find_map(|line| line.strip_prefix("CapEff:\t")).unwrap();
+    assert_eq!(u64::from_str_radix(held, 16).unwrap().count_ones() as usize, granted.len());
+    early.resume();
+    let _late = Paused::start(&host, &mut as_nobody("late spin=400 wait"));
+    agent.wait_for_batches(2);
+    agent.stop();
+
+    let rows = cpu_rows(&agent.spool());
+    for name in ["early", "late"] {
+        let rows = of_type(&rows, name);
+        assert_cpu_ms(&rows, 400.0);
+        assert!(whole_share(&rows) > 0.9 && share(&rows, |row| row.calls("spin")) > 0.8, "{name}");
+    }
+    let unnamed_in_kernel =
+        |it: &serde_json::Value| it["kind"] == "kernel" && !it["name"].is_string();
+    assert_eq!(count(&rows, |row| row.frames().first().is_some_and(unnamed_in_kernel)), 0);
+
+    let (allowed, trace) =
+        (system_calls(setting(&root, "SystemCallFilter")), fs::read(trace).unwrap());
+    let trace = String::from_utf8_lossy(&trace);
+    let calls =
+        trace.lines().filter_map(|line| Some(line.split_whitespace().nth(1)?.split_once('(')?.0));
+    let calls: BTreeSet<String> = calls.filter(|call| *call != "???").map(str::to_owned).collect();
+    assert!(calls.contains("bpf"));
+    assert_eq!(calls.difference(&allowed).collect::<Vec<_>>(), [""; 0]);
+}

@@ -1,0 +1,152 @@
+//! A loopback receiver that misbehaves on demand, and remembers every request.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead as _, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::fd::AsRawFd as _;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use profiler_proto::{Batch, decode_body, file::Writer};
+use profiler_tests::process::wait_for;
+use profiler_tests::recording::{Row, cpu_rows};
+use profiler_tests::servers::free_port;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Mood {
+    Well,
+    Down,
+    Slow,
+    Hanging,
+    /// It echoes the request's credentials, and 429 asks for a second's pause.
+    Answering(u16),
+    ClosingAfterStoring,
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub target: String,
+    pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
+    pub mood: Mood,
+    pub time: Instant,
+}
+
+pub struct Receiver {
+    listener: TcpListener,
+    pub port: u16,
+    state: Arc<Mutex<(Mood, Vec<Request>)>>,
+}
+
+impl Receiver {
+    pub fn start(mood: Mood) -> Self {
+        Self::start_with(mood, None)
+    }
+
+    pub fn start_with(mood: Mood, tls: Option<Arc<ServerConfig>>) -> Self {
+        // A port that was asked for by number stays ours while we do not listen.
+        let listener = wait_for("a port", || TcpListener::bind(("127.0.0.1", free_port())).ok());
+        let (port, incoming) =
+            (listener.local_addr().unwrap().port(), listener.try_clone().unwrap());
+        let receiver = Self { listener, port, state: Arc::new(Mutex::new((mood, Vec::new()))) };
+        receiver.set(mood);
+        let state = Arc::downgrade(&receiver.state);
+        std::thread::spawn(move || {
+            while let Some(state) = state.upgrade() {
+                let Ok((stream, _)) = incoming.accept() else {
+                    std::thread::sleep(Duration::from_millis(20));
+                    continue;
+                };
+                let tls = tls.clone().map(|config| ServerConnection::new(config).unwrap());
+                std::thread::spawn(move || match tls {
+                    Some(tls) => answer(StreamOwned::<_, TcpStream>::new(tls, stream), &state),
+                    None => answer(stream, &state),
+                });
+            }
+        });
+        receiver
+    }
+
+    pub fn set(&self, mood: Mood) {
+        self.state.lock().unwrap().0 = mood;
+        let socket = self.listener.as_raw_fd();
+        // SAFETY: neither call takes a pointer.
+        unsafe {
+            match mood {
+                Mood::Down => libc::shutdown(socket, libc::SHUT_RDWR),
+                _ => libc::listen(socket, 128),
+            }
+        };
+    }
+
+    /// Its table in the agent's configuration.
+    pub fn table(&self, keys: &str) -> String {
+        let url = format!("http://127.0.0.1:{}", self.port);
+        format!("\n[[upload]]\nurl = '{url}'\nmax_backoff = '200ms'\n{keys}\n")
+    }
+
+    pub fn requests(&self) -> Vec<Request> {
+        self.state.lock().unwrap().1.clone()
+    }
+
+    pub fn wait_for_requests(&self, mood: Mood, count: usize) -> Vec<Request> {
+        wait_for(&format!("{count} requests while {mood:?}"), || {
+            let found: Vec<_> = self.requests().into_iter().filter(|it| it.mood == mood).collect();
+            (found.len() >= count).then_some(found)
+        })
+    }
+
+    /// What it has stored, without repeats, oldest window first.
+    pub fn batches(&self) -> Vec<Batch> {
+        let stores = |mood| matches!(mood, Mood::Well | Mood::Slow | Mood::ClosingAfterStoring);
+        let stored = self.requests().into_iter().filter(|request| stores(request.mood));
+        let mut batches: Vec<Batch> = stored.map(|it| decode_body(&it.body).unwrap()).collect();
+        batches.sort_by_key(|batch| (batch.start_ns, batch.id.clone()));
+        batches.dedup_by_key(|batch| batch.id.clone());
+        batches
+    }
+
+    pub fn rows(&self, folder: &Path) -> Vec<Row> {
+        let (path, mut file) = (folder.join("received.pb"), Writer::new(Vec::new()).unwrap());
+        self.batches().iter().for_each(|batch| file.write(batch).unwrap());
+        std::fs::write(&path, file.into_inner()).unwrap();
+        cpu_rows(&path)
+    }
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        self.set(Mood::Down);
+    }
+}
+
+fn answer(stream: impl Read + Write, state: &Mutex<(Mood, Vec<Request>)>) -> Option<()> {
+    let mut stream = BufReader::new(stream);
+    let mut head = (&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    let target = head.next()?.strip_prefix("POST ")?.strip_suffix(" HTTP/1.1")?.to_owned();
+    let header = |line: String| line.split_once(": ").map(|(a, b)| (a.to_owned(), b.to_owned()));
+    let headers: BTreeMap<String, String> = head.filter_map(header).collect();
+    let mut body = vec![0; headers.get("content-length")?.parse().ok()?];
+    stream.read_exact(&mut body).ok()?;
+    let credentials = headers.get("authorization").cloned().unwrap_or_default();
+    let mood = {
+        let (mood, requests) = &mut *state.lock().unwrap();
+        requests.push(Request { target, headers, body, mood: *mood, time: Instant::now() });
+        *mood
+    };
+    let (status, text) = match mood {
+        Mood::Down | Mood::ClosingAfterStoring => return None,
+        Mood::Hanging => return stream.read_to_end(&mut Vec::new()).ok().map(drop),
+        Mood::Answering(status) => (status, format!("not with {credentials}")),
+        Mood::Slow | Mood::Well => (200, String::new()),
+    };
+    if mood == Mood::Slow {
+        std::thread::sleep(Duration::from_millis(300));
+    }
+    let pause = if status == 429 { "Retry-After: 1\r\n" } else { "" };
+    let head = format!("HTTP/1.1 {status} \r\n{pause}Connection: close\r\nContent-Length");
+    write!(stream.get_mut(), "{head}: {}\r\n\r\n{text}", text.len()).ok()?;
+    stream.get_mut().flush().ok()
+}
