@@ -12,6 +12,7 @@ use crate::store::Grouping;
 
 /// Each becomes a test in SQL, and ClickHouse limits how many a statement may have.
 const MAX_PARAMETERS: usize = 200;
+const BASELINE: &str = "base.";
 const DEFAULT_KEEP: &str = "stack,type,phase";
 
 pub struct Parameters(Vec<(String, String)>);
@@ -52,6 +53,14 @@ impl Parameters {
             grouping.step_ns = Some(step.as_nanos().min(MAX_UNIX_NS.into()) as u64);
         }
         Ok(grouping)
+    }
+
+    /// The filters whose names start with `base.`, if there are any.
+    pub fn take_baseline(&mut self) -> Result<Option<Filter>, Refusal> {
+        let pairs = self.0.extract_if(.., |(name, _)| name.starts_with(BASELINE));
+        let pairs =
+            Vec::from_iter(pairs.map(|(name, value)| (name[BASELINE.len()..].into(), value)));
+        (!pairs.is_empty()).then(|| Self(pairs).into_filter()).transpose()
     }
 
     /// All that was not taken must be a filter.

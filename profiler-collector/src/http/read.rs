@@ -6,14 +6,16 @@ use std::time::Duration;
 use anyhow::Result;
 use axum::Json;
 use axum::extract::State;
-use axum::response::{IntoResponse as _, Response};
+use axum::http::HeaderMap;
+use axum::response::{Html, IntoResponse as _, Response};
+use profiler_report::page::collector_html;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::parameters::Parameters;
 use super::refusal::Refusal;
 use super::{Shared, batch_file};
-use crate::query::{Answer, Choices, Stored, Sum, scope};
+use crate::query::{Answer, Choices, Stored, Sum, page, scope};
 use crate::store::{Listing, Store};
 
 pub const MAX_QUERIES: usize = 8;
@@ -73,4 +75,24 @@ pub async fn labels(
         Ok(Found::Other(Json(Choices::of(store, &filter)?).into_response()))
     })
     .await
+}
+
+pub async fn page_document(
+    State(shared): State<Arc<Shared>>,
+    mut parameters: Parameters,
+) -> Result<Response, Refusal> {
+    let (baseline, filter) = (parameters.take_baseline()?, parameters.into_filter()?);
+    answer(shared, move |store| {
+        let document = page::document(store, &filter, baseline.as_ref())?;
+        Ok(Found::Other(Json(document).into_response()))
+    })
+    .await
+}
+
+pub async fn page_html(
+    State(shared): State<Arc<Shared>>,
+    headers: HeaderMap,
+) -> Result<Html<String>, Refusal> {
+    shared.access.check_page(&headers)?;
+    Ok(Html(collector_html()))
 }

@@ -1,6 +1,7 @@
 //! Answers questions from a store.
 
 mod choices;
+pub mod page;
 pub mod scope;
 mod stored;
 mod sum;

@@ -76,6 +76,10 @@ impl Sum {
         }
         Ok(Self { tally, sheets })
     }
+
+    pub fn span(&self) -> Option<Span> {
+        self.sheets.iter().map(|sheet| sheet.span).reduce(Span::union)
+    }
 }
 
 impl Answer for Sum {

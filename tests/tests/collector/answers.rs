@@ -57,6 +57,33 @@ fn answers_equal_those_from_a_file(store: Store) {
     assert_eq!(client.batches("/v1/sum", &[]), []);
     collector.upload_all(&fleet::batches());
     check_fleet(&collector);
+    check_page(&client);
+
+    let folder = tempfile::tempdir().unwrap();
+    let file = fleet::write(folder.path(), &fleet::batches()).display().to_string();
+    let worker = [("type", "worker")];
+    let [remote, local] = [collector.url(), file].map(|input| {
+        let outputs = ["folded"].map(|format| {
+            let mut export = phaseprof();
+            let output = export.args(["export", &input, "--format", format]).output().unwrap();
+            assert!(output.status.success(), "{output:?}");
+            output.stdout
+        });
+        let selections = ["--a=attribute=version=1.4", "--b=attribute=version=1.5"];
+        let diff = run(&["diff", selections[0], selections[1]], &input, &[("host", "us")]);
+        assert!(diff.contains("resolve"), "{diff}");
+        (outputs, [run(&["report"], &input, &worker), diff].map(|it| it.replace(&input, "")))
+    });
+    assert_eq!(remote, local);
+}
+
+fn check_page(client: &Client) {
+    let samples = |parameters: Filters, part: &str| -> u64 {
+        let page: Value = serde_json::from_slice(&client.bytes("/v1/page", parameters)).unwrap();
+        page[part]["count"].as_array().unwrap().iter().map(|it| it.as_u64().unwrap()).sum()
+    };
+    let network = [("type", "chrome/network"), ("before", "ready")];
+    assert_eq!([samples(&network, "samples"), samples(&network, "load")], [510, 510]);
 }
 
 /// The collector must hold [`fleet::batches`].

@@ -17,7 +17,7 @@ use crate::fleet::{numbered, stored_numbers};
 
 const WRITE_TOKEN: &str = "write-0123456789abcdef";
 const READ_TOKEN: &str = "read-0123456789abcdef";
-const READ_ROUTES: [&str; 4] = ["/v1/batches", "/v1/sum", "/v1/labels", "/metrics"];
+const READ_ROUTES: [&str; 5] = ["/v1/page", "/v1/batches", "/v1/sum", "/v1/labels", "/metrics"];
 
 fn start(flags: &[&str]) -> (Collector, Client, Store) {
     let store = Store::sqlite();
@@ -72,6 +72,9 @@ fn each_kind_of_token_does_one_thing() {
         }
     }
     assert_eq!([status(client.upload(body())), status(client.get("/healthz"))], [401, 200]);
+
+    assert_eq!(status(client.get("/")), 401);
+    assert_eq!(status(client.get("/").basic_auth("", Some(READ_TOKEN))), 200);
 
     let mut export = phaseprof();
     export.args(["export", &collector.url(), "--format=folded"]);
@@ -145,6 +148,9 @@ fn it_serves_tls() {
 fn other_sites_can_neither_read_nor_write() {
     let (_collector, client, _store) = start(&["--host-name", "profiles.example"]);
     assert_eq!(status(client.upload(body()).header("origin", "https://other.example")), 403);
+    let linked = client.get("/?type=app").header("sec-fetch-site", "cross-site").send().unwrap();
+    assert_eq!(linked.status(), 200);
+    assert_eq!(linked.headers()["content-security-policy"], "frame-ancestors 'none'");
     // What a form can send with no preflight.
     assert_eq!(status(client.post("/v1/batches").header("content-type", "text/plain")), 415);
     for route in READ_ROUTES {

@@ -1,0 +1,44 @@
+//! What the page shows for one selection, or for two.
+
+use anyhow::Result;
+use profiler_report::Filter;
+use profiler_report::page::{Document, Page, Part};
+
+use super::{Answer as _, Sum};
+use crate::parts::labels::Dimension;
+use crate::store::{Grouping, Store};
+
+/// What the page can select by, with no further query.
+const KEPT: [Dimension; 4] =
+    [Dimension::Type, Dimension::Thread, Dimension::Phase, Dimension::Activity];
+const TIMELINE_STEPS: u64 = 150;
+/// With steps that are multiples of the usual window, each holds as many of a host's batches.
+const USUAL_WINDOW_NS: u64 = 10_000_000_000;
+
+pub fn document(store: &dyn Store, filter: &Filter, baseline: Option<&Filter>) -> Result<Document> {
+    let mut page = match baseline {
+        Some(baseline) => Page::comparison(&title(baseline), &title(filter)),
+        None => Page::new(&title(filter), filter),
+    };
+    let mut show = |part, filter: &Filter, step_ns: Option<u64>| {
+        let grouping = Grouping { dimensions: KEPT.into(), stacks: step_ns.is_none(), step_ns };
+        let sum = Sum::of(store, filter, &grouping)?;
+        sum.for_each(&mut |batch| Ok(filter.visit(&batch, page.part(part)).map(drop)?))?;
+        anyhow::Ok(sum.span())
+    };
+    let span = show(Part::Selection, filter, None)?;
+    if let Some(baseline) = baseline {
+        show(Part::Baseline, baseline, None)?;
+    } else if let Some(span) = span {
+        let step_ns = ((span.end_ns - span.start_ns) / TIMELINE_STEPS).max(1);
+        show(Part::Timeline, filter, Some(step_ns.next_multiple_of(USUAL_WINDOW_NS)))?;
+    }
+    Ok(page.finish())
+}
+
+/// The pickers show the time.
+fn title(filter: &Filter) -> String {
+    let pairs = Filter { since_unix_ns: None, until_unix_ns: None, ..filter.clone() }.to_pairs();
+    let words: Vec<_> = pairs.iter().map(|(name, value)| format!("{name} {value}")).collect();
+    if words.is_empty() { "All hosts".into() } else { words.join(", ") }
+}
