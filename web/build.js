@@ -13,7 +13,7 @@ function bundle(entry) {
     bundle: true,
     minify: true,
     write: false,
-    target: ["chrome114", "firefox125", "safari17"],
+    target: ["chrome114", "firefox125", "safari17.2"],
   };
   return (
     buildSync({ ...options, entryPoints: [entry], loader: { ".svg": "dataurl" } }).outputFiles?.[0]

@@ -7,11 +7,15 @@ import { Summary } from "./frame/Summary";
 import { Toolbar } from "./frame/Toolbar";
 import { FunctionTable } from "./functions/FunctionTable";
 import { Comparison } from "./model/comparison";
-import { functionKey, search, type Profile } from "./model/profile";
+import { foldUnnamed, unnamedShare } from "./model/fold";
+import { functionOf, prepare, search, type Profile } from "./model/profile";
 import type { Range } from "./model/selection";
 import { tally } from "./model/tally";
 import { useView, type Update, type View } from "./model/view";
 import { Timeline } from "./timeline/Timeline";
+
+/** Parts of all functions: below the first, folding is not offered; above the second, it is on. */
+const [FEW_UNNAMED, MANY_UNNAMED] = [0.02, 0.4];
 
 interface Props {
   profile: Profile;
@@ -21,8 +25,18 @@ interface Props {
 }
 
 /** One profile: the view in the URL decides a tally, and every part shows that tally. */
-export function Viewer({ profile, dark, onTheme, onRange }: Props) {
+export function Viewer({ profile: recorded, dark, onTheme, onRange }: Props) {
   const [view, update] = useView();
+  // A comparison of two builds has folded them already.
+  const unnamed = useMemo(
+    () => (recorded.baseline === null ? unnamedShare(recorded) : 0),
+    [recorded],
+  );
+  const folded = unnamed < FEW_UNNAMED ? undefined : (view.folded ?? unnamed > MANY_UNNAMED);
+  const profile = useMemo(
+    () => (folded ? prepare(foldUnnamed(recorded)) : recorded),
+    [recorded, folded],
+  );
   useShortcuts(view, update);
   const { selection } = view;
   const { judgement } = profile;
@@ -47,13 +61,10 @@ export function Viewer({ profile, dark, onTheme, onRange }: Props) {
     () => matches && percent(profile.calls.weightUnder(matches, current.nodeTotal), current.weight),
     [profile, matches, current],
   );
-  const focus = useMemo(() => {
-    if (view.focus === undefined) return undefined;
-    const fn = profile.functions.name.findIndex(
-      (_, each) => functionKey(profile, each) === view.focus,
-    );
-    return fn < 0 ? undefined : fn;
-  }, [profile, view.focus]);
+  const focus = useMemo(
+    () => (view.focus === undefined ? undefined : functionOf(profile, view.focus)),
+    [profile, view.focus],
+  );
 
   const shared = { profile, view, update };
   const tallied = { ...shared, current, comparison, matches, focus, dark };
@@ -71,7 +82,7 @@ export function Viewer({ profile, dark, onTheme, onRange }: Props) {
         selection={selection}
         onSelect={(chosen) => update({ selection: chosen })}
       />
-      <Toolbar {...shared} measure={measure} scale={scale} found={found} />
+      <Toolbar {...shared} measure={measure} scale={scale} folded={folded} found={found} />
       <main>
         <FlameGraph {...tallied} />
         <FunctionTable {...tallied} />

@@ -102,6 +102,26 @@ visit("kernel, JIT and inlined frames look different", address, async (reader) =
   assert.ok((await reader.colourOf(3, 0.8))[3] < 128, "inlined code is pale");
 });
 
+visit("code with no symbols folds by file", address, async (reader) => {
+  await reader.page.fill("#search", "app+|no symbols");
+  await reader.sees("tbody th span", /^app\+0x\w+$/);
+  await reader.press("By file");
+  await reader.sees("tbody tr", "app (no symbols) 0 ms 0.0%100 ms 1.0%");
+  await reader.page.click("tbody tr");
+  await reader.sees('[aria-label="Callees"] button', "compress 100.0%");
+  await reader.samples("1,000");
+});
+
+visit("the timeline's edge can be dragged", address, async (reader) => {
+  const { y } = await reader.bounds(".divider");
+  await reader.page.mouse.move(600, y + 3);
+  await reader.page.mouse.down();
+  await reader.page.mouse.move(600, y - 40);
+  await reader.page.mouse.up();
+  await reader.page.locator('.timeline[style*="max-height"]').waitFor();
+  assert.ok(Math.abs((await reader.bounds(".divider")).y - (y - 40)) < 2);
+});
+
 visit("the table sorts, searches, and leads to callers and callees", address, async (reader) => {
   await reader.press("Total");
   await reader.ranks("main", "handle", "serve");

@@ -27,7 +27,7 @@ pub fn service() -> Batch {
         .thread(102, "io-0", "io")
         .activities(&["flush"])
         .sample("start_thread;flush;compress", 90)
-        .sample_ending("?;compress", "no_frame_pointer", 10)
+        .sample_ending("?;?;compress", "no_frame_pointer", 10)
         .wait("start_thread;flush;recv;schedule_[k]", 250_000_000, "server", "read")
         .process(103, "worker")
         .phase("serve")

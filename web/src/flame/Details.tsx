@@ -4,7 +4,7 @@ import type { FunctionKind } from "../model/document";
 import type { Profile } from "../model/profile";
 import type { Tally } from "../model/tally";
 import { ROOT } from "./branch";
-import { changeColour, functionColour, neutralColour } from "./colours";
+import { changeColour, kindColour, neutralColour } from "./colours";
 import type { Box } from "./layout";
 
 export const KIND_NAMES: Record<FunctionKind, string> = {
@@ -52,7 +52,7 @@ export function Details({ profile, box, current, comparison }: Props) {
 }
 
 export function Legend({ isComparing, dark }: { isComparing: boolean; dark: boolean }) {
-  const ofKind = (kind: FunctionKind) => functionColour(kind, "", "", dark);
+  const ofKind = (kind: FunctionKind) => kindColour(kind, dark);
   const entries = isComparing
     ? [
         ["more than the baseline", changeColour(0.8, dark)],

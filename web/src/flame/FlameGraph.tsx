@@ -2,7 +2,7 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { blank, useSize } from "../frame/canvas";
 import { Tooltip, type Point } from "../frame/Tooltip";
 import type { Comparison } from "../model/comparison";
-import { functionKey, type Profile } from "../model/profile";
+import { functionKey, functionOf, type Profile } from "../model/profile";
 import type { Tally } from "../model/tally";
 import type { Update, View } from "../model/view";
 import { inverted, topDown } from "./branch";
@@ -41,7 +41,12 @@ export function FlameGraph(props: Props) {
     [profile, current, comparison, view.inverted],
   );
   const layout = useMemo(
-    () => layOut(root, view.zoom, (fn) => functionKey(profile, fn), size.width),
+    () =>
+      layOut(
+        root,
+        view.zoom.map((key) => functionOf(profile, key)),
+        size.width,
+      ),
     [profile, root, view.zoom, size.width],
   );
   const cursor = lastCursor?.layout === layout ? lastCursor : undefined;

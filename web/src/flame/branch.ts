@@ -14,7 +14,15 @@ export interface Branch {
   before: number;
   /** In a comparison, both sides together, so that code which is gone is still seen. */
   size: number;
-  children(): Branch[];
+  children(isWanted: Wanted): Children;
+}
+
+type Wanted = (fn: number, size: number) => boolean;
+
+interface Children {
+  wanted: Branch[];
+  /** The size of all the others. */
+  rest: number;
 }
 
 function sides(current: Tally, comparison: Comparison | undefined) {
@@ -33,12 +41,15 @@ export function topDown(calls: CallTree, tally: Tally, comparison?: Comparison):
       now,
       before,
       size: now + before * factor,
-      children() {
-        const children = [];
+      children(isWanted) {
+        const wanted = [];
+        let rest = 0;
         for (let child = node + 1; child < calls.end[node]; child = calls.end[child]) {
-          if (current.nodeTotal[child] || baseline?.nodeTotal[child]) children.push(branch(child));
+          const size = current.nodeTotal[child] + (baseline?.nodeTotal[child] ?? 0) * factor;
+          if (size > 0 && isWanted(calls.fn[child], size)) wanted.push(branch(child));
+          else rest += size;
         }
-        return children;
+        return { wanted, rest };
       },
     };
   };
@@ -50,42 +61,53 @@ interface Group {
   leaves: number[];
   /** For each leaf, the next node towards the root. */
   next: number[];
-  inlined: boolean;
-  now: number;
-  before: number;
 }
 
 export function inverted(calls: CallTree, tally: Tally, comparison?: Comparison): Branch {
   const { current, baseline, factor } = sides(tally, comparison);
-  const split = ({ leaves, next }: Group): Branch[] => {
-    const groups = new Map<number, Group>();
+  const { fn: fns, parent, inlined, functionCount } = calls;
+  // By function. They are zero between two splits.
+  const [nows, befores] = [new Float64Array(functionCount), new Float64Array(functionCount)];
+
+  /** Weighs first, so that the many narrow callers get no lists. */
+  const split = ({ leaves, next }: Group, isWanted: Wanted): Children => {
+    const met = [];
     for (let index = 0; index < leaves.length; index++) {
-      const [leaf, node] = [leaves[index], next[index]];
-      if (node === 0) continue;
-      let group = groups.get(calls.fn[node]);
-      if (group === undefined) {
-        group = { leaves: [], next: [], inlined: true, now: 0, before: 0 };
-        groups.set(calls.fn[node], group);
-      }
-      group.leaves.push(leaf);
-      group.next.push(calls.parent[node]);
-      group.inlined &&= calls.inlined[node] === 1;
-      group.now += current.nodeSelf[leaf];
-      group.before += baseline?.nodeSelf[leaf] ?? 0;
+      if (next[index] === 0) continue;
+      const fn = fns[next[index]];
+      if (nows[fn] + befores[fn] === 0) met.push(fn);
+      nows[fn] += current.nodeSelf[leaves[index]];
+      if (baseline) befores[fn] += baseline.nodeSelf[leaves[index]];
     }
-    return Array.from(groups, ([fn, group]) => branch(fn, group));
+    const wanted = new Map<number, [Branch, Group]>();
+    let rest = 0;
+    for (const fn of met) {
+      const size = nows[fn] + befores[fn] * factor;
+      if (isWanted(fn, size)) {
+        const group = { leaves: [], next: [] };
+        wanted.set(fn, [branch(fn, nows[fn], befores[fn], group), group]);
+      } else rest += size;
+      nows[fn] = befores[fn] = 0;
+    }
+    for (let index = 0; index < leaves.length && wanted.size > 0; index++) {
+      const node = next[index];
+      const found = node !== 0 && wanted.get(fns[node]);
+      if (!found) continue;
+      found[0].inlined &&= inlined[node] === 1;
+      found[1].leaves.push(leaves[index]);
+      found[1].next.push(parent[node]);
+    }
+    return { wanted: Array.from(wanted.values(), ([child]) => child), rest };
   };
-  const branch = (fn: number, group: Group): Branch => {
-    const { inlined, now, before } = group;
-    let known: Branch[] | undefined;
-    const children = () => (known ??= split(group));
-    return { fn, inlined, now, before, size: now + before * factor, children };
+  const branch = (fn: number, now: number, before: number, group: Group): Branch => {
+    const children = (isWanted: Wanted) => split(group, isWanted);
+    return { fn, inlined: fn !== ROOT, now, before, size: now + before * factor, children };
   };
 
   const leaves = [];
-  for (let node = 1; node < calls.size; node++) {
+  for (let index = 0; index < calls.leaves.length; index++) {
+    const node = calls.leaves[index];
     if (current.nodeSelf[node] || baseline?.nodeSelf[node]) leaves.push(node);
   }
-  const [now, before] = [current.weight, baseline?.weight ?? 0];
-  return branch(ROOT, { leaves, next: leaves, inlined: false, now, before });
+  return branch(ROOT, current.weight, baseline?.weight ?? 0, { leaves, next: leaves });
 }

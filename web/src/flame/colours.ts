@@ -2,10 +2,10 @@ import type { FunctionKind } from "../model/document";
 
 /** The first hue of each kind, how far its modules spread from there, and the saturation. */
 const KINDS: Record<FunctionKind, [number, number, number]> = {
-  user: [16, 30, 88],
+  user: [18, 24, 88],
   kernel: [204, 14, 76],
   jit: [128, 24, 46],
-  unnamed: [24, 24, 22],
+  unnamed: [20, 30, 12],
   note: [265, 0, 48],
 };
 
@@ -17,12 +17,16 @@ function spread(text: string): number {
 }
 
 export function functionColour(kind: FunctionKind, module: string, name: string, dark: boolean) {
+  return kindColour(kind, dark, 0.75 * spread(module) + 0.25 * spread(name), spread(`${name}.`));
+}
+
+/** `tone` and `shade` run from 0 to 1. */
+export function kindColour(kind: FunctionKind, dark: boolean, tone = 0.5, shade = 0.5) {
   const [first, range, saturation] = KINDS[kind];
-  const hue = first + range * (0.75 * spread(module) + 0.25 * spread(name));
-  const shade = 7 * spread(`${name}.`);
+  // Dark yellows are muddy, so the dark keeps to the first hues.
   return dark
-    ? `hsl(${hue} ${saturation * 0.68}% ${31 + shade}%)`
-    : `hsl(${hue} ${saturation}% ${71 + shade}%)`;
+    ? `hsl(${first + 0.6 * range * tone} ${saturation * 0.72}% ${34 + 7 * shade}%)`
+    : `hsl(${first + range * tone} ${saturation}% ${71 + 7 * shade}%)`;
 }
 
 export const neutralColour = (dark: boolean) => (dark ? "#2e343f" : "#e4e7ec");

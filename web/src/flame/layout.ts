@@ -21,16 +21,11 @@ export interface Layout {
 }
 
 /** Follows `zoom` as far as it exists, and lays out what is below, the largest first. */
-export function layOut(
-  root: Branch,
-  zoom: string[],
-  keyOf: (fn: number) => string,
-  width: number,
-): Layout {
+export function layOut(root: Branch, zoom: (number | undefined)[], width: number): Layout {
   let zoomed: Box = { branch: root, depth: 0, x: 0, width, isRest: false };
   const rows = [[zoomed]];
-  for (const key of zoom) {
-    const branch = zoomed.branch.children().find((child) => keyOf(child.fn) === key);
+  for (const callee of zoom) {
+    const branch = zoomed.branch.children((fn) => fn === callee).wanted.at(0);
     if (branch === undefined) break;
     zoomed = { ...zoomed, branch, parent: zoomed, depth: rows.length };
     rows.push([zoomed]);
@@ -44,12 +39,7 @@ export function layOut(
 }
 
 function boxesUnder(parent: Box, scale: number): Box[] {
-  const wide = [];
-  let rest = 0;
-  for (const child of parent.branch.children()) {
-    if (child.size * scale >= NARROWEST) wide.push(child);
-    else rest += child.size * scale;
-  }
+  const { wanted: wide, rest } = parent.branch.children((_, size) => size * scale >= NARROWEST);
   let x = parent.x;
   const place = (branch: Branch, width: number, isRest: boolean): Box => {
     x += width;
@@ -57,7 +47,7 @@ function boxesUnder(parent: Box, scale: number): Box[] {
   };
   wide.sort((a, b) => b.size - a.size || a.fn - b.fn);
   const boxes = wide.map((branch) => place(branch, branch.size * scale, false));
-  if (rest >= NARROWEST) boxes.push(place(parent.branch, rest, true));
+  if (rest * scale >= NARROWEST) boxes.push(place(parent.branch, rest * scale, true));
   return boxes;
 }
 

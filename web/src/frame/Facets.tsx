@@ -52,20 +52,24 @@ interface Props {
 
 /** The legend of phases and activities, whose entries filter. */
 export function Facets({ profile, measure, selection, onSelect }: Props) {
-  const groups = useMemo(() => {
+  const { range } = selection;
+  const weights = useMemo(() => {
     const { samples, contexts } = profile;
-    const weights = new Float64Array(contexts.length);
+    const sums = new Float64Array(contexts.length);
     samples.context.forEach((index, row) => {
       if (contexts[index].measure !== measure || contexts[index].baseline) return;
-      weights[index] += samples.weight[row] * partIn(samples, row, selection.range);
+      sums[index] += samples.weight[row] * partIn(samples, row, range);
     });
+    return sums;
+  }, [profile, measure, range]);
+  const groups = useMemo(() => {
     // A comparison has no timeline, and so no lanes by which to choose a type.
     const facets: Facet[] = ["phase", "activity"];
     if (profile.baseline !== null) facets.unshift("type");
     return facets
       .map((facet) => ({ facet, shares: sharesOf(profile, facet, selection, weights) }))
       .filter(({ shares }) => shares.length > 0);
-  }, [profile, measure, selection]);
+  }, [profile, weights, selection]);
 
   return (
     <div class="facets">

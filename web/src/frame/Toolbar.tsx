@@ -42,12 +42,14 @@ interface Props {
   view: View;
   measure: Measure;
   scale: Scale;
+  /** Absent where there is too little to fold. */
+  folded?: boolean;
   /** The share of the selection that the search finds. */
   found?: string;
   update: Update;
 }
 
-export function Toolbar({ profile, view, measure, scale, found, update }: Props) {
+export function Toolbar({ profile, view, measure, scale, folded, found, update }: Props) {
   const { selection, baseline } = view;
   const parts = partsOf(profile, selection);
   const isComparing = baseline !== undefined || profile.baseline !== null;
@@ -122,6 +124,17 @@ export function Toolbar({ profile, view, measure, scale, found, update }: Props)
           options={profile.measures.map((each) => [each, MEASURE_NAMES[each]] as const)}
           value={measure}
           onChoose={(chosen) => update({ measure: chosen, zoom: [] })}
+        />
+      )}
+      {folded !== undefined && (
+        <Choice
+          label="Code with no symbols"
+          options={[
+            [true, "By file"],
+            [false, "By address"],
+          ]}
+          value={folded}
+          onChoose={(chosen) => update({ folded: chosen, zoom: [] })}
         />
       )}
       <Choice

@@ -26,11 +26,13 @@ export function useSize(element: RefObject<HTMLElement | null>): Size {
 /** Clears a canvas, and gives a pen that draws in CSS pixels at the screen's resolution. */
 export function blank(canvas: HTMLCanvasElement | null, { width, height }: Size) {
   if (canvas === null || width === 0 || height === 0) return undefined;
-  canvas.width = Math.round(width * devicePixelRatio);
-  canvas.height = Math.round(height * devicePixelRatio);
+  const [across, down] = [width, height].map((length) => Math.round(length * devicePixelRatio));
+  if (canvas.width !== across) canvas.width = across;
+  if (canvas.height !== down) canvas.height = down;
   canvas.style.width = `${width}px`;
   canvas.style.height = `${height}px`;
   const pen = canvas.getContext("2d") ?? undefined;
+  pen?.reset();
   pen?.scale(devicePixelRatio, devicePixelRatio);
   return pen;
 }

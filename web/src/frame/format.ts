@@ -33,3 +33,6 @@ export function localTime(unixMs: number): string {
   const offset = new Date(unixMs).getTimezoneOffset() * 60_000;
   return new Date(unixMs - offset).toISOString().slice(0, 19);
 }
+
+/** The `background-size` that makes a cell's bar show a share. */
+export const bar = (share: number): string => `${(94 * (share || 0)).toFixed(1)}% 16px`;

@@ -20,7 +20,7 @@ const PHASE_HUES = [217, 165, 32, 272, 338, 95, 192, 10, 50, 305];
 
 export function phaseColour(phases: string[], phase: string, alpha = 1): string {
   const index = phases.indexOf(phase);
-  if (index < 0) return `hsl(218 16% 62% / ${alpha})`;
-  const hue = PHASE_HUES[index % PHASE_HUES.length];
+  if (index < 0 && phases.length > 0) return `hsl(218 16% 62% / ${alpha})`;
+  const hue = PHASE_HUES[Math.max(index, 0) % PHASE_HUES.length];
   return `hsl(${hue} 66% ${hue > 45 && hue < 200 ? 44 : 60}% / ${alpha})`;
 }

@@ -1,6 +1,6 @@
 import { useMemo, useState } from "preact/hooks";
 import { functionColour } from "../flame/colours";
-import { count, duration, percent, signed } from "../frame/format";
+import { bar, count, duration, percent, signed } from "../frame/format";
 import type { Comparison } from "../model/comparison";
 import { functionKey, type Profile } from "../model/profile";
 import type { Tally } from "../model/tally";
@@ -8,7 +8,8 @@ import type { Column, Update, View } from "../model/view";
 import { Neighbours } from "./Neighbours";
 import { rank } from "./ranking";
 
-const PAGE_ROWS = 50;
+const ROW_HEIGHT = 22;
+const MORE_ROWS = 100;
 
 interface Props {
   profile: Profile;
@@ -24,13 +25,18 @@ interface Props {
 export function FunctionTable(props: Props) {
   const { profile, view, current, comparison, matches, focus, dark, update } = props;
   const { sort, reversed } = view;
-  const [limit, setLimit] = useState(PAGE_ROWS);
+  const [limit, setLimit] = useState(Math.ceil(innerHeight / ROW_HEIGHT));
   const ranked = useMemo(
     () => rank(profile, current, comparison, { sort, reversed, matches, limit }),
     [profile, current, comparison, sort, reversed, matches, limit],
   );
   const setFocus = (fn?: number) =>
     update({ focus: fn === undefined ? undefined : functionKey(profile, fn) });
+
+  const onScroll = ({ currentTarget: rows }: { currentTarget: Element }) => {
+    const isNearEnd = rows.scrollTop + 1.2 * rows.clientHeight > rows.scrollHeight;
+    if (isNearEnd && ranked.count > limit) setLimit(limit + MORE_ROWS);
+  };
 
   const heading = (column: Column, text: string) => {
     const direction = (column === "name") === reversed ? "descending" : "ascending";
@@ -42,6 +48,9 @@ export function FunctionTable(props: Props) {
       </th>
     );
   };
+  const largest = (weights: Float64Array) =>
+    ranked.shown.reduce((most, fn) => Math.max(most, weights[fn]), 0);
+  const longest = { self: largest(current.self), total: current.weight };
   const cell = (column: "self" | "total", fn: number) =>
     comparison ? (
       <Change
@@ -50,7 +59,7 @@ export function FunctionTable(props: Props) {
         now={current[column][fn]}
       />
     ) : (
-      <Amount weight={current[column][fn]} whole={current.weight} />
+      <Amount weight={current[column][fn]} whole={current.weight} longest={longest[column]} />
     );
 
   const { name, module, kind } = profile.functions;
@@ -58,7 +67,7 @@ export function FunctionTable(props: Props) {
   const tabStop = ranked.shown.find((fn) => fn === focus) ?? ranked.shown[0];
   return (
     <section class="functions" aria-label="Functions">
-      <div class="rows">
+      <div class="rows" onScroll={onScroll}>
         <table>
           <thead>
             <tr>
@@ -89,7 +98,7 @@ export function FunctionTable(props: Props) {
           </tbody>
         </table>
         {ranked.count > limit && (
-          <button class="plain more" onClick={() => setLimit(limit * 4)}>
+          <button class="plain more" onClick={() => setLimit(limit + MORE_ROWS)}>
             Show more of {count(ranked.count)}
           </button>
         )}
@@ -110,9 +119,10 @@ function moveFocus(event: KeyboardEvent) {
   next?.querySelector("button")?.focus();
 }
 
-function Amount({ weight, whole }: { weight: number; whole: number }) {
+/** `longest` is the weight whose bar fills the cell. */
+function Amount({ weight, whole, longest }: Record<"weight" | "whole" | "longest", number>) {
   return (
-    <td class={weight === 0 ? "muted" : ""} style={{ "--share": `${(100 * weight) / whole}%` }}>
+    <td class={weight === 0 ? "muted" : ""} style={{ backgroundSize: bar(weight / longest) }}>
       <small>{duration(weight)}</small> <span>{percent(weight, whole)}</span>
     </td>
   );

@@ -1,9 +1,9 @@
 import { useMemo } from "preact/hooks";
-import { duration, percent } from "../frame/format";
+import { bar, duration, percent } from "../frame/format";
 import type { Profile } from "../model/profile";
 import { neighbours, type Tally } from "../model/tally";
 
-const MOST_ROWS = 50;
+const MOST_ROWS = 25;
 
 interface Props {
   profile: Profile;
@@ -30,7 +30,7 @@ export function Neighbours({ profile, current, fn, onFocus }: Props) {
           <button
             key={index}
             title={`${name[other]}\n${duration(weight)}`}
-            style={{ "--share": `${(100 * weight) / total}%` }}
+            style={{ backgroundSize: bar(weight / total) }}
             onClick={() => onFocus(other)}
           >
             <span>{name[other]}</span> <small>{percent(weight, total)}</small>

@@ -7,6 +7,8 @@ export interface Profile extends Document {
   measures: Measure[];
   /** In the order first reached, which also decides their colours. */
   phases: string[];
+  /** The functions whose keys have been worked out. */
+  keys: Map<string, number>;
 }
 
 export function prepare(document: Document): Profile {
@@ -16,15 +18,29 @@ export function prepare(document: Document): Profile {
   for (const phase of [...new Set(others)].sort()) phases.add(phase);
   const present = new Set(document.contexts.map((context) => context.measure));
   const measures = (["cpu", "off_cpu", "hang"] as const).filter((measure) => present.has(measure));
-  return { ...document, calls: new CallTree(document), measures, phases: [...phases] };
+  return {
+    ...document,
+    calls: new CallTree(document),
+    measures,
+    phases: [...phases],
+    keys: new Map(),
+  };
 }
 
 /** A short name for a function in a link. Unlike its index, it is the same in every document. */
-export function functionKey({ functions }: Document, fn: number): string {
+export function functionKey({ functions, keys }: Profile, fn: number): string {
   const text = `${functions.name[fn]}\n${functions.module[fn]}`;
   let hash = 0x811c9dc5;
   for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
-  return (hash >>> 0).toString(36);
+  const key = (hash >>> 0).toString(36);
+  keys.set(key, fn);
+  return key;
+}
+
+export function functionOf(profile: Profile, key: string): number | undefined {
+  if (!profile.keys.has(key))
+    profile.functions.name.some((_, fn) => functionKey(profile, fn) === key);
+  return profile.keys.get(key);
 }
 
 /** Marks the functions whose name or module holds any of the words between `|`, in any case. */

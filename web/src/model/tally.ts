@@ -82,11 +82,13 @@ export function neighbours({ calls }: Profile, { nodeTotal }: Tally, fn: number)
     until.set(other, calls.end[node]);
     weights.set(other, (weights.get(other) ?? 0) + nodeTotal[node]);
   };
-  for (let node = 1; node < calls.size; node++) {
-    const parent = calls.parent[node];
-    if (parent === 0) continue;
-    if (calls.fn[node] === fn) add(callers, calls.fn[parent], node);
-    if (calls.fn[parent] === fn) add(callees, calls.fn[node], node);
+  const calleeNodes = [];
+  for (let node = calls.fn.indexOf(fn, 1); node > 0; node = calls.fn.indexOf(fn, node + 1)) {
+    if (nodeTotal[node] === 0) continue;
+    if (calls.parent[node] !== 0) add(callers, calls.fn[calls.parent[node]], node);
+    for (let child = node + 1; child < calls.end[node]; child = calls.end[child])
+      calleeNodes.push(child);
   }
+  for (const node of new Int32Array(calleeNodes).sort()) add(callees, calls.fn[node], node);
   return { callers: callers.weights, callees: callees.weights };
 }

@@ -3,6 +3,9 @@ import type { Document } from "./document";
 /** The call tree in preorder, so that every question about it is one pass over an array. */
 export class CallTree {
   readonly size: number;
+  readonly functionCount: number;
+  /** The nodes that have samples of their own. */
+  readonly leaves: Int32Array;
   readonly fn: Int32Array;
   readonly inlined: Uint8Array;
   readonly parent: Int32Array;
@@ -11,9 +14,9 @@ export class CallTree {
   /** Whether no ancestor has the same function. Totals count only these, so recursion counts once. */
   readonly outermost: Uint8Array;
 
-  constructor({ tree, functions }: Document) {
+  constructor({ tree, functions, samples }: Document) {
     const size = tree.depth.length;
-    const fn = Int32Array.from(tree.function);
+    const fn = new Int32Array(tree.function);
     const parent = new Int32Array(size);
     const end = new Int32Array(size).fill(size);
     const outermost = new Uint8Array(size);
@@ -29,8 +32,12 @@ export class CallTree {
       outermost[node] = onPath[fn[node]]++ === 0 ? 1 : 0;
     }
     this.size = size;
+    this.functionCount = functions.name.length;
+    this.leaves = new Int32Array(samples.node)
+      .sort()
+      .filter((node, at, all) => node !== all[at - 1]);
     this.fn = fn;
-    this.inlined = Uint8Array.from(tree.inlined);
+    this.inlined = new Uint8Array(tree.inlined);
     this.parent = parent;
     this.end = end;
     this.outermost = outermost;

@@ -17,6 +17,8 @@ export interface View {
   /** The keys of the lanes that are open. */
   open: string[];
   inverted: boolean;
+  /** Whether unnamed frames are folded by file. Unless it is given, they are where they abound. */
+  folded?: boolean;
   search: string;
   /** Function keys, from the flame graph's root to the box that fills its width. */
   zoom: string[];
@@ -54,6 +56,7 @@ function parse(fragment: string): View {
     window: parseRange(fields.get("window")),
     open: fields.getAll("open"),
     inverted: fields.has("inverted"),
+    folded: fields.has("folded") ? fields.get("folded") === "1" : undefined,
     search: fields.get("search") ?? "",
     zoom: fields.get("zoom")?.split(".") ?? [],
     focus: fields.get("focus") ?? undefined,
@@ -79,6 +82,7 @@ function format(view: View): string {
   put("window", formatRange(view.window));
   for (const key of view.open) put("open", key);
   put("inverted", view.inverted);
+  put("folded", view.folded === false ? "0" : view.folded);
   put("search", view.search);
   put("zoom", view.zoom.join("."));
   put("focus", view.focus);

@@ -101,7 +101,7 @@ export function LaneRows({ profile, view, lane, series, peak, window, width, upd
             chosenPhase={selection.phase}
             ceiling={Math.max(ownPeak, peak / 2)}
             width={width}
-            height={bands.length > 0 ? 22 : 26}
+            height={bands.length > 0 ? 20 : 22}
           />
         </div>
         {bands.length > 0 && (

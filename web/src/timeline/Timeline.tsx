@@ -6,9 +6,10 @@ import type { Profile } from "../model/profile";
 import type { Range } from "../model/selection";
 import type { Update, View } from "../model/view";
 import { Axis, place } from "./Axis";
+import { Divider } from "./Divider";
 import { LaneRows } from "./LaneRows";
 import { FIRST_CHILDREN, lanesOf, threadWeights } from "./lanes";
-import { seriesOf } from "./series";
+import { seriesOnce } from "./series";
 
 const BIN_PIXELS = 3;
 /** A press that moves less, in pixels, is a click. */
@@ -30,6 +31,7 @@ export function Timeline({ profile, view, measure, update, onRange }: Props) {
   const { width } = useSize(ruler);
   const [limits, setLimits] = useState<Record<string, number>>({});
   const [dragged, setDragged] = useState<Range>();
+  const [height, setHeight] = useState<number>();
 
   const window = useMemo<Range>(() => {
     const [from, to] = view.window ?? [0, profile.duration_ms];
@@ -42,10 +44,11 @@ export function Timeline({ profile, view, measure, update, onRange }: Props) {
     () => lanesOf(profile, weights, view.open, limits),
     [profile, weights, view.open, limits],
   );
-  const series = useMemo(
-    () => seriesOf(profile, shown, lanes, window, Math.max(1, Math.round(width / BIN_PIXELS))),
-    [profile, shown, lanes, window, width],
+  const seriesFor = useMemo(
+    () => seriesOnce(profile, shown, window, Math.max(1, Math.round(width / BIN_PIXELS))),
+    [profile, shown, window, width],
   );
+  const series = useMemo(() => seriesFor(lanes), [seriesFor, lanes]);
   const peak = Math.max(...series.map(({ total }) => Math.max(...total)));
 
   const { range } = view.selection;
@@ -91,55 +94,62 @@ export function Timeline({ profile, view, measure, update, onRange }: Props) {
     setLimits({ ...limits, [parent]: 4 * (limits[parent] ?? FIRST_CHILDREN) });
   const hasClock = onRange !== undefined || profile.duration_ms > LONGEST_STOPWATCH_MS;
   return (
-    <section class="timeline" aria-label="Timeline">
-      <div onPointerDown={onPointerDown}>
-        <div class="scale">
-          <div class="label">
-            {range && range !== view.window && (
-              <button class="plain" onClick={() => update({ window: range })}>
-                Zoom to range
-              </button>
-            )}
-            {view.window && (
-              <button class="plain" onClick={() => update({ window: undefined })}>
-                Show all time
-              </button>
-            )}
-          </div>
-          <div ref={ruler}>
-            <Axis
-              window={window}
-              width={width}
-              clockStart={hasClock ? profile.start_unix_ms : undefined}
-              range={range}
-              onRange={setRange}
-            />
-          </div>
-        </div>
-        {lanes.map((lane, index) => {
-          const { more } = lane;
-          return (
-            <div key={lane.key}>
-              <LaneRows
-                {...{ profile, view, lane, peak, window, width, update }}
-                series={series[index]}
-              />
-              {more && (
-                <button class="plain more" onClick={() => showMore(more.parent)}>
-                  Show more lanes ({count(more.count)} left)
+    <>
+      <section
+        class="timeline"
+        aria-label="Timeline"
+        style={{ maxHeight: height && `${height}px` }}
+      >
+        <div onPointerDown={onPointerDown}>
+          <div class="scale">
+            <div class="label">
+              {range && range !== view.window && (
+                <button class="plain" onClick={() => update({ window: range })}>
+                  Zoom to range
+                </button>
+              )}
+              {view.window && (
+                <button class="plain" onClick={() => update({ window: undefined })}>
+                  Show all time
                 </button>
               )}
             </div>
-          );
-        })}
-        {profile.markers_left_out > 0 && (
-          <p class="muted more">
-            {count(profile.markers_left_out)} later markers are left out. Export less time to see
-            them.
-          </p>
-        )}
-        <div class="overlay">{marked && <div style={place(window, ...marked)} />}</div>
-      </div>
-    </section>
+            <div ref={ruler}>
+              <Axis
+                window={window}
+                width={width}
+                clockStart={hasClock ? profile.start_unix_ms : undefined}
+                range={range}
+                onRange={setRange}
+              />
+            </div>
+          </div>
+          {lanes.map((lane, index) => {
+            const { more } = lane;
+            return (
+              <div key={lane.key}>
+                <LaneRows
+                  {...{ profile, view, lane, peak, window, width, update }}
+                  series={series[index]}
+                />
+                {more && (
+                  <button class="plain more" onClick={() => showMore(more.parent)}>
+                    Show more lanes ({count(more.count)} left)
+                  </button>
+                )}
+              </div>
+            );
+          })}
+          {profile.markers_left_out > 0 && (
+            <p class="muted more">
+              {count(profile.markers_left_out)} later markers are left out. Export less time to see
+              them.
+            </p>
+          )}
+          <div class="overlay">{marked && <div style={place(window, ...marked)} />}</div>
+        </div>
+      </section>
+      <Divider onHeight={setHeight} />
+    </>
   );
 }

@@ -46,7 +46,7 @@ export function lanesOf(
   const split = (threads: number[], parent: string, keyOf: (thread: number) => string) => {
     const groups = new Map<string, { key: string; threads: number[]; weight: number }>();
     for (const thread of threads) {
-      const key = `${parent}/${keyOf(thread)}`;
+      const key = `${parent}/${encodeURIComponent(keyOf(thread))}`;
       const group = groups.get(key) ?? { key, threads: [], weight: 0 };
       group.threads.push(thread);
       group.weight += weights[thread];

@@ -12,7 +12,18 @@ export interface Series {
   total: Float64Array;
 }
 
-export function seriesOf(
+/** Works out each lane only the first time that it is shown. */
+export function seriesOnce(profile: Profile, measure: Measure, window: Range, bins: number) {
+  const known = new Map<string, Series>();
+  return (lanes: Lane[]): Series[] => {
+    const missing = lanes.filter((lane) => !known.has(lane.key));
+    const found = missing.length > 0 ? seriesOf(profile, measure, missing, window, bins) : [];
+    found.forEach((series, index) => known.set(missing[index].key, series));
+    return lanes.flatMap((lane) => known.get(lane.key) ?? []);
+  };
+}
+
+function seriesOf(
   profile: Profile,
   measure: Measure,
   lanes: Lane[],
@@ -49,6 +60,7 @@ export function seriesOf(
   const { context, start, end, weight, count } = profile.load ?? profile.samples;
   const perMs = bins / (to - from);
   for (let row = 0; row < context.length; row++) {
+    if (targets[context[row]].length === 0) continue;
     // A sample with an exact time stands for the period around it.
     const margin = start[row] === end[row] ? Math.max(weight[row] / count[row] / 2, 1e-3) : 0;
     const left = (start[row] - margin - from) * perMs;

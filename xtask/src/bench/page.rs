@@ -69,5 +69,9 @@ fn recording() -> Batch {
             }
         }
     }
-    builder.build()
+    let mut batch = builder.build();
+    let length_ns = STACKS.div_ceil(PROCESSES) as u64 * batch.period_ns;
+    batch.end_ns = batch.start_ns + length_ns;
+    batch.end_unix_ns = batch.start_unix_ns + length_ns;
+    batch
 }

@@ -1,0 +1,85 @@
+// The collector's page. tests/tests/page/recordings.rs says what the collector holds.
+
+import assert from "node:assert/strict";
+import type { Reader } from "./browser";
+import { visit } from "./suite";
+
+const [address, hostile] = process.argv.slice(2);
+
+const picker = ({ page }: Reader, side: string, name: string) =>
+  page.locator(`.pickers[aria-label="${side}"]`).getByLabel(name, { exact: true });
+
+visit("the pickers choose time, host, type, phase and attribute", address, async (reader) => {
+  const pick = (name: string, value: string) =>
+    picker(reader, "Selection", name).selectOption(value);
+  await reader.samples("4,900");
+  await pick("Time", "1h");
+  await reader.samples("6,900");
+  await pick("Host", "db1");
+  await reader.samples("4,000");
+  await pick("Type", "worker");
+  await pick("Phase", "serve");
+  await reader.samples("2,400");
+  await pick("In, before or after", "before");
+  await reader.samples("1,600");
+  await reader.ranks("parse");
+  await pick("Attribute", "version=1.5");
+  await reader.sees(".empty", /^No samples match/);
+  await reader.page.goBack();
+  await reader.samples("1,600");
+});
+
+visit(
+  "lanes filter, and dragging over time asks for that time",
+  `${address}?since=1h`,
+  async (reader) => {
+    await reader.press(/^worker/, /^Lane worker/);
+    await reader.samples("6,400");
+    await reader.drag(0.001, 0.7);
+    await reader.samples("2,000");
+    assert.match(reader.page.url(), /since=20.*until=20/);
+  },
+);
+
+visit("two selections are compared, and the link shows the same", address, async (reader) => {
+  await picker(reader, "Selection", "Attribute").selectOption("version=1.4");
+  await reader.press(/^Compare$/);
+  await picker(reader, "Selection", "Attribute").selectOption("version=1.5");
+  await reader.samples("2,000 → 2,400");
+  await reader.ranks("render", "compress");
+  await reader.press("Inverted");
+  await reader.page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
+  await reader.press("Copy link");
+  await reader.sees("nav .actions", /Copied/);
+  const link = await reader.page.evaluate(() => navigator.clipboard.readText());
+  assert.doesNotMatch(link, /since=15m/);
+  await reader.open(link);
+  await reader.samples("2,000 → 2,400");
+  await reader.sees('[aria-label="Direction"] [aria-pressed="true"]', "Inverted");
+  await reader.press("Swap");
+  await reader.samples("2,400 → 2,000");
+});
+
+visit("the pickers work by keyboard", address, async (reader) => {
+  await reader.sees('select[aria-label="Host"] option', /db2/);
+  await reader.tabTo('select[aria-label="Host"]');
+  await reader.keys("End");
+  await reader.samples("2,400");
+});
+
+visit("names stay text in pickers and in queries", address, async (reader) => {
+  for (const name of ["Host", "Type", "Thread", "Phase"]) {
+    await picker(reader, "Selection", name).selectOption(hostile);
+  }
+  await reader.open(reader.page.url());
+  await reader.samples(500);
+  await reader.ranks(hostile);
+  assert.equal(await reader.page.locator("img").count(), 0);
+});
+
+visit("a filter that is refused is explained", address, async (reader) => {
+  await reader.open(`${address}?since=${encodeURIComponent(hostile)}`);
+  await reader.sees('[role="alert"]', /since/);
+  assert.equal(await reader.page.locator("img").count(), 0);
+  assert.ok(reader.trouble.splice(0).every((line) => line.includes("400")));
+});
