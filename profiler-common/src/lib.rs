@@ -8,3 +8,4 @@ pub mod scheduler;
 pub mod settings;
 pub mod stack_end;
 pub mod unwind;
+pub mod uprobe;

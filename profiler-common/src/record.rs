@@ -23,6 +23,9 @@ pub mod kind {
     /// A bare header.
     pub const EXIT: u32 = 5;
     pub const ANNOUNCEMENT: u32 = 6;
+    /// This and the next are a [`crate::uprobe::Hit`].
+    pub const PROBE_HIT: u32 = 7;
+    pub const PROBE_HOT: u32 = 8;
     /// A [`super::Sample`] whose weight is the number of waits that it stands for.
     pub const WAIT_BEGAN: u32 = 16;
     /// A [`crate::scheduler::WaitEnded`].

@@ -10,9 +10,9 @@ use aya_ebpf::programs::BtfTracePointContext;
 use profiler_common::record::{Description, Header, kind};
 use profiler_common::settings::Field;
 
-use crate::maps::{self, Urgency, setting};
+use crate::maps::{self, setting};
 use crate::task::Task;
-use crate::{describe, fork, user};
+use crate::{describe, fork, uprobe, user};
 
 const PIECE: usize = 2048;
 /// Each is a variable, or a piece of a long one.
@@ -51,7 +51,7 @@ fn on_exec(_: BtfTracePointContext) -> u32 {
     unsafe { sys::bpf_loop(MAX_PIECES, search_piece as *mut c_void, core::ptr::null_mut(), 0) };
 
     let header = Header { kind: kind::EXEC, pid, time_ns: now, image: now };
-    describe::send(&mut scratch.record, header, task, Urgency::NextRound);
+    describe::send(&mut scratch.record, header, task, uprobe::exec_urgency());
     0
 }
 

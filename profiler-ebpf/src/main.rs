@@ -16,6 +16,7 @@ mod rename;
 mod sample;
 mod scheduler;
 mod task;
+mod uprobe;
 mod user;
 mod walk;
 

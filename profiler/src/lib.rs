@@ -28,6 +28,8 @@ pub mod monitor;
 
 pub mod region;
 
+pub mod uprobes;
+
 pub mod unwind;
 
 pub mod processes;

@@ -5,6 +5,7 @@ use std::mem::offset_of;
 use profiler_common::record::{self, Header, annotated, kind};
 use profiler_common::region::state::State;
 use profiler_common::stack_end::StackEnd;
+use profiler_common::uprobe::Hit;
 
 use super::event::{Announcement, Description, Event, EventKind, RawSample, StackCopy, UserStack};
 use crate::model::Annotated;
@@ -19,7 +20,7 @@ macro_rules! plain {
         unsafe impl Plain for $type {}
     )*};
 }
-plain!(u32, u64, Header, State);
+plain!(u32, u64, Header, State, Hit);
 plain!(record::Sample, record::StackCopy, record::Fork, record::Announcement);
 
 struct Reader<'a>(&'a [u8]);
@@ -51,6 +52,8 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
             let thread_name = bytemuck::cast(thread_name);
             EventKind::Announced(Box::new(Announcement { tid, inner_tid, thread_name, message }))
         }
+        kind::PROBE_HIT => EventKind::ProbeHit(reader.value::<Hit>()?.cookie),
+        kind::PROBE_HOT => EventKind::ProbeHot(reader.value::<Hit>()?.cookie),
         _ => return None,
     };
     Some(Event { time_ns: header.time_ns, pid: header.pid, image: header.image, kind })

@@ -3,6 +3,7 @@
 use profiler_common::region::doorbell::Message;
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::{Cursor, SavedRegisters};
+use profiler_common::uprobe::Cookie;
 
 use crate::model::Annotated;
 
@@ -32,6 +33,9 @@ pub enum EventKind {
         name: [u8; 16],
     },
     Announced(Box<Announcement>),
+    /// The process has entered the function of a `[[type.phase]]`.
+    ProbeHit(Cookie),
+    ProbeHot(Cookie),
     /// Some `ExecBegan`, `Mapped` or `Renamed` events are missing, of any process.
     SideBandLost {
         records: u64,

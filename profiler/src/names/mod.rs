@@ -14,6 +14,7 @@ pub mod reason;
 mod recording;
 mod worker;
 
+pub use demangle::demangle;
 pub use elf::{Explanation, FileNames};
 pub use jit::JitProcess;
 pub use namer::Namer;

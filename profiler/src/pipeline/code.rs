@@ -18,6 +18,9 @@ impl Pipeline {
             }
             space.map(mapping, time_ns);
         } else if let Some(space) = image.space.as_mut().filter(|_| time_ns >= image.kernel_image) {
+            if mapping.inode != 0 {
+                self.probed.revisit(image.id);
+            }
             let replaces = space.map(mapping, time_ns);
             if space.range_count() > MAX_RANGES {
                 image.space = None;

@@ -72,6 +72,8 @@ impl Pipeline {
     fn decide(&mut self, id: ImageId) {
         if self.processes.get_mut(id).is_some_and(|image| image.decide(&mut self.selector)) {
             self.unmute(id);
+            self.probed.revisit(id);
+            self.reach_probed_phases(id);
             self.plans.revisit(id);
         }
     }

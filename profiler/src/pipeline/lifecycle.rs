@@ -106,6 +106,7 @@ impl Pipeline {
         self.plans.begin(&image, &self.selector);
         let forked_from = if let Origin::Forked { parent } = origin { Some(parent) } else { None };
         self.stacks.begin(id, forked_from, self.now_ns);
+        self.probed.revisit(id);
         self.processes.insert(image);
     }
 
@@ -128,6 +129,7 @@ impl Pipeline {
             self.release(id, tid, u64::MAX);
         }
         self.unmute(id);
+        self.request_last_probes(id);
         self.plans.end(id);
         self.stacks.end(id);
         if let Some(image) = self.processes.get_mut(id) {

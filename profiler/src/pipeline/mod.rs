@@ -14,6 +14,7 @@ mod describe;
 mod found;
 mod lifecycle;
 mod plans;
+mod probed;
 mod samples;
 mod stacks;
 #[cfg(test)]
@@ -28,6 +29,7 @@ use profiler_proto::loss::Unit;
 use self::agenda::{Agenda, Task};
 pub use self::books::{Books, Tally};
 use self::plans::Plans;
+use self::probed::Probed;
 use self::samples::Held;
 use self::stacks::Stacks;
 use crate::kernel::{Event, EventKind, Steering};
@@ -42,6 +44,7 @@ pub struct Pipeline {
     pub processes: Processes,
     pub recorder: Recorder,
     pub books: Books,
+    probed: Probed,
     kernel: Box<dyn Steering>,
     selector: Selector,
     cgroups: Cgroups,
@@ -64,6 +67,7 @@ impl Pipeline {
         Ok(Self {
             processes: Processes::default(),
             books: Books::default(),
+            probed: Probed::default(),
             kernel,
             selector,
             cgroups: Cgroups::default(),
@@ -98,6 +102,8 @@ impl Pipeline {
             EventKind::Announced(announcement) => {
                 self.announced(pid, image, time_ns, &announcement)
             }
+            EventKind::ProbeHit(cookie) => self.probe_hit(pid, image, cookie, time_ns),
+            EventKind::ProbeHot(cookie) => self.probed.remove_hot(cookie),
             EventKind::SideBandLost { records } => {
                 self.lose(books::SIDE_BAND_LOST, Unit::Events, records);
                 self.distrust_mappings();
@@ -109,6 +115,7 @@ impl Pipeline {
     /// came of it.
     pub fn advance(&mut self, complete_ns: u64) -> Round {
         self.run_agenda(complete_ns);
+        self.request_probes();
         let has_learnt = self.publish_plans();
         self.kernel.set_caught_up(self.now_ns);
         let copies = std::mem::take(&mut self.books.copies_this_round);
@@ -125,6 +132,7 @@ impl Pipeline {
         self.release_selected(end_ns);
         let sealed = self.recorder.cut(end_ns, end_unix_ns, &mut labels(&mut self.processes));
         self.sweep_processes(end_ns);
+        self.renew_probes();
         self.stacks.sweep();
         sealed
     }

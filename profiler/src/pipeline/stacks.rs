@@ -24,7 +24,7 @@ pub struct Stacks {
     pub namer: Namer,
     /// Mappings that were known before this time may be incomplete.
     pub distrusted_ns: u64,
-    files: Files,
+    pub files: Files,
     peeker: Peeker,
     by_image: FxHashMap<ImageId, Seen>,
 }

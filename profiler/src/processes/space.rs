@@ -110,6 +110,10 @@ impl AddressSpace {
         (address < range.end).then_some(range)
     }
 
+    pub fn backings(&self) -> impl Iterator<Item = &Backing> {
+        self.ranges.values().filter_map(|range| range.backing.as_deref())
+    }
+
     pub fn range_count(&self) -> usize {
         self.ranges.len()
     }

@@ -58,6 +58,10 @@ impl Rule {
             })
     }
 
+    pub fn executable(&self) -> Option<&Glob> {
+        self.conditions.exe.as_ref()
+    }
+
     /// The name for a process that matches.
     pub fn name(&mut self, facts: &Facts) -> Arc<str> {
         let regex = self.conditions.cmdline_regex.as_ref().filter(|_| self.template.contains('$'));

@@ -63,6 +63,27 @@ impl Selector {
         listed.chain(takes_unlisted.then_some(&self.unlisted))
     }
 
+    /// The functions of the phases that a process of this executable, or its fork, could come to
+    /// need. `is_target` adds those of the types that are tied to no executable.
+    pub fn possible_functions(&self, exe: &str, is_target: bool) -> Vec<String> {
+        let is_possible = |name: &Arc<str>| {
+            let mut rules = self.rules.iter().filter(|rule| rule.template == *name).peekable();
+            (is_target && rules.peek().is_none())
+                || rules.any(|rule| rule.executable().map_or(is_target, |glob| glob.matches(exe)))
+        };
+        let types = self.listed.iter().flatten().filter(|(_, policy)| !policy.phases.is_empty());
+        let phases = types.filter(|(name, _)| is_possible(name)).flat_map(|(_, it)| &it.phases);
+        phases.map(|phase| phase.function.clone()).collect()
+    }
+
+    /// The `exe` patterns of the types that have phases.
+    pub fn executables_with_phases(&self) -> impl Iterator<Item = &str> {
+        let policy = |rule: &Rule| self.listed.as_ref()?.get(&rule.template);
+        let rules = self.rules.iter();
+        let rules = rules.filter(move |rule| policy(rule).is_some_and(|it| !it.phases.is_empty()));
+        rules.filter_map(|rule| Some(rule.executable()?.as_str()))
+    }
+
     /// Whether a decision can depend on [`Facts`] other than `exe`.
     pub fn has_rules(&self) -> bool {
         !self.rules.is_empty()

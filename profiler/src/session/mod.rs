@@ -32,6 +32,8 @@ pub enum Targets {
 pub struct Options {
     pub targets: Targets,
     pub selector: Selector,
+    /// What is about to be run, so that its programs get their probes first.
+    pub command: Vec<std::ffi::OsString>,
     pub unwind: Unwind,
     /// A power of two. By default it follows the rate and the number of CPUs.
     pub ring_bytes: Option<u32>,
@@ -48,6 +50,7 @@ impl Options {
         Self {
             targets,
             selector,
+            command: Vec::new(),
             unwind: Unwind::Auto,
             ring_bytes: None,
             batch_interval: Duration::from_secs(10),

@@ -78,11 +78,13 @@ impl Sampler {
             (Box::new(Maps::take(&mut programs)?), Tables::new(unwind, TABLE_PAGES));
         let mut pipeline = Pipeline::new(maps, selector, tables, names, settings)
             .context("cannot start a thread")?;
+        pipeline.configure_probes(&mut programs, &options.command);
         match targets {
             Targets::All => pipeline.follow_running(|_| true),
             Targets::Processes(pids) => pipeline.follow_running(|pid| pids.contains(&pid)),
             Targets::Children => pipeline.follow_children(),
         }
+        pipeline.settle_probes();
         Ok(Self {
             pipeline,
             programs,
@@ -116,6 +118,7 @@ impl Sampler {
     pub fn set_selector(&mut self, selector: Selector) -> Result<()> {
         self.cadence.frequency = checked_frequency(&selector)?;
         self.pipeline.set_selector(selector);
+        self.pipeline.configure_probes(&mut self.programs, &[]);
         self.set_period();
         Ok(())
     }
@@ -232,6 +235,7 @@ impl Sampler {
         self.round();
         self.pipeline.close_books(self.source.counters()?);
         self.cut(self.pipeline.now_ns())?;
+        self.pipeline.settle_probes();
         Ok(self.pipeline.books)
     }
 }

@@ -84,6 +84,7 @@ fn options(args: &Args) -> Result<Options> {
     }
     options.batch_interval = args.batch_interval.unwrap_or(options.batch_interval);
     (options.unwind, options.ring_bytes) = (args.unwind, args.ring_size);
+    options.command.clone_from(&args.targets.command);
     options.names = args.naming.clone().add_to(options.names);
     Ok(options)
 }
