@@ -1,5 +1,6 @@
 //! Benchmarks. Each prints its figures beside their goals; docs/performance.md has the methods.
 
+mod library;
 mod page;
 
 use std::process::Command;
@@ -12,6 +13,7 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 
 #[rustfmt::skip]
 const BENCHMARKS: &[Benchmark] = &[
+    ("library", library::run),
     ("page", page::run),
 ];
 
