@@ -9,7 +9,7 @@ static void handle_request(int tenant) {
   PHASEPROF_ACTIVITY(PHASEPROF_NAME("request"));
   PHASEPROF_VALUE(PHASEPROF_NAME("tenant"), tenant);
   PHASEPROF_INTERVAL(PHASEPROF_NAME("latency"));
-  compute(10000000);
+  compute(20000000);
 }
 
 int main(void) {
@@ -18,6 +18,6 @@ int main(void) {
   for (int number = 0; number < 20; number++) {
     handle_request(number % 2);
     PHASEPROF_PROCESS_ACTIVITY(PHASEPROF_NAME("cleanup"));
-    compute(10000000);
+    compute(20000000);
   }
 }

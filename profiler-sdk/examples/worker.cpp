@@ -9,7 +9,7 @@ static void handle_request(int tenant) {
   phaseprof::Activity activity(PHASEPROF_NAME("request"));
   phaseprof::Value value(PHASEPROF_NAME("tenant"), tenant);
   phaseprof::Interval interval(PHASEPROF_NAME("latency"));
-  compute(10'000'000);
+  compute(20'000'000);
 }
 
 int main() {
@@ -18,6 +18,6 @@ int main() {
   for (int number = 0; number < 20; number++) {
     handle_request(number % 2);
     phaseprof::ProcessActivity activity(PHASEPROF_NAME("cleanup"));
-    compute(10'000'000);
+    compute(20'000'000);
   }
 }
