@@ -10,6 +10,7 @@ mod metrics;
 mod reload;
 mod requests;
 mod signals;
+mod snapshots;
 mod status;
 
 use std::net::{SocketAddr, TcpListener};
@@ -45,6 +46,7 @@ struct Agent {
     sampler: Handle,
     delivery: Delivery,
     ledger: Arc<Mutex<Ledger>>,
+    snapshots: snapshots::Snapshots,
     state: Mutex<State>,
 }
 
@@ -71,6 +73,7 @@ pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
     let options = Options {
         batch_interval: config.batch_interval,
         host: config.host.clone(),
+        history_bytes: config.snapshot_memory as usize,
         names,
         ..Options::new(Targets::All, Selector::for_agent(&config))
     };
@@ -84,6 +87,7 @@ pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
         sampler: session.handle().clone(),
         delivery,
         ledger,
+        snapshots: Default::default(),
         state: Mutex::new(State { config, reloads: 0, config_error: None, cost, governor }),
     });
     let (for_control, for_metrics) = (agent.clone(), agent.clone());

@@ -18,6 +18,7 @@ impl Agent {
             Request::Status => reply.send(&self.status()?),
             Request::Tag { pid, name } => reply.send(&self.tag(pid, Some(name.into()))?),
             Request::Untag { pid } => reply.send(&self.tag(pid, None)?),
+            Request::Snapshot { last } => self.snapshots.send(&self.sampler, last, reply),
             Request::Explain { pid } => {
                 let explanation = self.sampler.with(move |it| it.pipeline.explain(pid))?;
                 reply.send(&explanation.ok_or_else(|| no_process(pid))?.to_string())

@@ -17,6 +17,8 @@ use crate::region::{LogCursor, Misuse, OpenError, Region};
 const REGION_MISSED: &str = "region_missed";
 /// The region is of another version, or is not what the library makes.
 const REGION_REFUSED: &str = "region_refused";
+/// The process wrote over its region. What the region then counts as lost would be noise too.
+const REGION_CORRUPT: &str = "region_corrupt";
 pub const UNKNOWN_NAME: &str = "unknown_name";
 
 /// The library rings just after it has read the clock. A longer gap means that the clocks differ.
@@ -48,7 +50,14 @@ pub struct Own {
 }
 
 impl Own {
+    pub fn let_go_if_corrupt(&mut self) {
+        if self.follower.take_if(|follower| !follower.region.is_intact()).is_some() {
+            self.troubles.insert(REGION_CORRUPT, 1);
+        }
+    }
+
     pub fn note_misuse(&mut self) {
+        self.let_go_if_corrupt();
         for (misuse, count) in self.follower.iter_mut().flat_map(Follower::new_misuse) {
             *self.troubles.entry(misuse).or_default() += count;
         }
@@ -155,6 +164,7 @@ impl Image {
     /// Reads the phases and attributes from the region. That finds those which were set before the
     /// profiler started, and those whose message was lost.
     pub fn refresh(&mut self, usage: &Usage) {
+        self.own().let_go_if_corrupt();
         let Some(follower) = self.follower() else { return };
         let (mut phases, attributes) = (follower.region.phases(), follower.region.attributes());
         phases.iter_mut().for_each(|phase| phase.time_ns = follower.host_time(phase.time_ns));

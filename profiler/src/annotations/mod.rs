@@ -11,8 +11,8 @@ mod names;
 
 use std::sync::{Arc, LazyLock};
 
-use profiler_common::region::NameId;
 use profiler_common::region::doorbell::Message;
+use profiler_common::region::{MAGIC, NameId};
 use rustc_hash::FxHashMap;
 
 pub use self::doing::Doing;
@@ -132,6 +132,7 @@ impl Annotations {
         match annotated {
             Annotated::NoRegion => Doing::Nothing,
             Annotated::Unreadable => Doing::Unknown,
+            Annotated::Read(state) if state.process.magic != MAGIC => Doing::Unknown,
             Annotated::Read(state) => Doing::of(state, |name| self.name_or_unknown(id, name)),
         }
     }
@@ -143,9 +144,9 @@ impl Annotations {
             let is_over = image.ended_ns.is_some_and(|ended_ns| now_ns > ended_ns + LINGER_NS);
             if is_over && image.follower().is_some_and(|follower| follower.is_finished()) {
                 image.close_region(&self.usage);
-                return false;
             }
-            true
+            image.own().let_go_if_corrupt();
+            image.follower().is_some()
         });
         self.followed.clone()
     }

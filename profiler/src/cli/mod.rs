@@ -14,6 +14,7 @@ mod output;
 mod page;
 mod record;
 mod report;
+mod snapshot;
 mod status;
 mod symbolize;
 mod tag;
@@ -54,6 +55,8 @@ enum Command {
     Tag(tag::TagArgs),
     /// Take a tag away
     Untag(tag::Target),
+    /// Save the agent's recent samples and markers
+    Snapshot(snapshot::Args),
     /// Check whether this host can be profiled
     Doctor,
     /// Receive, store and serve batches
@@ -92,6 +95,7 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Tag(args) => tag::tag(&args),
         Command::Untag(args) => tag::untag(&args),
         Command::Collect(args) => collect::run(args),
+        Command::Snapshot(args) => snapshot::run(&args),
         Command::Completions(args) => manual::completions(&args),
         Command::ManPages(args) => manual::man_pages(&args),
     }

@@ -26,6 +26,7 @@ struct File {
     host: Option<String>,
     spool_dir: Option<PathBuf>,
     spool_limit: Option<Size>,
+    snapshot_memory: Option<Size>,
     control_socket: Option<PathBuf>,
     #[serde(default = "default_listen_address", deserialize_with = "listen_address")]
     metrics_listen: Option<SocketAddr>,
@@ -71,6 +72,7 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
         host: file.host.filter(|host| !host.is_empty()),
         spool_dir: located(file.spool_dir, "/var/lib/phaseprof/spool"),
         spool_limit: file.spool_limit.map_or(256 << 20, |limit| limit.0),
+        snapshot_memory: file.snapshot_memory.map_or(16 << 20, |size| size.0),
         control_socket: located(file.control_socket, DEFAULT_CONTROL_SOCKET),
         metrics_listen: file.metrics_listen,
         budget: Budget {

@@ -37,6 +37,8 @@ pub struct Config {
     pub spool_dir: PathBuf,
     /// In bytes.
     pub spool_limit: u64,
+    /// In bytes.
+    pub snapshot_memory: u64,
     pub control_socket: PathBuf,
     /// Where Prometheus can scrape.
     pub metrics_listen: Option<SocketAddr>,

@@ -6,6 +6,7 @@
 
 mod client;
 mod server;
+pub mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -25,6 +26,8 @@ pub enum Request {
     Untag { pid: u32 },
     /// One `String`, ready to print.
     Explain { pid: u32 },
+    /// What [`snapshot::send`] writes.
+    Snapshot { last: std::time::Duration },
 }
 
 #[derive(Serialize, Deserialize)]

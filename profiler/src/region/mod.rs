@@ -51,7 +51,7 @@ impl Region {
 
     pub fn from_file(file: &File) -> Result<Self, OpenError> {
         let region = Self(Mapping::new(file)?);
-        if region.word(offset_of!(ProcessState, magic)) != MAGIC {
+        if !region.is_intact() {
             return Err(OpenError::BadMagic);
         }
         match region.half_word(offset_of!(ProcessState, version)) {
@@ -59,6 +59,11 @@ impl Region {
             VERSION => Err(OpenError::NotSealed),
             version => Err(OpenError::Version(version)),
         }
+    }
+
+    /// If not, the process has written over its region, and the rest means nothing either.
+    pub fn is_intact(&self) -> bool {
+        self.word(offset_of!(ProcessState, magic)) == MAGIC
     }
 
     /// The text always hashes to `name`.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow};
 use profiler_proto::Batch;
 
-pub use self::sampler::Sampler;
+pub use self::sampler::{CUT_DELAY_NS, Sampler};
 use crate::kernel::{Unwind, Waker};
 use crate::pipeline::Books;
 use crate::selection::Selector;

@@ -19,7 +19,7 @@ use crate::window::{Sealed, Settings};
 
 const TABLE_PAGES: u32 = 3072;
 /// A marker is written just after its time is read, so a cut waits this long for the last ones.
-const CUT_DELAY_NS: u64 = 50_000_000;
+pub const CUT_DELAY_NS: u64 = 50_000_000;
 /// How often new CPUs are looked for, and the kernel's counters read.
 const CHORES_NS: u64 = 2_000_000_000;
 

@@ -1,6 +1,7 @@
 //! `phaseprof diff`
 
 mod command;
+mod recorded;
 
 use std::path::Path;
 use std::process::Output;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use profiler_common::region::doorbell::{MAX_TEXT, Message, kind};
 use profiler_common::region::state::{State, Value};
-use profiler_common::region::{NameId, VERSION};
+use profiler_common::region::{MAGIC, NameId, VERSION};
 use profiler_common::stack_end::StackEnd;
 use profiler_proto::Batch;
 
@@ -72,6 +72,7 @@ pub fn message(kind: u32, text: &str, value: &str) -> Message {
 
 pub fn state(activities: &[&str], values: &[(&str, i64)]) -> State {
     let mut state = State::default();
+    state.process.magic = MAGIC;
     for (entry, name) in state.thread.open.activities.iter_mut().zip(activities) {
         *entry = id_of(name);
     }
