@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod collector;
+pub mod chain;
 pub mod host;
 pub mod process;
 pub mod recording;

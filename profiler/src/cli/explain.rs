@@ -6,6 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result, bail};
 
+use super::explain_code;
+use super::naming::Naming;
 use crate::config::{Config, DEFAULT_CONTROL_SOCKET, DEFAULT_PATH};
 use crate::control::{Request, Socket};
 use crate::model::ImageId;
@@ -25,14 +27,18 @@ pub struct Args {
     config: Option<PathBuf>,
     #[command(flatten)]
     socket: Socket,
+    #[command(flatten)]
+    naming: Naming,
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     std::io::stdout().write_all(explain_type(args)?.as_bytes())?;
+    let code = explain_code::explain(args.pid, args.naming.clone().add_to(Default::default()));
+    std::io::stdout().write_all(code.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn explain_type(Args { pid, config, socket }: &Args) -> Result<String> {
+fn explain_type(Args { pid, config, socket, .. }: &Args) -> Result<String> {
     let has_agent = socket.path != Path::new(DEFAULT_CONTROL_SOCKET) || socket.path.exists();
     let installed = Path::new(DEFAULT_PATH);
     let selector = match config {

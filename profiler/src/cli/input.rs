@@ -41,7 +41,7 @@ pub fn visit(inputs: &[PathBuf], filter: &Filter, visitor: &mut dyn Visitor) -> 
     Ok(reading)
 }
 
-fn open(inputs: &[PathBuf], filter: &Filter) -> Result<Input> {
+pub fn open(inputs: &[PathBuf], filter: &Filter) -> Result<Input> {
     let mut input = Input::default();
     for path in inputs {
         match path.to_str().filter(|it| it.starts_with("http://") || it.starts_with("https://")) {

@@ -6,6 +6,7 @@ mod collect;
 mod diff;
 mod doctor;
 mod explain;
+mod explain_code;
 mod export;
 mod input;
 mod manual;

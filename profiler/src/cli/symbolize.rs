@@ -1,22 +1,22 @@
 //! `phaseprof symbolize`
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::Context as _;
-use profiler_proto::file::{Reader, Writer};
+use profiler_proto::file::Writer;
 
 use super::naming::Naming;
+use super::{input, output};
 use crate::names::{Options, Symbolizer};
 
 const MOST_LISTED: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A recording
-    input: PathBuf,
-    /// Where to write the named recording. It may be the input
+    /// Files of batches, folders of them, `-` for the standard input, or a collector's URL
+    #[arg(value_name = "INPUT", default_value = "phaseprof.pb")]
+    inputs: Vec<PathBuf>,
+    /// Where to write the named recording. It may be an input
     #[arg(short, long, value_name = "FILE")]
     output: PathBuf,
     #[command(flatten)]
@@ -24,37 +24,18 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let input = input::open(&args.inputs)?;
     let mut symbolizer = Symbolizer::new(args.naming.add_to(Options::default()));
-    replace(&args.output, |output| {
+    output::write(Some(&args.output), |output| {
         let mut writer = Writer::new(output)?;
-        for batch in Reader::open(&args.input)? {
-            let mut batch = batch?;
-            symbolizer.add_names(&mut batch);
-            writer.write(&batch)?;
-        }
-        Ok(())
+        let each = |batch: &mut _| {
+            symbolizer.add_names(batch);
+            Ok(writer.write(batch)?)
+        };
+        input.batches(&mut input::Progress::default(), each).map(drop)
     })?;
     summarize(&symbolizer);
     Ok(ExitCode::SUCCESS)
-}
-
-/// Leaves a file that is at `path` alone until its successor is whole.
-fn replace(path: &Path, write: impl FnOnce(File) -> anyhow::Result<()>) -> anyhow::Result<()> {
-    let cannot_write = || format!("cannot write {}", path.display());
-    let old = path.metadata().ok();
-    if old.as_ref().is_some_and(|old| !old.is_file()) {
-        return write(File::create(path).with_context(cannot_write)?);
-    }
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
-    let file = File::create_new(&partial).with_context(cannot_write)?;
-    let written = (|| {
-        old.map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-        write(file)?;
-        std::fs::rename(&partial, &path).with_context(cannot_write)
-    })();
-    let _ = std::fs::remove_file(&partial);
-    written
 }
 
 fn summarize(Symbolizer { named, detailed, unnamed, .. }: &Symbolizer) {

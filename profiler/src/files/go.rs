@@ -3,6 +3,7 @@
 //! It survives stripping. Nothing of it is kept in memory: each question is a few reads.
 
 use std::fs::File;
+use std::ops::Range;
 
 use super::elf::{Elf, read_bytes, string_at};
 
@@ -28,6 +29,8 @@ pub struct GoTable {
     functions: u64,
     /// Where the trees of inlined calls are counted from. Known from Go 1.20 on.
     function_data: Option<u64>,
+    /// Go 1.20 put another field before them.
+    flags_field: usize,
 }
 
 /// The runtime's `_func`.
@@ -36,10 +39,12 @@ pub struct Function {
     pub end: u64,
     offset: u64,
     fields: [u32; 11],
+    flags: u8,
 }
 
 /// Its fields.
 const NAME: usize = 1;
+const SIZE_TABLE: usize = 4;
 const FILE_TABLE: usize = 5;
 const LINE_TABLE: usize = 6;
 const TABLE_COUNT: usize = 7;
@@ -53,6 +58,16 @@ pub struct Call {
     pub function: Vec<u8>,
     pub file: Option<Vec<u8>>,
     pub line: u32,
+}
+
+impl Function {
+    pub fn is_outermost(&self) -> bool {
+        self.flags & 1 != 0
+    }
+
+    pub fn switches_stack(&self) -> bool {
+        self.flags & 2 != 0
+    }
 }
 
 impl GoTable {
@@ -88,6 +103,7 @@ impl GoTable {
             files: part(6)?,
             values: part(7)?,
             functions: part(8)?,
+            flags_field: if magic == MAGIC_1_20 { FLAGS } else { FLAGS - 1 },
             function_data: elf
                 .offset_of(module[GOFUNC])
                 .filter(|&at| magic == MAGIC_1_20 && at < 1 << 48),
@@ -98,24 +114,43 @@ impl GoTable {
         let [start, at, end] = words(file, self.functions + index * 8)?;
         let offset = self.functions + u64::from(at);
         let (start, end) = (self.text + u64::from(start), self.text + u64::from(end));
-        Some(Function { start, end, offset, fields: words(file, offset)? })
+        let fields = words(file, offset)?;
+        Some(Function { start, end, offset, fields, flags: (fields[self.flags_field] >> 8) as u8 })
     }
 
-    fn function_at(&self, file: &File, address: u64) -> Option<Function> {
-        let wanted = address.checked_sub(self.text)?;
+    /// Those that hold some of the addresses, in order.
+    pub fn functions(&self, file: &File, addresses: Range<u64>) -> impl Iterator<Item = Function> {
+        let wanted = addresses.start.saturating_sub(self.text);
         let (mut low, mut high) = (0, self.count);
         while high - low > 1 {
             let middle = low.midpoint(high);
-            let [start] = words(file, self.functions + middle * 8)?;
-            *(if u64::from(start) <= wanted { &mut low } else { &mut high }) = middle;
+            let start = words(file, self.functions + middle * 8).map(|[start]| u64::from(start));
+            *(if start.is_some_and(|start| start <= wanted) { &mut low } else { &mut high }) =
+                middle;
         }
-        self.function(file, low).filter(|it| (it.start..it.end).contains(&address))
+        (low..self.count)
+            .take((addresses.end - addresses.start) as usize)
+            .map_while(|index| self.function(file, index))
+            .take_while(move |function| function.start < addresses.end)
+            .filter(move |function| addresses.start < function.end)
+    }
+
+    pub fn name(&self, file: &File, function: &Function) -> Option<Vec<u8>> {
+        string_at(file, self.names + u64::from(function.fields[NAME])).ok()
+    }
+
+    /// How far the stack pointer is below the return address, each with where that stops holding.
+    pub fn frame_sizes(
+        &self,
+        file: &File,
+        function: &Function,
+    ) -> impl Iterator<Item = (u64, i32)> {
+        self.values(file, function, function.fields[SIZE_TABLE])
     }
 
     /// The calls at an address, inlined ones first.
     pub fn calls(&self, file: &File, mut address: u64) -> Option<Vec<Call>> {
-        let function = self.function_at(file, address)?;
-        // Padding, and C that Go's own linker placed, have no lines.
+        let function = self.functions(file, address..address.checked_add(1)?).next()?;
         let mut outermost = self.call(file, &function, function.fields[NAME], address)?;
         let mut calls = Vec::new();
         let Some((indexes, tree)) = self.inline_tree(file, &function) else {
@@ -202,7 +237,7 @@ impl GoTable {
         std::iter::from_fn(move || {
             let change = number().filter(|&change| change != 0 || end == start)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end += u64::from(number()?);
+            end += u64::from(number().filter(|&length| length > 0)?);
             Some((end, value))
         })
     }

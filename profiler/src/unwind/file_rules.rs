@@ -9,10 +9,12 @@ use profiler_common::unwind::{Memory, Rule, Step};
 use profiler_proto::Segment;
 use rustc_hash::FxHashMap;
 
+use super::debug_frame::DebugFrame;
 use super::eh_frame::EhFrame;
 use super::x86_64::{self, Registers};
 use crate::files::PinnedFile;
 use crate::files::elf::Elf;
+use crate::files::go::GoTable;
 
 const MAX_REMEMBERED: usize = 8192;
 
@@ -43,6 +45,8 @@ pub struct Place {
 pub struct FileRules {
     segments: Vec<Segment>,
     eh_frame: Option<EhFrame>,
+    go: Option<GoTable>,
+    debug_frame: Option<DebugFrame>,
     /// For code that linkers and C libraries leave without entries. In order of address.
     implied: Vec<(Range<u64>, Rule)>,
     context: UnwindContext<usize>,
@@ -54,7 +58,10 @@ impl FileRules {
     pub fn open(file: &PinnedFile) -> io::Result<Self> {
         file.read(|file| {
             let Ok(elf) = Elf::parse(file) else { return Ok(Self::default()) };
+            let go = GoTable::find(&elf);
             Ok(Self {
+                debug_frame: go.is_none().then(|| DebugFrame::open(&elf)).flatten(),
+                go,
                 segments: elf.executable_segments(),
                 eh_frame: EhFrame::open(&elf).ok().flatten(),
                 implied: x86_64::implied_rules(&elf),
@@ -65,7 +72,8 @@ impl FileRules {
 
     pub fn memory(&self) -> usize {
         let places = self.places.capacity() * size_of::<(u64, Place)>();
-        size_of::<Self>() + places + self.eh_frame.as_ref().map_or(0, EhFrame::memory)
+        let debug_frame = self.debug_frame.as_ref().map_or(0, DebugFrame::memory);
+        size_of::<Self>() + places + debug_frame + self.eh_frame.as_ref().map_or(0, EhFrame::memory)
     }
 
     /// The first row starts at `offsets.start`.
@@ -87,7 +95,23 @@ impl FileRules {
         Ok(rows)
     }
 
+    /// For what `.eh_frame` leaves out. In order of address.
+    fn other_rules(
+        &self,
+        file: &PinnedFile,
+        wanted: &Range<u64>,
+    ) -> io::Result<Vec<(Range<u64>, Rule)>> {
+        let mut rules = self.implied.clone();
+        if let Some(go) = &self.go {
+            rules.extend(file.read(|file| Ok(x86_64::go_rules(go, file, wanted.clone())))?);
+        }
+        rules.extend(self.debug_frame.iter().flat_map(|frames| frames.rules(wanted.clone())));
+        rules.sort_by_key(|(range, _)| range.start);
+        Ok(rules)
+    }
+
     fn rows_by_address(&mut self, file: &PinnedFile, wanted: Range<u64>) -> io::Result<Rows> {
+        let others = self.other_rules(file, &wanted)?;
         let mut rows = Rows::default();
         let mut set = |from: u64, rule| {
             if from < wanted.end {
@@ -97,7 +121,7 @@ impl FileRules {
         let mut covered_until = wanted.start;
         if let Some(eh_frame) = &mut self.eh_frame {
             eh_frame.visit(file, wanted.clone(), |section, bases, entry| {
-                fill_gap(&self.implied, covered_until..entry.initial_address(), &mut set);
+                fill_gap(&others, covered_until..entry.initial_address(), &mut set);
                 let mut reached = entry.initial_address();
                 if let Ok(mut table) = entry.rows(section, bases, &mut self.context) {
                     while let Ok(Some(row)) = table.next_row() {
@@ -114,7 +138,7 @@ impl FileRules {
                 covered_until = covered_until.max(entry.end_address());
             })?;
         }
-        fill_gap(&self.implied, covered_until..wanted.end, &mut set);
+        fill_gap(&others, covered_until..wanted.end, &mut set);
         Ok(rows)
     }
 
@@ -162,6 +186,17 @@ impl FileRules {
         );
         visited.ok().and(step)
     }
+}
+
+/// The names of the tables that a file is unwound with.
+pub fn tables_in(file: &PinnedFile) -> Vec<&'static str> {
+    let rules = FileRules::open(file).unwrap_or_default();
+    let tables = [
+        rules.go.map(|_| "Go's .gopclntab"),
+        rules.eh_frame.map(|_| ".eh_frame"),
+        rules.debug_frame.map(|_| ".debug_frame"),
+    ];
+    tables.into_iter().flatten().collect()
 }
 
 fn fill_gap(implied: &[(Range<u64>, Rule)], gap: Range<u64>, set: &mut impl FnMut(u64, Rule)) {

@@ -2,6 +2,7 @@
 //! could not.
 
 mod copy;
+mod debug_frame;
 mod eh_frame;
 mod file_rules;
 mod pack;
@@ -10,5 +11,6 @@ mod tables;
 mod walk;
 mod x86_64;
 
+pub use file_rules::tables_in;
 pub use tables::Tables;
 pub use walk::{Code, CodeMap, finish};

@@ -191,6 +191,13 @@ impl Candidate {
     }
 }
 
+/// Whether the host's administrator installed it.
+pub fn is_the_systems(file: &MappedFile) -> bool {
+    let by_build_id =
+        file.path.strip_prefix(SYSTEM_FOLDER).is_some_and(|it| it.starts_with(b"/.build-id/"));
+    by_build_id && file.owner == 0 && file.root.is_ours()
+}
+
 fn checksum_of(file: &File, size: u64) -> io::Result<u32> {
     if size > MOST_CHECKED_BYTES {
         return Err(io::ErrorKind::FileTooLarge.into());

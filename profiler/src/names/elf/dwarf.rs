@@ -10,7 +10,8 @@ use blazesym::helper::ElfResolver;
 use blazesym::symbolize::{CodeInfo, FindSymOpts, Symbolize as _};
 use object::elf::{NT_GNU_BUILD_ID, SHT_NOTE, SHT_PROGBITS};
 
-use super::debug_file::Finder;
+use super::debug_file::{Finder, is_the_systems};
+use super::dwarf_check;
 use super::dwarf_copy::{self, DwarfCopy};
 use crate::files::MappedFile;
 use crate::files::elf::{Elf, corrupt};
@@ -39,16 +40,16 @@ impl Dwarf {
             let end = link.iter().position(|&byte| byte == 0).ok_or_else(|| corrupt("bad link"))?;
             let (path, build_id) = (&link[..end], &link[end + 1..]);
             let shared = finder.find_shared(holder, path, &hex(build_id));
-            let shared = shared.map_err(|_| io::ErrorKind::NotFound)?.file.pinned;
+            let source = shared.map_err(|_| io::ErrorKind::NotFound)?.file;
             let (mut shared, shared_size) =
-                shared.read(|open| copy_within(&Elf::parse(open)?, budget - size))?;
+                source.pinned.read(|open| copy_within(&Elf::parse(open)?, budget - size))?;
             shared.add(".note.gnu.build-id", SHT_NOTE, &build_id_note(build_id)[..])?;
-            let shared = _shared_copy.insert(shared.finish()?);
+            let shared = _shared_copy.insert(finish(shared, &source)?);
             let link = [path_of(shared).as_bytes(), b"\0", build_id].concat();
             copy.add(".gnu_debugaltlink", SHT_PROGBITS, &link[..])?;
             size += shared_size;
         }
-        let copy = copy.finish()?;
+        let copy = finish(copy, holder)?;
         let open = || ElfResolver::open_with_debug_dirs(path_of(&copy), [""; 0]);
         let resolver = catch_unwind(open).map_err(|_| corrupt("damaged DWARF"))?;
         Ok(Self { resolver: resolver.map_err(io::Error::other)?, size })
@@ -78,6 +79,14 @@ fn copy_within(elf: &Elf<'_>, budget: u64) -> io::Result<(DwarfCopy, u64)> {
         size if size <= budget => Ok((DwarfCopy::of(elf)?, size)),
         _ => Err(io::ErrorKind::FileTooLarge.into()),
     }
+}
+
+fn finish(copy: DwarfCopy, source: &MappedFile) -> io::Result<File> {
+    let copy = copy.finish()?;
+    if !is_the_systems(source) {
+        dwarf_check::check(&copy, &path_of(&copy))?;
+    }
+    Ok(copy)
 }
 
 fn path_of(copy: &File) -> String {

@@ -4,6 +4,7 @@ mod contents;
 mod debug_file;
 mod debuginfod;
 mod dwarf;
+mod dwarf_check;
 mod dwarf_copy;
 mod identity;
 mod later;

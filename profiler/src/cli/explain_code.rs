@@ -1,0 +1,92 @@
+//! The part of `phaseprof explain` that says how a process's code is unwound and named.
+
+use std::collections::HashSet;
+use std::fmt::Write as _;
+
+use profiler_report::text::printable;
+
+use crate::files::{Files, MappedFile, Request};
+use crate::kernel::CodeMapping;
+use crate::model::{monotonic_ns, text_of};
+use crate::names::{Explanation, FileNames, JitProcess, Options, reason};
+use crate::processes::proc_fs;
+use crate::unwind;
+
+/// By the start of a program's name: how to make it write a perf map.
+const RUNTIMES: [(&str, &str); 6] = [
+    ("node", "start it with --perf-basic-prof"),
+    ("python", "start it with -X perf (Python 3.12 or later)"),
+    ("java", "start it with -XX:+PreserveFramePointer, and run `jcmd PID Compiler.perfmap`"),
+    ("dotnet", "start it with DOTNET_PerfMapEnabled=1"),
+    ("chrom", "start it with --js-flags=--perf-basic-prof --no-sandbox"),
+    ("ruby", "start it with --yjit-perf"),
+];
+
+pub fn explain(pid: u32, options: Options) -> String {
+    if !rustix::process::geteuid().is_root() {
+        return "\nTo see how its files are unwound and named, run this with sudo.\n".into();
+    }
+    let (mut files, names) = (Files::default(), FileNames::new(options));
+    let (mut text, mut seen) = (String::new(), HashSet::new());
+    let mut mappings = proc_fs::code_mappings(pid).unwrap_or_default();
+    let has_generated = mappings.iter().any(is_generated);
+    mappings.retain(|it| !is_generated(it) && it.inode != 0 && seen.insert((it.device, it.inode)));
+    for CodeMapping { start, end, device, inode, ref path, .. } in mappings {
+        let time_ns = monotonic_ns();
+        let request = Request { pid, start, end, path, device, inode, time_ns, other_pids: &[] };
+        let parts = match files.open(request) {
+            Ok(file) => describe_file(&file, &names),
+            Err(reason) => vec![("unreadable", reason.into())],
+        };
+        add(&mut text, &text_of(path), &parts);
+    }
+    let program = proc_fs::facts(pid).map(|facts| facts.exe).unwrap_or_default();
+    let program = program.rsplit('/').next().unwrap_or_default();
+    // Python generates no code unless it is told to, and then its functions have no frames at all.
+    if has_generated || program.starts_with("python") {
+        add(&mut text, "generated code", &describe_generated(pid, program));
+    }
+    text
+}
+
+fn is_generated(CodeMapping { inode, path, .. }: &CodeMapping) -> bool {
+    let is_the_kernels = path.starts_with(b"[v") || path.starts_with(b"[uprobes");
+    (*inode == 0 && !is_the_kernels) || path.starts_with(b"/dev/zero")
+}
+
+fn describe_file(file: &MappedFile, names: &FileNames) -> Vec<(&'static str, String)> {
+    let tables = unwind::tables_in(&file.pinned);
+    let Explanation { named_with, advice } = names.explain(file);
+    let mut parts = vec![("unwound with", tables.join(", ")), ("named with", named_with)];
+    if tables.is_empty() {
+        parts[0].1 = "frame pointers, if it keeps them".into();
+        parts.push(("to do", "for whole stacks, build with -fasynchronous-unwind-tables".into()));
+    }
+    parts.extend(advice.map(|advice| ("to do", advice)));
+    parts
+}
+
+fn describe_generated(pid: u32, program: &str) -> Vec<(&'static str, String)> {
+    let process = JitProcess::new(pid, proc_fs::stat(pid).map_or(0, |stat| stat.start_ns));
+    let (path, mut parts) = (process.map_path(), vec![("unwound with", "frame pointers".into())]);
+    let Err(why) = process.open_map() else {
+        parts.push(("named with", path));
+        return parts;
+    };
+    let advice = match RUNTIMES.iter().find(|(name, _)| program.starts_with(name)) {
+        _ if why == reason::PERF_MAP_REFUSED => {
+            format!("{path} must be a plain file of the process's own user, and no link")
+        }
+        Some((_, how)) => format!("for names, {}", how.replace("PID", &pid.to_string())),
+        None => format!("for names, have its runtime write {path}"),
+    };
+    parts.extend([("named with", format!("nothing ({why})")), ("to do", advice)]);
+    parts
+}
+
+fn add(text: &mut String, title: &str, parts: &[(&str, String)]) {
+    let _ = writeln!(text, "\n{}", printable(title));
+    for (label, value) in parts {
+        let _ = writeln!(text, "  {label:<12}  {}", printable(value));
+    }
+}

@@ -1,0 +1,110 @@
+//! Languages other than C.
+
+use profiler_tests::chain::Case;
+use profiler_tests::tools::{apt, cache, conda};
+
+use crate::perf_maps::in_container;
+use crate::{check_lines, from_main};
+
+#[test]
+fn cpp() {
+    let count = "shop::(anonymous_namespace)::count spin_ms spin_turns?";
+    let calls = ["shop::Cart<int>::operator()", "shop::Cart<int>::add"];
+    let chain = from_main(&format!("names {} {count}", calls.join(" ")));
+    for recording in Case::of("shop.cpp", "-g").check("./app names", &[&chain]) {
+        check_lines(&recording, "shop.cpp", &calls);
+    }
+}
+
+#[test]
+fn rust() {
+    let case = Case::default();
+    let calls = ["app::main", "<app::Cart as app::Total>::total", "app::prices::add"];
+    let chain = format!(
+        "_start [libc] main ... {} app::prices::count",
+        calls.map(|call| call.replace(' ', "_")).join(" ")
+    );
+    for flags in ["", "-Csymbol-mangling-version=v0"] {
+        let rustc = "rustc -O -g -Cforce-frame-pointers=no --crate-name app shop.rs";
+        case.shell(&format!("out=$PWD; cd $SOURCES; {rustc} {flags} -o $out/app"));
+        for recording in case.check("./app", &[&chain]) {
+            check_lines(&recording, "shop.rs", &calls);
+        }
+    }
+}
+
+fn go(folder: &str, flags: &str) -> Case {
+    let (case, tools) = (Case::default(), conda("go", &["go-nocgo"]));
+    let variables = format!(
+        "CC=gcc CGO_ENABLED=1 CGO_CFLAGS=\"-O2 -fomit-frame-pointer -I$SOURCES/..\" \
+         GOTOOLCHAIN=local GOCACHE={:?}",
+        cache().join("go-build")
+    );
+    let build = format!("{:?} build -buildvcs=false {flags}", tools.join("bin/go"));
+    case.shell(&format!("out=$PWD; cd $SOURCES/{folder}; {variables} {build} -o $out/app"));
+    case
+}
+
+const GO_WORK: &str = "main.pay main.(*cart).add main.count";
+
+#[test]
+fn go_whole_and_stripped() {
+    for flags in ["", "-ldflags='-s -w'", "-ldflags='-s -w -linkmode=external'"] {
+        let case = go("go", flags);
+        let chain = format!("runtime.goexit runtime.main main.main {GO_WORK}");
+        for recording in case.check("./app", &[&chain]) {
+            check_lines(&recording, "go/main.go", &["main.main", "main.pay", "main.(*cart).add"]);
+        }
+    }
+    let chain = format!("runtime.goexit main.main.gowrap1? main.shopper {GO_WORK}");
+    go("go", "-ldflags=-s").check("./app goroutine", &[&chain]);
+}
+
+#[test]
+fn go_through_cgo() {
+    let case = go("cgo", "");
+    let call = |function: &str| {
+        let stubs = "runtime.cgocall runtime.asmcgocall _cgo_*?";
+        format!("runtime.goexit runtime.main main.main main._Cfunc_{function} {stubs} {function}")
+    };
+    case.check("./app", &[&format!("{} c_inner spin_ms spin_turns?", call("c_outer"))]);
+    let back = "runtime.goexit runtime.main main.main main._Cfunc_c_calls_back ... \
+                runtime.cgocallbackg1 ... main.calledBack main.count";
+    case.check("./app back", &[back]);
+}
+
+#[test]
+fn node() {
+    let case = Case::default().with_flags(&["--ordered"]);
+    if !case.command("command -v node").output().unwrap().status.success() {
+        apt(&["nodejs"]);
+    }
+    let node = "node --perf-basic-prof --no-turbo-inlining $SOURCES/chain.js";
+    let chain = "_start [libc] ... node::Start ... *jsMain_* *jsOuter_* *jsInner_*";
+    case.check(node, &[chain]);
+    case.check(&in_container(node), &[chain]);
+}
+
+#[test]
+fn java() {
+    let case = Case::default().with_flags(&["--ordered"]);
+    if !case.command("command -v javac").output().unwrap().status.success() {
+        apt(&["default-jdk-headless"]);
+    }
+    case.shell("javac -d . $SOURCES/Chain.java");
+    let java = "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit \
+                -XX:-Inline -XX:-TieredCompilation -Xbatch -XX:-UsePerfData Chain";
+    let chain = "[libc] ... Interpreter *Chain.outer(int) *Chain.inner(int)";
+    case.check(java, &[chain]);
+    case.check(&in_container(java), &[chain]);
+}
+
+#[test]
+fn python() {
+    let python = conda("python-3.13", &["python=3.13"]).join("bin/python");
+    let case = Case::default().with_flags(&["--ordered"]);
+    let python = format!("{python:?} -X perf $SOURCES/chain.py");
+    let chain = "_start [libc] ... py::<module>:* ... py::py_outer:* ... py::py_inner:* ...";
+    case.check(&python, &[chain]);
+    case.check(&in_container(&python), &[chain]);
+}

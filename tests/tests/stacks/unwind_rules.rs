@@ -1,0 +1,143 @@
+//! All that compilers, linkers and the C library emit.
+
+use profiler_tests::chain::{Case, has_chain};
+use profiler_tests::recording::{Row, share};
+
+use crate::{FIRST, from_main, plain};
+
+/// One test for each case of a program: the chain from the case's own function on.
+macro_rules! cases {
+    ($source:literal, $($name:ident: $chain:literal,)*) => {$(
+        #[test]
+        fn $name() {
+            let name = stringify!($name);
+            let chain = from_main(&format!("{name} {}", $chain));
+            Case::of($source, "").check(&format!("./app {name}"), &[&chain]);
+        }
+    )*};
+}
+
+cases! {
+    "frames.c",
+    large_frame: "leaf",
+    variable_frame: "leaf",
+    realigned_frame: "leaf",
+    needs_rbp: "clobbers_rbp leaf",
+    last_instruction: "never_returns leaf",
+    cold_part: "rare leaf",
+    tail_call: "leaf",
+    prologues: "brief?",
+    other_register: "counts_from_rbx clobbers_rbx leaf",
+    return_in_register: "returns_by_r12 leaf",
+    frame_pointer_only: "has_no_rules leaf",
+    huge_frame: "leaf",
+}
+
+cases! {
+    "libc.c",
+    callback: "[libc] compare",
+    string_function: "[libc]",
+    page_faults: "[libc]?",
+    signal_handler: "[libc] handler leaf",
+    alternate_stack: "[libc] handler leaf",
+    nested_signals: "[libc] first_handler [libc] handler leaf",
+    first_instruction: "traps [libc] handler leaf",
+    long_jump: "leaf",
+}
+
+#[test]
+fn recursion_400_deep() {
+    let chain = from_main(&format!("recursion {} leaf", "descend ".repeat(400)));
+    Case::of("frames.c", "").check("./app recursion 400", &[&chain]);
+}
+
+#[test]
+fn recursion_past_the_limit_says_so() {
+    let chain = format!("!depth_limit {} leaf", "descend ".repeat(511));
+    Case::of("frames.c", "").check("./app recursion 5000", &[&chain]);
+}
+
+#[test]
+fn code_that_hides_its_caller_is_not_taken_for_a_root() {
+    Case::of("frames.c", "").check("./app dead_end", &["!no_frame_pointer hides_its_caller leaf"]);
+}
+
+#[test]
+fn stack_probes() {
+    let case = Case::of("frames.c", "-fstack-clash-protection");
+    case.check("./app stack_probes", &[&from_main("stack_probes probes?")]);
+}
+
+#[test]
+fn compiler_flags() {
+    for flags in ["-O0", "-Os -fcf-protection -fno-plt -fstack-protector-all"] {
+        plain(flags).check("./app", &[FIRST]);
+    }
+}
+
+#[test]
+fn frame_pointers_and_no_tables() {
+    plain("-fno-omit-frame-pointer -fno-asynchronous-unwind-tables").check("./app", &[FIRST]);
+}
+
+#[test]
+fn rules_only_in_debug_frame() {
+    let case = plain("-g -fno-asynchronous-unwind-tables");
+    case.check("./app", &[&format!("{FIRST} spin_ms spin_turns?")]);
+}
+
+#[test]
+fn vdso() {
+    let chain = from_main("vdso clock_gettime@plt|[libc]? [vdso]?");
+    for recording in Case::of("libc.c", "").check("./app vdso", &[&chain]) {
+        assert!(share(&recording.rows, |row| has_chain(row, "... [vdso]")) > 0.3);
+    }
+}
+
+#[test]
+fn inside_a_system_call() {
+    let chain = from_main("system_call [libc]");
+    for recording in Case::of("libc.c", "").check("./app system_call", &[&chain]) {
+        let is_reading = |row: &Row| row.frames()[0]["kind"] == "kernel" && row.calls("vfs_read");
+        assert!(share(&recording.rows, is_reading) > 0.8, "{:?}", recording.rows[0]);
+    }
+}
+
+#[test]
+fn every_linkers_stubs() {
+    profiler_tests::tools::apt(&["lld", "mold"]);
+    let chain = from_main("linkage_table sched_getcpu@plt|[libc]? [vdso]?");
+    for flags in ["-Wl,-z,ibtplt", "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold"] {
+        Case::of("libc.c", flags).check("./app linkage_table", &[&chain]);
+    }
+}
+
+#[test]
+fn lazy_binding() {
+    let chain = from_main("lazy_binding [loader]|[libc]|sched_getcpu@plt? [vdso]?");
+    Case::of("libc.c", "-Wl,-z,lazy").check("LD_BIND_NOT=1 ./app lazy_binding", &[&chain]);
+}
+
+#[test]
+fn threads_and_stacks_of_their_own() {
+    let case = Case::of("libc.c", "");
+    case.check("./app thread", &["[libc] thread_main leaf"]);
+    case.check("./app raw_clone", &["[libc] clone_main leaf"]);
+    case.check("./app coroutine", &["[libc] coroutine_main leaf"]);
+}
+
+#[test]
+fn before_and_after_main() {
+    let case = Case::of("libc.c", "");
+    case.check("BEFORE_MAIN=1 ./app nothing", &["_start [libc] first_words leaf"]);
+    case.check("./app after_main", &["_start [libc] last_words leaf"]);
+}
+
+#[test]
+fn exceptions() {
+    let case = Case::of("shop.cpp", "");
+    let count = "shop::(anonymous_namespace)::count";
+    let chain = from_main(&format!("cleanup shop::pay shop::Receipt::~Receipt {count}"));
+    case.check("./app cleanup", &[&chain]);
+    case.check("./app throwing", &[&from_main("throwing ...")]);
+}

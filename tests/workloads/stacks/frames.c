@@ -1,0 +1,83 @@
+// Frames of every shape that compilers and authors of assembly make.
+#include <alloca.h>
+
+#include "cases.h"
+
+#define USE(value) __asm__ volatile("" : : "r"(value) : "memory")
+
+LEAF(leaf, WORK_MS)
+
+KEEP void descend(int depth) {
+  char locals[64];
+  USE(locals);
+  depth > 1 ? descend(depth - 1) : leaf();
+  NO_TAIL_CALL();
+}
+CALLER(recursion, descend(atoi(arguments[2])))
+
+CALLER(large_frame, char locals[256 << 10]; USE(locals); leaf())
+CALLER(huge_frame, char locals[4 << 20]; USE(locals); leaf())
+CALLER(variable_frame, USE(alloca(strlen(arguments[1]) * 1000)); leaf())
+// gcc finds this frame's caller through a saved register, by a DWARF expression.
+CALLER(realigned_frame, _Alignas(256) char locals[256]; USE(locals);
+       USE(alloca(strlen(arguments[1]))); leaf())
+
+CALLER(clobbers_rbp, __asm__ volatile("mov $1, %%ebp" ::: "rbp"); leaf())
+CALLER(needs_rbp, USE(alloca(strlen(arguments[1]))); clobbers_rbp())
+
+// The return address of this call is past the end of its function.
+KEEP __attribute__((noreturn)) void never_returns(void) {
+  leaf();
+  exit(0);
+}
+KEEP void last_instruction(void) { never_returns(); }
+
+KEEP __attribute__((cold)) void rare(void) {
+  leaf();
+  NO_TAIL_CALL();
+}
+CALLER(cold_part, if (arguments[1][0] == 'c') { rare(); puts(""); })
+
+KEEP void jumps(void) { leaf(); }
+CALLER(tail_call, jumps())
+
+// Nearly every sample is in a prologue or an epilogue.
+KEEP void brief(void) { __asm__ volatile("" ::: "rbx", "rbp", "r12", "r13", "r14", "r15"); }
+CALLER(prologues, USE(alloca(strlen(arguments[1]))); REPEAT(100000, brief()))
+
+// With -fstack-clash-protection, the loop that touches this frame's pages counts from r11.
+KEEP void probes(void) {
+  char locals[32 << 10];
+  USE(locals);
+}
+CALLER(stack_probes, REPEAT(20000, probes()))
+
+#define ASSEMBLY(name, body) \
+  void name(void);           \
+  __asm__(".text; .type " #name ", @function; " #name ": " body "; .size " #name ", . - " #name);
+
+// As in the loader's and OpenSSL's assembly.
+ASSEMBLY(counts_from_rbx,
+         ".cfi_startproc; push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16;"
+         "mov %rsp, %rbx; .cfi_def_cfa_register rbx; and $-64, %rsp; sub $128, %rsp; call clobbers_rbx;"
+         "mov %rbx, %rsp; pop %rbx; .cfi_def_cfa rsp, 8; ret; .cfi_endproc")
+CALLER(clobbers_rbx, __asm__ volatile("mov $1, %%ebx" ::: "rbx"); leaf())
+CALLER(other_register, counts_from_rbx())
+
+// As in `vfork`.
+ASSEMBLY(returns_by_r12,
+         ".cfi_startproc; mov %r12, %rax; pop %r12; .cfi_def_cfa_offset 0; .cfi_register rip, r12;"
+         "push %rax; push %rax; .cfi_def_cfa_offset 16; .cfi_offset r12, -8; call leaf;"
+         "pop %rax; pop %rax; push %r12; mov %rax, %r12; ret; .cfi_endproc")
+CALLER(return_in_register, returns_by_r12())
+
+ASSEMBLY(has_no_rules, "push %rbp; mov %rsp, %rbp; call leaf; pop %rbp; ret")
+CALLER(frame_pointer_only, has_no_rules())
+
+ASSEMBLY(hides_its_caller, "push %rbp; xor %ebp, %ebp; call leaf; nop; pop %rbp; ret")
+CALLER(dead_end, hides_its_caller())
+
+MAIN(CASE(recursion), CASE(large_frame), CASE(huge_frame), CASE(variable_frame),
+     CASE(realigned_frame), CASE(needs_rbp), CASE(last_instruction), CASE(cold_part),
+     CASE(tail_call), CASE(prologues), CASE(stack_probes), CASE(other_register),
+     CASE(return_in_register), CASE(frame_pointer_only), CASE(dead_end))
