@@ -1,10 +1,11 @@
 //! What the end-to-end tests and the benchmarks share. Anything that goes wrong here panics.
 
 pub mod agent;
-pub mod collector;
 pub mod chain;
+pub mod collector;
 pub mod host;
 pub mod process;
+pub mod programs;
 pub mod recording;
 pub mod servers;
 pub mod tools;

@@ -14,7 +14,7 @@ use profiler_common::record::{Header, kind};
 use profiler_common::unwind::SavedRegisters;
 
 use super::threads;
-use crate::maps::{self, Urgency};
+use crate::maps;
 use crate::task::Task;
 
 /// Counts start again every 2^27 ns, which is about an eighth of a second.
@@ -75,9 +75,8 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
     (capture.sample.activation, capture.sample.wait_class) = (0, thread.wait_class as u16);
     capture.add_kernel_stack(ctx.as_ptr());
     let plan = maps::plan_of(pid, process);
-    capture.add_user_stack(task, process, plan);
-    // Waking the agent makes more switches, so not even a copy is urgent.
-    maps::send_sample(&capture.sample, capture.len(), Urgency::NextRound);
+    let urgency = capture.add_user_stack(task, process, plan);
+    maps::send_sample(&capture.sample, capture.len(), urgency);
     Some(())
 }
 

@@ -92,6 +92,7 @@ impl Collector for Status {
         encode(&mut out, OF_AGENT, None, [(&String::new(), self)].into_iter())?;
         encode(&mut out, OF_TYPE, Some("type"), self.types.iter())?;
         encode(&mut out, OF_LOSS, Some("reason"), self.lost.iter())?;
+        super::counter_metrics::encode(&mut out, &self.counters)?;
         let receivers = self.delivery.receivers.iter().map(|receiver| (&receiver.url, receiver));
         encode(&mut out, OF_RECEIVER, Some("url"), receivers)
     }
@@ -106,8 +107,7 @@ fn encode<'a, T: 'a>(
     for (name, kind, help, read) in metrics {
         let mut family = out.encode_descriptor(name, help, None, *kind)?;
         for (value, subject) in subjects.clone() {
-            // The library writes label values as they are.
-            let value = value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n");
+            let value = label_value(value);
             let labels: Vec<_> = label.map(|label| (label, value)).into_iter().collect();
             let series = family.encode_family(&labels)?;
             match kind {
@@ -117,6 +117,11 @@ fn encode<'a, T: 'a>(
         }
     }
     Ok(())
+}
+
+/// The library writes label values as they are.
+pub(super) fn label_value(value: &str) -> String {
+    value.replace('\\', r"\\").replace('"', r#"\""#).replace('\n', r"\n")
 }
 
 #[cfg(test)]

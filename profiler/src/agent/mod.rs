@@ -4,6 +4,7 @@
 //! threads of their own, and reach the rest through an [`Agent`].
 
 mod cost;
+mod counter_metrics;
 mod governor;
 mod ledger;
 mod metrics;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
@@ -19,6 +20,16 @@ impl Agent {
             Request::Tag { pid, name } => reply.send(&self.tag(pid, Some(name.into()))?),
             Request::Untag { pid } => reply.send(&self.tag(pid, None)?),
             Request::Snapshot { last } => self.snapshots.send(&self.sampler, last, reply),
+            Request::Monitor { probes } => {
+                let monitor = self.sampler.open_monitor(probes)?;
+                reply.send(&monitor.id)?;
+                while !reply.closes_within(Duration::from_secs(3600)) {}
+                Ok(())
+            }
+            Request::Counters { monitor, probes, by } => {
+                reply.send(&self.sampler.read_monitor(monitor, probes, by)?)
+            }
+            Request::Hottest { by, group } => reply.send(&self.sampler.hottest(by, &group)?),
             Request::Explain { pid } => {
                 let explanation = self.sampler.with(move |it| it.pipeline.explain(pid))?;
                 reply.send(&explanation.ok_or_else(|| no_process(pid))?.to_string())
@@ -48,6 +59,7 @@ impl Agent {
         for (name, totals) in ledger.types {
             types.entry(name).or_default().totals = totals;
         }
+        let counters = self.sampler.with(|sampler| sampler.monitors.kept_totals())?;
         let (delivery, state) = (self.delivery.status(), lock(&self.state));
         Ok(Status {
             version: env!("CARGO_PKG_VERSION").to_owned(),
@@ -58,6 +70,7 @@ impl Agent {
             config_error: state.config_error.clone(),
             metrics_listen: self.metrics_listen,
             types,
+            counters,
             batches: ledger.batches,
             lost: ledger.lost,
             delivery,

@@ -23,6 +23,9 @@ pub struct Status {
     pub config_error: Option<String>,
     pub metrics_listen: Option<SocketAddr>,
     pub types: BTreeMap<String, TypeStatus>,
+    /// For the metrics alone.
+    #[serde(skip)]
+    pub counters: crate::monitor::Kept,
     pub batches: u64,
     pub lost: BTreeMap<String, u64>,
     pub delivery: DeliveryStatus,

@@ -10,16 +10,19 @@ mod explain_code;
 mod export;
 mod input;
 mod manual;
+mod monitored;
 mod naming;
 mod output;
 mod page;
 mod record;
 mod report;
 mod snapshot;
+mod stats;
 mod status;
 mod symbolize;
 mod tag;
 mod targets;
+mod top;
 mod watch;
 
 use std::process::ExitCode;
@@ -46,6 +49,10 @@ enum Command {
     Diff(diff::Args),
     /// Name a recording's frames, where the debug files are
     Symbolize(symbolize::Args),
+    /// Count CPU time, long activations and blocked time exactly, by group
+    Stats(stats::Args),
+    /// Show those counters live, with the hottest functions of a group
+    Top(top::Args),
     /// Profile the listed process types all the time, and upload the batches
     Agent(agent::Args),
     /// Show how the agent is doing
@@ -90,6 +97,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Export(args) => export::run(&args),
         Command::Diff(args) => diff::run(&args),
         Command::Symbolize(args) => symbolize::run(args),
+        Command::Stats(args) => stats::run(&args),
+        Command::Top(args) => top::run(&args),
         Command::Agent(args) => agent::run(args),
         Command::Status(args) => status::run(&args),
         Command::Explain(args) => explain::run(&args),

@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let input = input::open(&args.inputs)?;
+    let input = input::open(&args.inputs, &Default::default())?;
     let mut symbolizer = Symbolizer::new(args.naming.add_to(Options::default()));
     output::write(Some(&args.output), |output| {
         let mut writer = Writer::new(output)?;

@@ -39,6 +39,13 @@ impl Signals {
         }
     }
 
+    /// Waits for `limit`, and says whether a signal has asked for the end before that.
+    pub fn end_within(&self, limit: Duration) -> bool {
+        let started = Instant::now();
+        std::iter::from_fn(|| self.next(limit.saturating_sub(started.elapsed())))
+            .any(|signal| ENDING.contains(&signal.si_signo))
+    }
+
     fn next(&self, limit: Duration) -> Option<libc::siginfo_t> {
         let limit =
             libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
@@ -137,6 +144,11 @@ impl Watch {
                 "the command has ended, but {count} of its descendants still run: add --wait-descendants to wait for them"
             );
         }
+    }
+
+    /// As if `--duration` had run out.
+    pub fn call_time(&mut self) {
+        self.deadline = Some(Instant::now());
     }
 
     /// The command's status. One that outlasted `--duration` is asked to end, and waited for.

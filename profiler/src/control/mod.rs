@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 pub use client::{Answers, Socket};
 pub use server::{Reply, Server};
 
+use crate::monitor::{GroupBy, MonitorId, Probes};
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
@@ -28,6 +30,12 @@ pub enum Request {
     Explain { pid: u32 },
     /// What [`snapshot::send`] writes.
     Snapshot { last: std::time::Duration },
+    /// One `MonitorId`. The monitor is open for as long as the connection is.
+    Monitor { probes: Probes },
+    /// One `monitor::Snapshot`, of all the monitor's probes or of some.
+    Counters { monitor: MonitorId, probes: Option<Probes>, by: GroupBy },
+    /// One `Vec<Hot>`.
+    Hottest { by: GroupBy, group: String },
 }
 
 #[derive(Serialize, Deserialize)]

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use profiler_common::record::{self, Header, annotated, kind};
 use profiler_common::region::state::State;
+use profiler_common::scheduler::WaitEnded;
 use profiler_common::stack_end::StackEnd;
 use profiler_common::uprobe::Hit;
 
@@ -20,7 +21,7 @@ macro_rules! plain {
         unsafe impl Plain for $type {}
     )*};
 }
-plain!(u32, u64, Header, State, Hit);
+plain!(u32, u64, Header, State, Hit, WaitEnded);
 plain!(record::Sample, record::StackCopy, record::Fork, record::Announcement);
 
 struct Reader<'a>(&'a [u8]);
@@ -41,7 +42,8 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
     let header: Header = Reader(bytes).value()?;
     let mut reader = Reader(bytes);
     let kind = match header.kind {
-        kind::SAMPLE => EventKind::Sample(Box::new(sample(reader)?)),
+        kind::WAIT_ENDED => EventKind::WaitEnded(Box::new(reader.value()?)),
+        kind::SAMPLE | kind::WAIT_BEGAN => EventKind::Sample(Box::new(sample(reader)?)),
         kind::FORK => EventKind::Forked { parent: reader.value::<record::Fork>()?.parent },
         kind::EXEC => EventKind::Execed(Box::new(description(bytes)?)),
         kind::DESCRIPTION => EventKind::Described(Box::new(description(bytes)?)),
@@ -90,6 +92,8 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
         kernel_frames,
         generation: sample.generation,
         user_stack,
+        activation: sample.activation,
+        wait_class: (sample.header.kind == kind::WAIT_BEGAN).then_some(sample.wait_class),
     })
 }
 

@@ -1,6 +1,7 @@
 //! The events that everything later is computed from.
 
 use profiler_common::region::doorbell::Message;
+use profiler_common::scheduler::WaitEnded;
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::{Cursor, SavedRegisters};
 use profiler_common::uprobe::Cookie;
@@ -19,6 +20,7 @@ pub struct Event {
 #[derive(Clone, Debug)]
 pub enum EventKind {
     Sample(Box<RawSample>),
+    WaitEnded(Box<WaitEnded>),
     Forked {
         parent: u32,
     },
@@ -56,6 +58,10 @@ pub struct RawSample {
     /// When the mappings were true by which the kernel walked.
     pub generation: u64,
     pub user_stack: UserStack,
+    /// See [`profiler_common::record::Sample::activation`].
+    pub activation: u64,
+    /// Set if the thread was going to sleep. The weight is then how many waits this stands for.
+    pub wait_class: Option<u16>,
 }
 
 impl RawSample {

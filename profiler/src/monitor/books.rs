@@ -1,6 +1,5 @@
 //! Moves what the kernel has counted, thread by thread, into the groups' totals.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use profiler_common::control::YOUNG_NS;
@@ -12,22 +11,15 @@ use super::gains::{Booked, advance_waits};
 use super::ledger::{Ledger, Owner, Place};
 use super::roster::{Member, ROOT_CGROUP, Roster, process_name};
 use super::scheduler::Scheduler;
-use super::{Counters, Group, Probes, Waited};
+use super::{Counters, Kept, Probes, Waited};
 use crate::kernel::until_nul;
-use crate::model::{ImageId, text_of};
+use crate::model::text_of;
+use crate::window::Recorder;
 
-/// Of one type in one batch. Later ones count as `other`.
-const MAX_THREAD_TYPES: usize = 64;
-
-/// Gives the text of a name that a process has interned.
-pub type Names<'a> = dyn FnMut(ImageId, NameId) -> Option<Arc<str>> + 'a;
-
-/// The types whose policy keeps probes on, with their thread types as children.
-pub type Kept = BTreeMap<Arc<str>, (Probes, Group)>;
-
-pub struct Sweep<'a, 'b> {
+pub struct Sweep<'a> {
     pub roster: &'a Roster,
-    pub names: &'a mut Names<'b>,
+    /// Knows the names of declared thread types.
+    pub recorder: &'a mut Recorder,
     /// The time up to which the roster is complete.
     pub caught_up_ns: u64,
     /// Leaves for later what could still get another type. A total could not give it back.
@@ -48,8 +40,8 @@ struct Account {
 #[derive(Default)]
 pub struct Books {
     pub ledger: Ledger,
-    /// Since the last batch.
-    pub kept: Kept,
+    /// Since the last batch, and since the start.
+    pub kept: [Kept; 2],
     accounts: FxHashMap<u64, Account>,
     /// With the sweep that last found their thread.
     waits: FxHashMap<WaitKey, (Waits, u64)>,
@@ -102,11 +94,11 @@ impl Books {
             (account.place, account.basis) = (None, None);
             return account.is_finished;
         };
-        if is_young && sweep.skips_young {
+        if is_young && sweep.skips_young && entry.ended_ns.is_none() {
             return false;
         }
         account.is_finished = key == thread.serial;
-        account.settle_place(thread, &entry.member, sweep.names);
+        account.settle_place(thread, &entry.member, sweep.recorder);
         let gain = account.booked.advance(thread);
         account.post(&gain, &mut self.ledger, &mut self.kept);
         account.is_finished
@@ -149,14 +141,14 @@ fn exists(pid: u32) -> bool {
     pid.is_some_and(|pid| rustix::process::test_kill_process(pid) != Err(rustix::io::Errno::SRCH))
 }
 
-impl Sweep<'_, '_> {
+impl Sweep<'_> {
     fn is_young(&self, image: u64) -> bool {
         self.caught_up_ns < image + YOUNG_NS
     }
 }
 
 impl Account {
-    fn settle_place(&mut self, thread: &Thread, member: &Member, names: &mut Names) {
+    fn settle_place(&mut self, thread: &Thread, member: &Member, recorder: &mut Recorder) {
         let name: [u8; 16] = bytemuck::cast(thread.name);
         let is_unchanged = self.basis.as_ref().is_some_and(|(known, known_name, declared)| {
             Arc::ptr_eq(&known.label, &member.label)
@@ -170,7 +162,7 @@ impl Account {
         let Member { label, policy } = member;
         let name = text_of(until_nul(&name));
         let declared = Some(thread.declared_type).filter(|declared| *declared != NO_NAME);
-        let declared = declared.and_then(|declared| names(label.image, declared));
+        let declared = declared.and_then(|declared| recorder.name(label.image, declared));
         let cgroup = label.attributes.iter().find(|(key, _)| *key == "cgroup");
         let (pid, image) = (thread.pid, thread.image);
         self.place = Some(Place {
@@ -184,17 +176,11 @@ impl Account {
         self.basis = Some((member.clone(), thread.name, thread.declared_type));
     }
 
-    fn post(&self, gain: &Counters, ledger: &mut Ledger, kept: &mut Kept) {
+    fn post(&self, gain: &Counters, ledger: &mut Ledger, kept: &mut [Kept]) {
         let Some(place) = self.place.as_ref().filter(|_| !gain.is_zero()) else { return };
         ledger.add(place, gain);
-        let Some(probes) = self.kept_probes else { return };
-        let (held, group) =
-            kept.entry(place.process_type.clone()).or_insert((probes, Group::default()));
-        *held = probes;
-        group.counters.add(gain);
-        let has_room = group.children.len() < MAX_THREAD_TYPES
-            || group.children.contains_key(&*place.thread_type);
-        let thread_type = if has_room { &place.thread_type } else { "other" };
-        group.children.entry(thread_type.into()).or_default().counters.add(gain);
+        if let Some(probes) = self.kept_probes {
+            kept.iter_mut().for_each(|kept| kept.add(place, probes, gain));
+        }
     }
 }

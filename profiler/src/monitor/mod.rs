@@ -5,10 +5,15 @@
 //!                                 ▲  └─► batches
 //!            roster: who has which type
 //! ```
+//!
+//! [`waits`] and [`hangs`] work on samples, and are stages of the pipeline.
 
 mod books;
 mod counters;
 mod gains;
+pub mod hangs;
+mod hottest;
+mod kept;
 mod ledger;
 mod monitors;
 pub mod print;
@@ -16,9 +21,12 @@ mod probes;
 mod roster;
 mod scheduler;
 mod snapshot;
+pub mod waits;
 
 pub use counters::{Counters, Waited};
+pub use hottest::{Hot, hottest};
+pub use kept::Kept;
 pub use monitors::{MonitorId, Monitors};
 pub use probes::{ProbeError, Probes};
-pub use roster::Member;
+pub use roster::{Member, nameless_waker};
 pub use snapshot::{Group, GroupBy, Groups, Snapshot};

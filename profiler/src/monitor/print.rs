@@ -2,6 +2,7 @@
 
 use std::fmt::Write as _;
 
+use profiler_report::text::printable;
 use serde_json::{Value, json};
 
 use super::{Counters, Group, Groups, Probes, Snapshot};
@@ -66,13 +67,13 @@ pub fn text(snapshot: &Snapshot) -> String {
     let mut rows = vec![cells(&headings)];
     let mut waits = vec![cells(&["group", "woken by", "in", "waits", "time", "blocked"])];
     for (name, group) in in_order(&snapshot.groups) {
-        rows.push(row(printable(name), &group.counters, probes));
+        rows.push(row(printable(name).into(), &group.counters, probes));
         for (name, child) in in_order(&group.children) {
             rows.push(row(format!("  {}", printable(name)), &child.counters, probes));
         }
         waits.extend(group.counters.listed_waits().into_iter().map(|(waker, class, waited)| {
             let numbers = [waited.count.to_string(), time(waited.time_ns), time(waited.blocked_ns)];
-            [[name, waker, class].map(printable), numbers].concat()
+            [[name, waker, class].map(|text| printable(text).into_owned()), numbers].concat()
         }));
     }
     let mut text = format!("In {}:\n{}", time(snapshot.elapsed_ns), table(&rows, 1));
@@ -123,23 +124,16 @@ fn table(rows: &[Vec<String>], texts: usize) -> String {
     rows.iter().map(line).collect()
 }
 
-pub fn longest(counters: &Counters) -> String {
+fn longest(counters: &Counters) -> String {
     counters.longest_ms().map_or_else(|| "-".into(), |ms| format!(">={ms}ms"))
 }
 
-pub fn time(ns: u64) -> String {
+fn time(ns: u64) -> String {
     match ns {
         0 => "0".into(),
         1..1_000_000_000 => format!("{:.1}ms", ns as f64 / 1e6),
         _ => format!("{:.2}s", ns as f64 / 1e9),
     }
-}
-
-/// A process chooses its own names, which must not steer a terminal.
-pub fn printable(name: &str) -> String {
-    let escaped =
-        |c: char| if c.is_control() { c.escape_default().collect() } else { String::from(c) };
-    name.chars().map(escaped).collect()
 }
 
 #[cfg(test)]
@@ -165,11 +159,11 @@ mod tests {
     #[test]
     fn prints_tables_with_no_control_characters() {
         let expected = r"In 1.50s:
-group         ticks    user  system  >=1ms  >=16ms  >=128ms  longest  blocked
-cli\u{1b}ent     21  20.0ms       0      1       1        0   >=16ms  500.0ms
+group       ticks    user  system  >=1ms  >=16ms  >=128ms  longest  blocked
+cli\x1bent     21  20.0ms       0      1       1        0   >=16ms  500.0ms
 
-group         woken by  in    waits     time  blocked
-cli\u{1b}ent  server    read     20  500.0ms  500.0ms
+group       woken by  in    waits     time  blocked
+cli\x1bent  server    read     20  500.0ms  500.0ms
 ";
         assert_eq!(text(&snapshot()), expected);
     }

@@ -37,7 +37,7 @@ impl Roster {
     pub fn name_of(&self, Waker { image, pid, kind }: Waker) -> Arc<str> {
         match self.0.get(&(pid, image)) {
             Some(entry) => entry.member.label.process_type.clone(),
-            None => WAKERS[kind.min(waker::PROCESS) as usize].clone(),
+            None => nameless_waker(kind),
         }
     }
 
@@ -48,6 +48,11 @@ impl Roster {
     pub fn forget_ended(&mut self, now_ns: u64) {
         self.0.retain(|_, entry| entry.ended_ns.is_none_or(|ended_ns| now_ns < ended_ns + KEPT_NS));
     }
+}
+
+/// What a waker that has no type is called, by its [`Waker::kind`].
+pub fn nameless_waker(kind: u32) -> Arc<str> {
+    WAKERS[kind.min(waker::PROCESS) as usize].clone()
 }
 
 /// The name of a group by process.

@@ -108,6 +108,7 @@ impl Pipeline {
         self.stacks.begin(id, forked_from, self.now_ns);
         self.probed.revisit(id);
         self.processes.insert(image);
+        self.changed.push(id);
     }
 
     pub(super) fn exited(&mut self, pid: u32, kernel_image: u64, time_ns: u64) {
@@ -128,6 +129,8 @@ impl Pipeline {
         for tid in self.held.threads_of(id) {
             self.release(id, tid, u64::MAX);
         }
+        self.end_stalls_of(id);
+        self.changed.push(id);
         self.unmute(id);
         self.request_last_probes(id);
         self.plans.end(id);

@@ -19,6 +19,7 @@ mod samples;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod waits;
 
 use std::io;
 use std::sync::Arc;
@@ -32,8 +33,9 @@ use self::plans::Plans;
 use self::probed::Probed;
 use self::samples::Held;
 use self::stacks::Stacks;
+use self::waits::Stalls;
 use crate::kernel::{Event, EventKind, Steering};
-use crate::model::{ImageId, Subject};
+use crate::model::{ImageId, Subject, Trigger};
 use crate::names::Namer;
 use crate::processes::{Cgroups, Processes};
 use crate::selection::Selector;
@@ -45,6 +47,9 @@ pub struct Pipeline {
     pub recorder: Recorder,
     pub books: Books,
     probed: Probed,
+    pub stalls: Stalls,
+    /// The images that have begun, ended or been relabelled, until the monitors have heard of it.
+    pub changed: Vec<ImageId>,
     kernel: Box<dyn Steering>,
     selector: Selector,
     cgroups: Cgroups,
@@ -68,6 +73,8 @@ impl Pipeline {
             processes: Processes::default(),
             books: Books::default(),
             probed: Probed::default(),
+            stalls: Stalls::default(),
+            changed: Vec::new(),
             kernel,
             selector,
             cgroups: Cgroups::default(),
@@ -92,6 +99,7 @@ impl Pipeline {
         self.run_agenda(time_ns);
         match kind {
             EventKind::Sample(sample) => self.sampled(pid, image, time_ns, sample),
+            EventKind::WaitEnded(end) => self.wait_ended(&end),
             EventKind::Forked { parent } => self.forked(pid, image, parent),
             EventKind::ExecBegan => self.exec_began(pid),
             EventKind::Execed(description) => self.execed(pid, image, *description),
@@ -116,6 +124,7 @@ impl Pipeline {
     pub fn advance(&mut self, complete_ns: u64) -> Round {
         self.run_agenda(complete_ns);
         self.request_probes();
+        self.review_stalls();
         let has_learnt = self.publish_plans();
         self.kernel.set_caught_up(self.now_ns);
         let copies = std::mem::take(&mut self.books.copies_this_round);
@@ -175,6 +184,6 @@ fn labels(processes: &mut Processes) -> impl FnMut(ImageId, u32, u64) -> Option<
         } else {
             image.threads.tid_of(image.pid, inner_tid)
         };
-        image.subject(tid, time_ns)
+        image.subject(tid, time_ns).filter(|subject| subject.trigger != Trigger::Hang)
     }
 }

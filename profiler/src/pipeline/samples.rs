@@ -165,10 +165,9 @@ impl Pipeline {
         let stack = stack.unwrap_or_else(|| self.stack_of(subject.process.image, time_ns, &raw));
         let unwound_in_kernel =
             matches!(raw.user_stack, UserStack::Walked(end) if end != StackEnd::NoUserStack);
-        let RawSample { weight_ns, annotated, .. } = *raw;
+        let RawSample { weight_ns, annotated, activation, wait_class, .. } = *raw;
         let sample =
             Sample { subject, time_ns, weight_ns, stack, unwound_in_kernel, annotated, wait: None };
-        self.books.deliver(&sample);
-        self.recorder.add(sample);
+        self.route(sample, activation, wait_class);
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::Defaults;
 use super::schedule::{Schedule, Window};
 use crate::config::{PhaseProbe, Probe, Settings, ThreadRule};
+use crate::model::Trigger;
 
 static MAIN: LazyLock<Arc<str>> = LazyLock::new(|| "main".into());
 static OTHER: LazyLock<Arc<str>> = LazyLock::new(|| "other".into());
@@ -69,6 +70,14 @@ impl Policy {
     /// The window that holds `time_ns`, or else the next one; `None` if there will never be one.
     /// `seed` stands for the process: it decides whether the process is taken, and its offsets.
     pub fn window(&self, seed: u64, process_start_ns: u64, time_ns: u64) -> Option<Window> {
-        self.schedule.window(seed, process_start_ns, time_ns)
+        let window = self.schedule.window(seed, process_start_ns, time_ns);
+        if self.hang.is_none()
+            || window.is_some_and(|it| it.start_ns <= time_ns.max(process_start_ns))
+        {
+            return window;
+        }
+        // A hang can come at any time. Samples of this window are kept only as parts of one.
+        let end_ns = window.map_or(u64::MAX, |next| next.start_ns);
+        Some(Window { trigger: Trigger::Hang, start_ns: process_start_ns, end_ns })
     }
 }

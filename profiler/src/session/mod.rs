@@ -2,6 +2,7 @@
 //! turns sealed windows into batches.
 
 mod cadence;
+mod monitor;
 mod sampler;
 
 use std::sync::mpsc::{self, Sender};
@@ -11,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, anyhow};
 use profiler_proto::Batch;
 
+pub use self::monitor::Monitor;
 pub use self::sampler::{CUT_DELAY_NS, Sampler};
 use crate::kernel::{Unwind, Waker};
 use crate::pipeline::Books;
@@ -35,6 +37,8 @@ pub struct Options {
     /// What is about to be run, so that its programs get their probes first.
     pub command: Vec<std::ffi::OsString>,
     pub unwind: Unwind,
+    /// Sample waits too.
+    pub off_cpu: bool,
     /// A power of two. By default it follows the rate and the number of CPUs.
     pub ring_bytes: Option<u32>,
     pub batch_interval: Duration,
@@ -52,6 +56,7 @@ impl Options {
             selector,
             command: Vec::new(),
             unwind: Unwind::Auto,
+            off_cpu: false,
             ring_bytes: None,
             batch_interval: Duration::from_secs(10),
             host: None,

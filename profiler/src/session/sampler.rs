@@ -12,11 +12,14 @@ use super::{Call, Options, SEALED_QUEUE, Targets};
 use crate::cli::Usage;
 use crate::kernel::{self, Maps, Programs, Source, Waker, requirements};
 use crate::model::{monotonic_ns, text_of};
+use crate::monitor::Monitors;
 use crate::pipeline::{Books, Pipeline, Round};
 use crate::selection::Selector;
 use crate::unwind::Tables;
 use crate::window::{Sealed, Settings};
 
+/// Waits come in bursts, which the timer's rate says nothing about.
+const OFF_CPU_RING_BYTES: u32 = 16 << 20;
 const TABLE_PAGES: u32 = 3072;
 /// A marker is written just after its time is read, so a cut waits this long for the last ones.
 pub const CUT_DELAY_NS: u64 = 50_000_000;
@@ -36,6 +39,7 @@ impl Backlog {
 pub struct Sampler {
     pub pipeline: Pipeline,
     pub programs: Programs,
+    pub monitors: Monitors,
     source: Source,
     cadence: Cadence,
     ring_bytes: u32,
@@ -58,7 +62,9 @@ impl Sampler {
             options;
         requirements::check_all()?;
         let cadence = Cadence::new(checked_frequency(&selector)?);
-        let ring_bytes = options.ring_bytes.unwrap_or_else(|| cadence.ring_bytes());
+        let least_bytes = if options.off_cpu { OFF_CPU_RING_BYTES } else { 0 };
+        let ring_bytes =
+            options.ring_bytes.unwrap_or_else(|| cadence.ring_bytes().max(least_bytes));
         let follow_all = targets == Targets::All;
         let mut programs = Programs::load(&kernel::Options {
             follow_all,
@@ -66,6 +72,9 @@ impl Sampler {
             ring_bytes,
             table_pages: TABLE_PAGES,
         })?;
+
+        let mut monitors = Monitors::new(&mut programs, options.off_cpu)?;
+        monitors.set_policies(&selector, &mut programs)?;
 
         let host =
             options.host.unwrap_or_else(|| text_of(rustix::system::uname().nodename().to_bytes()));
@@ -79,6 +88,7 @@ impl Sampler {
         let mut pipeline = Pipeline::new(maps, selector, tables, names, settings)
             .context("cannot start a thread")?;
         pipeline.configure_probes(&mut programs, &options.command);
+        pipeline.stalls.off_cpu = options.off_cpu;
         match targets {
             Targets::All => pipeline.follow_running(|_| true),
             Targets::Processes(pids) => pipeline.follow_running(|pid| pids.contains(&pid)),
@@ -88,6 +98,7 @@ impl Sampler {
         Ok(Self {
             pipeline,
             programs,
+            monitors,
             source,
             cadence,
             ring_bytes,
@@ -116,7 +127,9 @@ impl Sampler {
 
     /// Decides every type anew, with no gap in sampling. A refused selector changes nothing.
     pub fn set_selector(&mut self, selector: Selector) -> Result<()> {
-        self.cadence.frequency = checked_frequency(&selector)?;
+        let frequency = checked_frequency(&selector)?;
+        self.monitors.set_policies(&selector, &mut self.programs)?;
+        self.cadence.frequency = frequency;
         self.pipeline.set_selector(selector);
         self.pipeline.configure_probes(&mut self.programs, &[]);
         self.set_period();
@@ -184,7 +197,9 @@ impl Sampler {
     fn round(&mut self) -> Round {
         let (complete_ns, events) = self.source.drain();
         events.for_each(|event| self.pipeline.handle(event));
-        self.pipeline.advance(complete_ns)
+        let round = self.pipeline.advance(complete_ns);
+        self.brief_monitors();
+        round
     }
 
     fn do_chores(&mut self) -> Result<()> {
@@ -224,7 +239,10 @@ impl Sampler {
 
     fn cut(&mut self, end_ns: u64) -> Result<()> {
         self.pipeline.follow_logs(monotonic_ns());
-        let sealed = self.pipeline.cut(end_ns, unix_ns(end_ns));
+        self.brief_monitors();
+        let counters = self.monitors.take_kept(self.is_stopping, &mut self.pipeline.recorder);
+        let mut sealed = self.pipeline.cut(end_ns, unix_ns(end_ns));
+        sealed.counters = counters;
         self.window_start_ns = end_ns;
         self.backlog.0.fetch_add(1, Ordering::Relaxed);
         self.seal.send(sealed).map_err(|_| anyhow!("batches can no longer be written"))
@@ -232,7 +250,10 @@ impl Sampler {
 
     fn finish(mut self) -> Result<Books> {
         self.source.stop();
+        self.monitors.stop_sampling_waits(&mut self.programs)?;
+        Source::let_settle();
         self.round();
+        self.pipeline.end_stalls();
         self.pipeline.close_books(self.source.counters()?);
         self.cut(self.pipeline.now_ns())?;
         self.pipeline.settle_probes();

@@ -43,12 +43,13 @@ impl Draft {
         index
     }
 
-    pub fn stack(&mut self, stack: &Arc<Stack>) -> u32 {
+    pub fn stack(&mut self, stack: &Arc<Stack>, is_wait: bool) -> u32 {
         let address = Arc::as_ptr(stack).addr();
         if let Some(&index) = self.stacks.get(&address) {
             return index;
         }
-        let frames = stack.frames.iter().map(|frame| self.frame(frame)).collect();
+        let tracing = if is_wait { tracing_frames(stack) } else { 0 };
+        let frames = stack.frames[tracing..].iter().map(|frame| self.frame(frame)).collect();
         let end = self.string(stack.end.name());
         let index = self.tables.stack(proto::Stack { frames, end });
         self.bytes += ENTRY_BYTES + 3 * stack.frames.len();
@@ -133,6 +134,15 @@ impl Draft {
     }
 }
 
+/// How many frames of a wait's stack are those of the tracepoint that took it.
+fn tracing_frames(stack: &Stack) -> usize {
+    let is_scheduler = |frame: &Arc<Frame>| {
+        frame.naming.wait().lines.iter().flatten().any(|line| &*line.function == "__schedule")
+    };
+    let kernel = stack.frames.iter().take_while(|frame| frame.kind == proto::frame::Kind::Kernel);
+    kernel.take(8).position(is_scheduler).unwrap_or(0)
+}
+
 /// The batches of one window. All have its span, and each balances its own books.
 pub struct Batches<'a> {
     sealed: &'a Sealed,
@@ -154,9 +164,10 @@ impl<'a> Batches<'a> {
         (self.take)(batch);
     }
 
-    /// The last batch carries the window's losses.
+    /// The last batch carries the window's losses and counters.
     pub fn finish(mut self) {
-        let mut batch = self.close();
+        let counters = self.sealed.counters.encode(&mut |text| self.draft.string(text));
+        let mut batch = proto::Batch { counters, ..self.close() };
         for lost in self.sealed.losses() {
             batch.add_loss(lost.reason, lost.unit, lost.count);
         }

@@ -77,6 +77,10 @@ fn groups(sealed: &Sealed) -> Vec<Group<'_>> {
     let content = &sealed.content;
     let mut groups = Groups::default();
     for sample in entries(&content.samples).filter(|sample| sealed.holds(sample.time_ns)) {
+        // A snapshot would take these repeats for more samples.
+        if sealed.purpose == Purpose::Snapshot && sample.subject.trigger == Trigger::Hang {
+            continue;
+        }
         let kind = if sample.wait.is_some() { Kind::OffCpu } else { Kind::Cpu };
         groups.of(&sample.subject, kind).samples.push(sample);
     }
@@ -197,7 +201,7 @@ impl<'a> Writer<'a> {
     }
 
     fn add_sample(&mut self, sample: &HeldSample, annotations: Annotations, draft: &mut Draft) {
-        let stack = draft.stack(&sample.stack);
+        let stack = draft.stack(&sample.stack, sample.wait.is_some());
         let (waker, wait_class) = match &sample.wait {
             Some(wait) => (draft.string(&wait.waker), draft.string(wait.class)),
             None => (0, 0),

@@ -176,7 +176,13 @@ impl Recorder {
     }
 
     fn seal(&self, purpose: Purpose, span: Span, content: Content) -> Sealed {
-        Sealed { settings: self.settings.clone(), purpose, span, content }
+        Sealed {
+            settings: self.settings.clone(),
+            purpose,
+            span,
+            content,
+            counters: Default::default(),
+        }
     }
 }
 

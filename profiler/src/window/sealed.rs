@@ -13,6 +13,7 @@ use super::profile;
 use super::timeline::Block;
 use crate::annotations::Facts;
 use crate::model::ImageId;
+use crate::monitor::Kept;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -93,6 +94,8 @@ pub struct Sealed {
     pub(super) purpose: Purpose,
     pub(super) span: Span,
     pub(super) content: Content,
+    /// They go into its last batch.
+    pub counters: Kept,
 }
 
 impl Sealed {

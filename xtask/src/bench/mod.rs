@@ -2,6 +2,7 @@
 
 mod library;
 mod page;
+mod switches;
 
 use std::process::Command;
 
@@ -15,6 +16,7 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 const BENCHMARKS: &[Benchmark] = &[
     ("library", library::run),
     ("page", page::run),
+    ("switches", switches::run),
 ];
 
 #[derive(clap::Args)]

@@ -37,6 +37,9 @@ pub struct Args {
     /// Keep every sample's time
     #[arg(long)]
     ordered: bool,
+    /// Sample the stacks at which threads wait too, weighted by the time waited
+    #[arg(long)]
+    off_cpu: bool,
     /// Send each batch to a collector too
     #[arg(long, value_name = "URL")]
     upload: Option<String>,
@@ -85,6 +88,7 @@ fn options(args: &Args) -> Result<Options> {
     options.batch_interval = args.batch_interval.unwrap_or(options.batch_interval);
     (options.unwind, options.ring_bytes) = (args.unwind, args.ring_size);
     options.command.clone_from(&args.targets.command);
+    options.off_cpu = args.off_cpu;
     options.names = args.naming.clone().add_to(options.names);
     Ok(options)
 }

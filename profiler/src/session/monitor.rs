@@ -1,0 +1,68 @@
+//! Monitors, as other threads hold them.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Handle, Sampler};
+use crate::model::monotonic_ns;
+use crate::monitor::{GroupBy, Hot, Member, MonitorId, Probes, Snapshot, hottest};
+
+/// The hottest functions are those of this much of the past.
+const HOT_TIME: Duration = Duration::from_secs(5);
+const SETTLED_NS: u64 = 50_000_000;
+
+/// Holds its probes until it is dropped.
+pub struct Monitor {
+    handle: Handle,
+    pub id: MonitorId,
+}
+
+impl Handle {
+    pub fn open_monitor(&self, probes: Probes) -> Result<Monitor> {
+        let id = self.with(move |it| it.monitors.open(probes, &mut it.programs))??;
+        Ok(Monitor { handle: self.clone(), id })
+    }
+
+    /// The totals since the session's start, of the monitor's probes or of those `wanted`.
+    pub fn read_monitor(
+        &self,
+        id: MonitorId,
+        wanted: Option<Probes>,
+        by: GroupBy,
+    ) -> Result<Snapshot> {
+        self.with(move |it| it.monitors.snapshot(id, wanted, by, &mut it.pipeline.recorder))?
+    }
+
+    pub fn hottest(&self, by: GroupBy, group: &str) -> Result<Vec<Hot>> {
+        let recent = self.with(|it| it.snapshot(HOT_TIME, monotonic_ns() - SETTLED_NS))?;
+        Ok(hottest(&recent.into_batches(), by, group))
+    }
+}
+
+impl Drop for Monitor {
+    fn drop(&mut self) {
+        let id = self.id;
+        let close = move |it: &mut Sampler| {
+            it.monitors.close(id, &mut it.programs, &mut it.pipeline.recorder)
+        };
+        // A session that has ended holds no programs.
+        if let Ok(Err(error)) = self.handle.with(close) {
+            log::warn!("cannot detach from the scheduler: {error:#}");
+        }
+    }
+}
+
+impl Sampler {
+    /// Tells the monitors which processes have begun, ended or changed.
+    pub(super) fn brief_monitors(&mut self) {
+        let pipeline = &mut self.pipeline;
+        for id in std::mem::take(&mut pipeline.changed) {
+            let Some(image) = pipeline.processes.get_mut(id) else { continue };
+            let policy = image.typed().map(|typed| typed.policy.clone());
+            let member = image.label().zip(policy).map(|(label, policy)| Member { label, policy });
+            self.monitors.describe((image.pid, image.kernel_image), member, image.ended_ns);
+        }
+        self.monitors.advance(pipeline.now_ns(), &mut pipeline.recorder);
+    }
+}

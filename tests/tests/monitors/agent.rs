@@ -1,0 +1,128 @@
+//! Monitors and policies in the agent.
+
+use std::io::{BufRead as _, BufReader, Read as _, Write as _};
+use std::net::TcpStream;
+use std::process::Stdio;
+
+use profiler_tests::agent::Agent;
+use profiler_tests::host::Host;
+use profiler_tests::process::{Running, stdout_of, wait_for};
+use profiler_tests::programs::{attached_for_monitors, loaded_ids};
+use profiler_tests::recording::{report, rows};
+use serde_json::Value;
+
+use crate::{MS, assert_near, group, json, number, scheduling};
+
+const SERVER_AND_CLIENT: &str = "[[type]]\nname = 'server'\n[[type]]\nname = 'client'\n";
+
+/// Returns once it has printed its first snapshot, and so holds its probes.
+fn open_monitor(agent: &Agent, probes: &str) -> (Running, impl Iterator<Item = Value> + use<>) {
+    let mut stats =
+        agent.command(&format!("stats --format json --interval 200ms --probes {probes}"));
+    let mut client = Running::start(stats.stdout(Stdio::piped()));
+    let lines = BufReader::new(client.0.stdout.take().unwrap()).lines();
+    let mut snapshots = lines.map(|line| json(&line.unwrap()));
+    snapshots.next().expect("a snapshot");
+    (client, snapshots)
+}
+
+#[test]
+fn programs_are_attached_while_any_monitor_holds_their_probe() {
+    let host = Host::boot();
+    let agent = Agent::start(&host, SERVER_AND_CLIENT);
+    let attached = || attached_for_monitors(agent.process.pid());
+    assert!(attached().is_empty());
+
+    let (first, _first_output) = open_monitor(&agent, "jank");
+    let for_jank = attached();
+    assert_eq!(Vec::from_iter(for_jank.values()), ["sched_switch"]);
+    let (second, _second_output) = open_monitor(&agent, "jank,blocked");
+    let (third, _third_output) = open_monitor(&agent, "ticks");
+    let for_all = attached();
+    assert!(for_all.len() == 5 && for_all.values().any(|name| name == "sched_waking"));
+    let still_loaded =
+        || Vec::from_iter(loaded_ids().into_iter().filter(|id| for_all.contains_key(id)));
+    assert_eq!(still_loaded().len(), 5);
+
+    first.signal(libc::SIGINT);
+    second.signal(libc::SIGKILL);
+    wait_for("the killed client's programs to go", || {
+        (attached() == for_jank && still_loaded().iter().eq(for_jank.keys())).then_some(())
+    });
+    third.signal(libc::SIGTERM);
+    wait_for("the last program to go", || {
+        (attached().is_empty() && still_loaded().is_empty()).then_some(())
+    });
+}
+
+#[test]
+fn totals_outlive_processes_and_monitors() {
+    let host = Host::boot();
+    let agent = Agent::start(&host, SERVER_AND_CLIENT);
+    let blocked_ns = |flags: &str| {
+        let snapshot =
+            json(&stdout_of(&mut agent.command(&format!("stats --format json -d 10ms{flags}"))));
+        number(&group(&snapshot["groups"], "client")["blocked_ns"])
+    };
+    for runs in 1..=2 {
+        let (client, snapshots) = open_monitor(&agent, "blocked");
+        host.run(&mut scheduling("calls unix"));
+        client.signal(libc::SIGINT);
+        let last = snapshots.last().unwrap();
+        assert_near(number(&group(&last["groups"], "client")["blocked_ns"]), 500 * MS, 10);
+        assert_near(blocked_ns(" --absolute"), runs * 500 * MS, 10);
+    }
+    assert_eq!(blocked_ns(""), 0);
+}
+
+fn scrape(agent: &Agent) -> String {
+    let mut stream =
+        TcpStream::connect(agent.status()["metrics_listen"].as_str().unwrap()).unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).unwrap();
+    answer
+}
+
+#[test]
+fn a_policys_probes_reach_batches_and_metrics_until_a_reload_ends_them() {
+    let host = Host::boot();
+    let plain = format!("metrics_listen = '127.0.0.1:0'\n{SERVER_AND_CLIENT}");
+    let mut agent =
+        Agent::start(&host, &format!("{plain}probes = ['jank', 'blocked', 'children']"));
+    host.run(&mut scheduling("calls unix"));
+    let metrics = wait_for("the calls to be counted", || {
+        let calls = r#"phaseprof_waits_total{type="client",waker="server",class="read"} 20"#;
+        Some(scrape(&agent)).filter(|metrics| metrics.contains(calls))
+    });
+    assert!(metrics.contains(r#"phaseprof_long_activations_total{type="client",min_ms="64"} 0"#));
+    assert!(!metrics.contains(r#"phaseprof_activations_total{type="server"}"#));
+
+    agent.reload(&plain);
+    wait_for("the programs to go", || {
+        attached_for_monitors(agent.process.pid()).is_empty().then_some(())
+    });
+    agent.stop();
+    let counters = &report(&agent.spool(), &[])["counters"];
+    let client = group(counters, "client");
+    assert_near(number(&client["blocked_ns"]), 500 * MS, 10);
+    assert_near(number(&group(&client["children"], "caller")["blocked_ns"]), 500 * MS, 10);
+}
+
+#[test]
+fn a_wait_that_never_ends_is_a_hang_even_outside_the_types_windows() {
+    let host = Host::boot();
+    let rule = "[[type]]\nname = 'app'\nmatch = { exe = '*/scheduling' }\n";
+    let agent = Agent::start(&host, &format!("{rule}startup = '100ms'\nhang = '150ms'"));
+    let _stalled = host.start(&mut scheduling("stall forever"));
+    agent.wait_for_batches(8);
+    let hang = wait_for("a hang profile", || {
+        agent.wait_for_batches(1);
+        rows(&agent.spool(), &["--trigger", "hang"])
+            .into_iter()
+            .find(|row| row.text("kind") == "off_cpu")
+    });
+    assert!(hang.calls("stalled_task") && hang.number("weight_ns") >= 5000 * MS, "{hang:?}");
+    let others = rows(&agent.spool(), &[]);
+    assert!(others.iter().all(|row| row.text("trigger") == "startup" || row.calls("stalled_task")));
+}
