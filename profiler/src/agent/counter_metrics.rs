@@ -34,7 +34,9 @@ fn plain(value: f64) -> Vec<Series> {
 }
 
 fn lengths(counters: &Counters) -> Vec<Series> {
-    let series = |(index, count)| (vec![("min_ms", (1u32 << index).to_string())], count as f64);
+    let series = |(index, count): (usize, u64)| {
+        (vec![("min_ms", (1u32 << index).to_string())], count as f64)
+    };
     counters.durations.into_iter().enumerate().map(series).collect()
 }
 
