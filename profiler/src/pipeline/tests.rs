@@ -1,1 +1,228 @@
 //! The pipeline, fed with events and with no kernel behind it.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use profiler_common::control::{Counters, MutedThread, Plan, Process};
+use profiler_common::stack_end::StackEnd;
+use profiler_common::unwind::table::{Page, Slot};
+use profiler_proto::Batch;
+
+use super::Pipeline;
+use crate::config::Config;
+use crate::kernel::{
+    CodeMapping, Description, Event, EventKind, RawSample, Steering, Unwind, UserStack,
+};
+use crate::model::Annotated;
+use crate::selection::Selector;
+use crate::unwind::Tables;
+use crate::window::Settings;
+
+/// Above any id that a real process can have, so `/proc` adds nothing.
+const PID: u32 = 5_000_000;
+const MS: u64 = 1_000_000;
+
+#[derive(Default)]
+struct Told {
+    images: BTreeMap<u32, u64>,
+    plans: BTreeMap<u32, Plan>,
+    muted: BTreeMap<u32, MutedThread>,
+}
+
+impl Steering for Rc<RefCell<Told>> {
+    fn follow(&mut self, pid: u32, _: Process) -> Option<Process> {
+        self.entry(pid)
+    }
+    fn forget(&mut self, pid: u32, _: u64) {
+        self.borrow_mut().images.remove(&pid);
+        self.borrow_mut().plans.remove(&pid);
+    }
+    fn entry(&self, pid: u32) -> Option<Process> {
+        Some(Process { image: *self.borrow().images.get(&pid)?, ..Process::default() })
+    }
+    fn followed(&self) -> Vec<u32> {
+        self.borrow().images.keys().copied().collect()
+    }
+    fn set_plan(&mut self, pid: u32, plan: Option<&Plan>) -> bool {
+        self.borrow_mut().plans.remove(&pid);
+        self.borrow_mut().plans.extend(plan.map(|plan| (pid, *plan)));
+        true
+    }
+    fn set_muted(&mut self, tid: u32, thread: Option<MutedThread>) {
+        self.borrow_mut().muted.remove(&tid);
+        self.borrow_mut().muted.extend(thread.map(|thread| (tid, thread)));
+    }
+    fn set_caught_up(&mut self, _: u64) {}
+    fn set_page(&mut self, _: u32, _: &Page) -> bool {
+        true
+    }
+    fn set_slot(&mut self, _: u32, _: Slot) {}
+}
+
+struct Rig {
+    pipeline: Pipeline,
+    told: Rc<RefCell<Told>>,
+}
+
+impl Rig {
+    /// The process starts at 1 ms, with this title.
+    fn new(config: &str, title: &str) -> Self {
+        let selector = Selector::for_agent(&Config::parse(config, Path::new("test.toml")).unwrap());
+        let (told, tables) = (Rc::<RefCell<Told>>::default(), Tables::new(Unwind::Auto, 16));
+        let settings = Settings::new("host", 0, 10 * MS);
+        let pipeline =
+            Pipeline::new(Box::new(told.clone()), selector, tables, Default::default(), settings);
+        let mut rig = Self { pipeline: pipeline.unwrap(), told };
+        rig.told.borrow_mut().images.insert(PID, MS);
+        rig.send(1, PID, EventKind::Execed(titled(title)));
+        rig.pipeline.processes.by_pid(PID).unwrap().space = Some(Default::default());
+        rig.map(1, 1);
+        rig
+    }
+
+    fn send(&mut self, ms: u64, pid: u32, kind: EventKind) {
+        if matches!(kind, EventKind::Forked { .. }) {
+            self.told.borrow_mut().images.insert(pid, ms * MS);
+        }
+        let image = self.told.borrow().images.get(&pid).copied().unwrap_or(0);
+        self.pipeline.handle(Event { time_ns: ms * MS, pid, image, kind });
+        self.pipeline.advance(ms * MS);
+    }
+
+    fn map(&mut self, ms: u64, inode: u64) {
+        let path = format!("/no/such/file-{inode}").into();
+        let mapping =
+            CodeMapping { start: 0x1000, end: 0x2000, inode, path, ..CodeMapping::default() };
+        self.send(ms, PID, EventKind::Mapped(Box::new(mapping)));
+    }
+
+    fn sample(&mut self, ms: u64, pid: u32, tid: u32, name: &str) {
+        let mut thread_name = [0; 16];
+        thread_name[..name.len()].copy_from_slice(name.as_bytes());
+        let sample = RawSample {
+            activation: Default::default(),
+            wait_class: None,
+            tid,
+            inner_tid: 0,
+            thread_start_ns: MS,
+            thread_name,
+            weight_ns: 10 * MS,
+            annotated: Annotated::NoRegion,
+            frames: vec![0x1100, 0x1200],
+            kernel_frames: 0,
+            generation: 0,
+            user_stack: UserStack::Walked(StackEnd::Root),
+        };
+        self.send(ms, pid, EventKind::Sample(Box::new(sample)));
+    }
+
+    fn cut(&mut self, ms: u64) -> Batch {
+        self.pipeline.advance(ms * MS);
+        self.pipeline.cut(ms * MS, ms * MS).into_batches().remove(0)
+    }
+}
+
+fn titled(title: &str) -> Box<Description> {
+    Box::new(Description { title: title.into(), name: "app".into(), ..Description::default() })
+}
+
+/// Such as `worker/main 3`.
+fn profiles(batch: &Batch) -> Vec<String> {
+    let describe = |profile: &profiler_proto::Profile| {
+        let process_type = batch.string(batch.processes[profile.process as usize].r#type);
+        let count: u64 = profile.samples.iter().map(|sample| sample.count).sum();
+        format!("{process_type}/{} {count}", batch.string(profile.thread_type))
+    };
+    let mut profiles: Vec<_> = batch.profiles.iter().map(describe).collect();
+    profiles.sort();
+    profiles
+}
+
+const BY_TITLE: &str = "[[type]]\nname = '$1'\nmatch.cmdline_regex = '^role (\\w+)'\n";
+
+// 0 ms        1000 ms
+// |─ a ─ b ────|── b ─ c ──►   the first change applies back, and the second does not
+#[test]
+fn a_new_type_applies_back_only_in_the_first_second() {
+    let mut rig = Rig::new(BY_TITLE, "role a");
+    rig.sample(100, PID, PID, "app");
+    rig.send(900, PID, EventKind::Described(titled("role b")));
+    rig.sample(1100, PID, PID, "app");
+    rig.send(1200, PID, EventKind::Described(titled("role c")));
+    rig.sample(1300, PID, PID, "app");
+    assert_eq!(profiles(&rig.cut(2000)), ["b/main 2", "c/main 1"]);
+}
+
+#[test]
+fn a_process_that_gets_no_type_leaves_no_trace_and_no_plan() {
+    let mut rig = Rig::new(BY_TITLE, "nobody");
+    rig.sample(100, PID, PID, "app");
+    let batch = rig.cut(2000);
+    assert_eq!((batch.samples_taken, batch.frames.len(), batch.processes.len()), (0, 0, 0));
+    assert!(rig.told.borrow().plans.is_empty());
+}
+
+#[test]
+fn a_cut_takes_what_is_selected_and_the_rest_may_come_later() {
+    let mut rig = Rig::new(BY_TITLE, "nobody");
+    rig.sample(100, PID, PID, "app");
+    assert_eq!(rig.cut(200).samples_taken, 0);
+    rig.send(300, PID, EventKind::Described(titled("role a")));
+    assert_eq!(profiles(&rig.cut(400)), ["a/main 1"]);
+}
+
+#[test]
+fn only_old_threads_of_other_types_are_muted() {
+    let config = format!(
+        "{BY_TITLE}only_threads = ['io']\n[[type.thread]]\nname = 'io'\nmatch.comm = 'reader'\n"
+    );
+    let mut rig = Rig::new(&config, "role a");
+    rig.sample(100, PID, PID + 1, "app");
+    assert!(rig.told.borrow().muted.is_empty());
+    rig.sample(200, PID, PID + 1, "reader");
+    rig.sample(1500, PID, PID, "app");
+    assert_eq!(rig.told.borrow().muted.keys().collect::<Vec<_>>(), [&PID]);
+    assert_eq!(profiles(&rig.cut(2000)), ["a/io 2"]);
+}
+
+#[test]
+fn a_walk_over_replaced_code_is_cut_and_named_by_the_new_file() {
+    let mut rig = Rig::new(BY_TITLE, "role a");
+    rig.map(1100, 2);
+    rig.sample(1200, PID, PID, "app");
+    let batch = rig.cut(2000);
+    let paths: Vec<_> = batch.modules.iter().map(|module| batch.string(module.path)).collect();
+    assert_eq!((paths, batch.frames.len()), (vec!["/no/such/file-2"], 1));
+    assert!(batch.strings.iter().any(|text| text == "stale_mapping"));
+}
+
+#[test]
+fn nothing_is_left_of_processes_that_have_ended() {
+    let mut rig = Rig::new(BY_TITLE, "role a");
+    for child in 1..=50 {
+        let (pid, ms) = (PID + child, 100 + 10 * u64::from(child));
+        rig.send(ms, pid, EventKind::Forked { parent: PID });
+        rig.sample(ms + 1, pid, pid, "app");
+        rig.send(ms + 2, pid, EventKind::Exited);
+    }
+    let batch = rig.cut(3000);
+    assert_eq!((batch.samples_taken, batch.processes.len()), (50, 50));
+    assert_eq!(rig.pipeline.processes.iter().count(), 1);
+    assert_eq!(rig.told.borrow().images.len(), 1);
+}
+
+#[test]
+fn every_sample_that_the_kernel_took_is_in_the_books() {
+    let mut rig = Rig::new(BY_TITLE, "role a");
+    rig.sample(100, PID, PID, "app");
+    rig.sample(200, PID + 1, PID + 1, "stranger");
+    rig.pipeline.close_books(Counters { samples_taken: 9, ring_full: 4, ..Counters::default() });
+    let batch = rig.cut(300);
+    let mut lost: Vec<_> =
+        batch.lost.iter().map(|loss| (loss.reason.as_str(), loss.count)).collect();
+    lost.sort_unstable();
+    assert_eq!(lost, [("process_unknown", 1), ("ring_full", 4), ("unaccounted", 3)]);
+    assert!(batch.samples_taken == 9 && batch.is_balanced());
+}
