@@ -30,12 +30,18 @@ pub fn in_browser(name: &str) -> Command {
     command
 }
 
-fn npm() -> Command {
-    let mut command = Command::new("npm");
+/// `node` or `npm`.
+pub fn program(name: &str) -> Command {
+    let mut command = Command::new(name);
     if !has_node() {
         let bin = tools::conda("nodejs-web", &["nodejs=22"]).join("bin");
         command.env("PATH", format!("{}:{}", bin.display(), std::env::var("PATH").expect("PATH")));
     }
+    command
+}
+
+fn npm() -> Command {
+    let mut command = program("npm");
     command.current_dir(folder());
     command
 }

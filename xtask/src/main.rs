@@ -6,6 +6,7 @@ mod demo;
 mod package;
 mod shell;
 mod test;
+mod vm;
 
 use clap::Parser;
 
@@ -18,6 +19,8 @@ enum Task {
     Test,
     /// Rebuild the committed BPF object
     Bpf,
+    /// Check other kernels and hosts' settings, in QEMU
+    Vm(vm::Args),
     /// Make a Debian package
     Package(package::Args),
     /// Measure speed and memory on a release build
@@ -29,6 +32,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo => demo::run(),
         Task::Test => test::run(),
         Task::Bpf => bpf::update(),
+        Task::Vm(args) => vm::run(&args),
         Task::Package(args) => package::run(&args),
         Task::Bench(args) => bench::run(&args),
     }

@@ -1,8 +1,16 @@
 //! Benchmarks. Each prints its figures beside their goals; docs/performance.md has the methods.
 
+mod cost;
+mod host;
 mod library;
 mod page;
+mod peers;
+mod programs;
+mod replay;
+mod services;
+mod soak;
 mod switches;
+mod usage;
 
 use std::process::Command;
 
@@ -14,14 +22,22 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 
 #[rustfmt::skip]
 const BENCHMARKS: &[Benchmark] = &[
+    ("cost", cost::run),
+    ("host", host::run),
+    ("programs", programs::run),
+    ("services", services::run),
+    ("replay", replay::run),
     ("library", library::run),
     ("page", page::run),
     ("switches", switches::run),
 ];
 
+/// These take half an hour each, and run only when they are named.
+const LONG: &[Benchmark] = &[("peers", cost::run_beside_peers), ("soak", soak::run)];
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Which benchmarks to run [default: all]
+    /// Which benchmarks to run [default: all but `peers` and `soak`]
     names: Vec<String>,
     /// Measure the programs that lie beside this one, as they are
     #[arg(long)]
@@ -29,18 +45,26 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let known: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    let known: Vec<&str> = BENCHMARKS.iter().chain(LONG).map(|(name, _)| *name).collect();
     if let Some(name) = args.names.iter().find(|name| !known.contains(&name.as_str())) {
         bail!("there is no benchmark `{name}`: choose from {}", known.join(", "));
     }
     shell::require_root("bench")?;
     if !args.no_build {
         // The benchmarks measure what lies beside them, so they run from the release build.
-        shell::run(&mut cargo(&["build", "--release", "--workspace"]))?;
+        shell::run(&mut cargo(&[
+            "build",
+            "--release",
+            "--workspace",
+            "--bins",
+            "--lib",
+            "--example=replay",
+        ]))?;
         let xtask = profiler_tests::build_folder().with_file_name("release").join("xtask");
         return shell::run(Command::new(xtask).args(["bench", "--no-build"]).args(&args.names));
     }
-    for (name, benchmark) in BENCHMARKS {
+    let long = if args.names.is_empty() { &[] } else { LONG };
+    for (name, benchmark) in BENCHMARKS.iter().chain(long) {
         if args.names.is_empty() || args.names.iter().any(|wanted| wanted == name) {
             println!("\n== {name}");
             benchmark()?;

@@ -1,0 +1,157 @@
+//! What profiling costs at 99 Hz, with one CPU busy in Python and one in Node.
+//!
+//! The profilers take turns on the same two processes, three times over. Each records the whole host
+//! for 30 s, and its steady cost is that of the last 20 s.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::thread::sleep;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use profiler_tests::process::Running;
+use profiler_tests::{phaseprof_path, tools, web};
+
+use super::peers;
+use super::usage::{self, Usage, spread};
+
+const ROUNDS: usize = 3;
+const WARM_UP: Duration = Duration::from_secs(10);
+const STEADY: Duration = Duration::from_secs(20);
+
+pub const PYTHON_WORK: &str = "
+import json, re
+while True:
+    text = json.dumps({str(n): [n, n / 3] for n in range(300)})
+    sorted(re.findall(r'\\d+', text), key=int), json.loads(text)
+";
+pub const NODE_WORK: &str = "
+const fib = n => n < 2 ? n : fib(n - 1) + fib(n - 2);
+for (;;) {
+    const text = JSON.stringify(Array.from({length: 300}, (_, n) => [n, n / 3, fib(n % 12)]));
+    text.match(/\\d+/g).sort((a, b) => a - b), JSON.parse(text);
+}";
+
+/// Shell commands, which run in an empty folder and write `out` there.
+pub struct Profiler {
+    pub name: &'static str,
+    /// It samples until SIGINT.
+    pub record: String,
+    /// What it then takes to get named stacks.
+    pub finish: &'static str,
+}
+
+struct Figures {
+    steady_percent: f64,
+    total_s: f64,
+    sample_us: f64,
+    mebibytes: f64,
+    kibibytes_written: f64,
+}
+
+pub fn run() -> Result<()> {
+    compare(&[phaseprof("phaseprof", ""), phaseprof("phaseprof --unwind copy", "--unwind copy")])
+}
+
+pub fn run_beside_peers() -> Result<()> {
+    let profilers: Vec<_> =
+        [phaseprof("phaseprof", "")].into_iter().chain(peers::install()).collect();
+    compare(&profilers)
+}
+
+fn phaseprof(name: &'static str, flags: &str) -> Profiler {
+    Profiler {
+        name,
+        record: format!("exec {:?} record -a -o out {flags}", phaseprof_path()),
+        finish: "",
+    }
+}
+
+pub fn start_busy_programs() -> [Running; 2] {
+    tools::apt(&["python3"]);
+    [
+        Running::start(Command::new("/usr/bin/python3").args(["-c", PYTHON_WORK])),
+        Running::start(web::program("node").args(["-e", NODE_WORK])),
+    ]
+}
+
+fn compare(profilers: &[Profiler]) -> Result<()> {
+    let (_timing, busy) = (usage::time_bpf_programs()?, start_busy_programs());
+    let mut figures: Vec<Vec<Figures>> = profilers.iter().map(|_| Vec::new()).collect();
+    for _ in 0..ROUNDS {
+        for (profiler, figures) in profilers.iter().zip(&mut figures) {
+            figures.push(measure(profiler, &busy, tempfile::tempdir()?.path())?);
+        }
+    }
+    println!(
+        "| | Steady CPU, % | CPU to named stacks, s | In BPF, µs a sample | Memory, MiB | Written, KiB |"
+    );
+    println!("|---|---|---|---|---|---|");
+    for (profiler, figures) in profilers.iter().zip(&figures) {
+        let column =
+            |figure: fn(&Figures) -> f64, decimals| spread(figures.iter().map(figure), decimals);
+        println!(
+            "| {} | {} | {} | {} | {} | {} |",
+            profiler.name,
+            column(|it| it.steady_percent, 2),
+            column(|it| it.total_s, 2),
+            column(|it| it.sample_us, 1),
+            column(|it| it.mebibytes, 0),
+            column(|it| it.kibibytes_written, 0),
+        );
+    }
+    println!(
+        "goals: steady CPU 0.3%, and a quarter of the cheaper eBPF peer's; 48 MiB; 1/300 of perf's bytes"
+    );
+    Ok(())
+}
+
+fn measure(profiler: &Profiler, busy: &[Running], folder: &Path) -> Result<Figures> {
+    let shell = |script: &str| -> Result<Running> {
+        let mut shell = Command::new("sh");
+        shell.current_dir(folder).args(["-c", script]).stdout(Stdio::null());
+        Ok(Running::start(shell.stderr(fs::File::create(folder.join("log"))?)))
+    };
+    let busy_ns = || busy.iter().map(|program| usage::cpu_ns(program.pid())).sum::<u64>();
+    let reaped_before_ns = reaped_ns();
+    let mut recorder = shell(&profiler.record)?;
+    sleep(WARM_UP);
+    ensure!(
+        recorder.0.try_wait()?.is_none(),
+        "{} ended: {}",
+        profiler.name,
+        fs::read_to_string(folder.join("log"))?
+    );
+    let (warm, warm_busy_ns) = (Usage::of(recorder.pid())?, busy_ns());
+    sleep(STEADY);
+    let (last, last_busy_ns) = (Usage::of(recorder.pid())?, busy_ns());
+    recorder.signal(libc::SIGINT);
+    recorder.0.wait()?;
+    shell(profiler.finish)?.0.wait()?;
+    Ok(Figures {
+        steady_percent: 100.0 * (last.cpu_ns() - warm.cpu_ns()) as f64
+            / (last_busy_ns - warm_busy_ns) as f64,
+        total_s: (reaped_ns() - reaped_before_ns + last.bpf_ns) as f64 / 1e9,
+        sample_us: (last.sampler_ns - warm.sampler_ns) as f64
+            / (last.sampler_runs - warm.sampler_runs).max(1) as f64
+            / 1e3,
+        mebibytes: last.mebibytes(),
+        kibibytes_written: fs::metadata(folder.join("out")).map_or(0, |file| file.len()) as f64
+            / 1024.0,
+    })
+}
+
+/// The CPU time of the children that have been waited for.
+fn reaped_ns() -> u64 {
+    // SAFETY: all zeros is a valid `rusage`, and the call writes only to that.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed::<libc::rusage>();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|time| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000)
+        .sum()
+}

@@ -1,0 +1,108 @@
+//! What a profiler costs: its threads' CPU time, its BPF programs', and its memory with its maps.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::fd::{FromRawFd as _, OwnedFd};
+
+use anyhow::{Result, ensure};
+
+const BPF_ENABLE_STATS: i32 = 32;
+
+/// The kernel times every BPF program while this is held.
+pub fn time_bpf_programs() -> Result<OwnedFd> {
+    let run_time = 0u32;
+    // SAFETY: the command reads one `u32`.
+    let stats =
+        unsafe { libc::syscall(libc::SYS_bpf, BPF_ENABLE_STATS, &run_time, size_of::<u32>()) };
+    ensure!(stats >= 0, "cannot time BPF programs: {}", std::io::Error::last_os_error());
+    // SAFETY: the descriptor is ours alone.
+    Ok(unsafe { OwnedFd::from_raw_fd(stats as i32) })
+}
+
+/// Since the process's start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Usage {
+    pub process_ns: u64,
+    pub bpf_ns: u64,
+    /// Of the programs that a perf event runs.
+    pub sampler_ns: u64,
+    pub sampler_runs: u64,
+    /// Its peak resident memory, and what the kernel charges for its maps and programs.
+    pub bytes: u64,
+    pub descriptors: usize,
+}
+
+pub fn field(text: &str, key: &str) -> Option<u64> {
+    text.lines().find_map(|line| {
+        line.strip_prefix(key)?.strip_prefix(':')?.split_whitespace().next()?.parse().ok()
+    })
+}
+
+pub fn cpu_ns(pid: u32) -> u64 {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes only to its last argument.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(pid as i32, &mut clock) == 0
+            && libc::clock_gettime(clock, &mut time) == 0
+    };
+    assert!(is_read, "process {pid} has ended");
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+impl Usage {
+    pub fn of(pid: u32) -> Result<Self> {
+        const PERF_EVENT_PROGRAM: u64 = 7;
+        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+        let mut usage = Self {
+            process_ns: cpu_ns(pid),
+            bytes: field(&status, "VmHWM").unwrap_or(0) << 10,
+            ..Self::default()
+        };
+        // Several descriptors can stand for one program or map.
+        let mut objects = BTreeMap::new();
+        for entry in fs::read_dir(format!("/proc/{pid}/fdinfo"))? {
+            usage.descriptors += 1;
+            let info = fs::read_to_string(entry?.path()).unwrap_or_default();
+            if field(&info, "memlock").is_some() {
+                objects.insert((field(&info, "prog_id"), field(&info, "map_id")), info);
+            }
+        }
+        for info in objects.values() {
+            let figure = |key| field(info, key).unwrap_or(0);
+            usage.bytes += figure("memlock");
+            usage.bpf_ns += figure("run_time_ns");
+            if figure("prog_type") == PERF_EVENT_PROGRAM {
+                usage.sampler_ns += figure("run_time_ns");
+                usage.sampler_runs += figure("run_cnt");
+            }
+        }
+        Ok(usage)
+    }
+
+    pub fn cpu_ns(&self) -> u64 {
+        self.process_ns + self.bpf_ns
+    }
+
+    pub fn mebibytes(&self) -> f64 {
+        self.bytes as f64 / f64::from(1 << 20)
+    }
+}
+
+/// The median of repeated figures, and their range.
+pub fn spread(figures: impl IntoIterator<Item = f64>, decimals: usize) -> String {
+    let mut figures: Vec<f64> = figures.into_iter().collect();
+    figures.sort_by(f64::total_cmp);
+    let (least, median, most) =
+        (figures[0], figures[figures.len() / 2], figures[figures.len() - 1]);
+    format!("{median:.decimals$} ({least:.decimals$} to {most:.decimals$})")
+}
+
+/// The mean of 20 or so figures, with its 95% confidence interval.
+pub fn interval(figures: &[f64]) -> String {
+    const STUDENT_T: f64 = 2.1;
+    let count = figures.len() as f64;
+    let mean = figures.iter().sum::<f64>() / count;
+    let variance =
+        figures.iter().map(|figure| (figure - mean).powi(2)).sum::<f64>() / (count - 1.0);
+    format!("{mean:+.1} ± {:.1}", STUDENT_T * (variance / count).sqrt())
+}
