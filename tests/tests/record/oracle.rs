@@ -19,7 +19,7 @@ fn agrees_with_gdb(program: &[&str]) {
     let mut record = scene.record("-F 1999 --ordered -- gdb -nx -batch -iex");
     record
         .arg("set debuginfod enabled off")
-        .args(["--readnever", "-x"])
+        .arg("-x")
         .arg(workload::source("record/freeze.py"));
     let output = stdout_of(record.arg("--args").args(program));
     let stops: Vec<Value> = output
