@@ -24,7 +24,8 @@ struct Value {
 #[repr(C)]
 pub struct Slot {
     open_activities: AtomicU32,
-    begins: AtomicU32,
+    begins: AtomicU16,
+    outer_begins: AtomicU16,
     thread_type: AtomicU64,
     activities: [AtomicU64; MAX_ACTIVITIES],
     values: [Value; MAX_VALUES],
@@ -38,6 +39,7 @@ pub struct Slot {
 
 const _: () = {
     assert!(offset_of!(Slot, begins) == offset_of!(ThreadState, begins));
+    assert!(offset_of!(Slot, outer_begins) == offset_of!(ThreadState, outer_begins));
     assert!(offset_of!(Slot, thread_type) == offset_of!(ThreadState, thread_type));
     assert!(offset_of!(Slot, activities) == offset_of!(ThreadState, open.activities));
     assert!(offset_of!(Slot, values) == offset_of!(ThreadState, open.values));
@@ -87,15 +89,15 @@ impl Slot {
     }
 
     fn wipe(&self) {
-        for word in [&self.open_activities, &self.begins, &self.used, &self.users] {
+        for word in [&self.open_activities, &self.used, &self.users] {
             word.store(0, Relaxed);
         }
         let values = self.values.iter().map(|value| &value.name);
         for name in self.activities.iter().chain(values).chain([&self.thread_type]) {
             name.store(NO_NAME, Relaxed);
         }
-        for repeats in &self.repeats {
-            repeats.store(0, Relaxed);
+        for counter in self.repeats.iter().chain([&self.begins, &self.outer_begins]) {
+            counter.store(0, Relaxed);
         }
     }
 
@@ -127,10 +129,13 @@ impl Slot {
             let entry = self.activities.get(index).ok_or(Misuse::ActivityLimit)?;
             // The bit comes first, so that a signal handler's activity takes another entry.
             self.used.store(used | 1 << index, Release);
+            if index == 0 {
+                count(&self.outer_begins);
+            }
             entry.store(activity, Release);
             add(&self.open_activities, 1);
         }
-        add(&self.begins, 1);
+        count(&self.begins);
         Ok(())
     }
 
@@ -178,4 +183,9 @@ impl Slot {
 #[inline]
 fn add(counter: &AtomicU32, amount: i32) {
     counter.store(counter.load(Relaxed).wrapping_add_signed(amount), Release);
+}
+
+#[inline]
+fn count(counter: &AtomicU16) {
+    counter.store(counter.load(Relaxed).wrapping_add(1), Release);
 }

@@ -64,7 +64,9 @@ pub struct ThreadState {
     /// How many activities are open, so that the scheduler's probes need to read one word only.
     pub open_activities: u32,
     /// Counts begins, so that a reader can tell one long activity from many short ones.
-    pub begins: u32,
+    pub begins: u16,
+    /// Counts only those of the first entry, which the outermost activity takes. Both wrap.
+    pub outer_begins: u16,
     pub thread_type: NameId,
     pub open: Open,
 }

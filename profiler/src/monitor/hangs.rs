@@ -6,10 +6,13 @@
 //! stretches    ·  ·  ·   └─────── one activity ────┘ ·        · └─ one activation ───┘
 //! ```
 //!
-//! To begin an activity is to get further, so a busy loop of short tasks is no hang.
+//! To begin an activity is to get further, so a busy loop of short tasks is no hang. An activity
+//! that stays open around such a loop is one, unless a stall in it has been reported.
 
 use std::sync::Arc;
 
+use profiler_common::region::NO_NAME;
+use profiler_common::region::state::ThreadState;
 use rustc_hash::FxHashMap;
 
 use crate::model::{Annotated, ImageId, Sample, Subject, Trigger};
@@ -26,22 +29,29 @@ const SPACING_NS: u64 = 12 * SECOND;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Within {
-    Activity { begins: u32 },
-    Activation { activation: u64, begins: u32 },
+    Activity { begins: u16 },
+    Activation { activation: u64, begins: u16 },
 }
 
 struct Stretch {
     within: Within,
-    threshold_ns: u64,
     start_ns: u64,
-    end_ns: u64,
     /// Empty once it has been reported.
     samples: Vec<Sample>,
 }
 
 #[derive(Default)]
+struct Thread {
+    threshold_ns: u64,
+    /// Of its last sample, and so of its stretches.
+    end_ns: u64,
+    /// Since its last begin of any activity, and since that of its outermost one.
+    stretches: [Option<Stretch>; 2],
+}
+
+#[derive(Default)]
 pub struct Hangs {
-    stretches: FxHashMap<(ImageId, u32), Stretch>,
+    threads: FxHashMap<(ImageId, u32), Thread>,
     /// For each type, the time at which it could have a whole burst again.
     rested_ns: FxHashMap<Arc<str>, u64>,
     /// The samples of the hangs that have been found, with the trigger `hang`.
@@ -54,13 +64,18 @@ pub fn has_activity(sample: &Sample) -> bool {
     matches!(&sample.annotated, Annotated::Read(state) if state.thread.open_activities > 0)
 }
 
-fn within(sample: &Sample, activation: u64) -> Option<Within> {
-    let begins =
-        if let Annotated::Read(state) = &sample.annotated { state.thread.begins } else { 0 };
-    if has_activity(sample) {
-        return Some(Within::Activity { begins });
+/// For each of [`Thread::stretches`].
+fn within(sample: &Sample, activation: u64) -> [Option<Within>; 2] {
+    let state = match &sample.annotated {
+        Annotated::Read(state) => state.thread,
+        _ => ThreadState::default(),
+    };
+    let begins = state.begins;
+    if !has_activity(sample) {
+        return [(activation != 0).then_some(Within::Activation { activation, begins }), None];
     }
-    (activation != 0).then_some(Within::Activation { activation, begins })
+    let outer = Within::Activity { begins: state.outer_begins };
+    [Some(Within::Activity { begins }), (state.open.activities[0] != NO_NAME).then_some(outer)]
 }
 
 impl Hangs {
@@ -68,25 +83,29 @@ impl Hangs {
     /// activation.
     pub fn see(&mut self, sample: &Sample, activation: u64, threshold_ns: u64) {
         let key = (sample.subject.process.image, sample.subject.tid);
+        let mut thread = self.threads.remove(&key).unwrap_or_default();
         let within = within(sample, activation);
-        let mut stretch = match self.stretches.remove(&key) {
-            Some(stretch) if Some(stretch.within) == within => stretch,
-            earlier => {
-                earlier.into_iter().for_each(|mut stretch| self.report(&mut stretch));
-                let Some(within) = within else { return };
-                let (start_ns, end_ns) = (sample.time_ns, 0);
-                Stretch { within, threshold_ns, start_ns, end_ns, samples: Vec::new() }
+        self.report(&mut thread, |at, stretch, _| Some(stretch.within) != within[at]);
+
+        thread.threshold_ns = threshold_ns;
+        thread.end_ns = sample.time_ns + if sample.wait.is_some() { sample.weight_ns } else { 0 };
+        for (stretch, within) in thread.stretches.iter_mut().zip(within) {
+            match stretch {
+                Some(Stretch { within: known, samples, .. }) if Some(*known) == within => {
+                    if (1..MAX_SAMPLES).contains(&samples.len()) {
+                        samples.push(sample.clone());
+                    }
+                }
+                _ => {
+                    let start_ns = sample.time_ns;
+                    let begin =
+                        |within| Stretch { within, start_ns, samples: vec![sample.clone()] };
+                    *stretch = within.map(begin);
+                }
             }
-        };
-        let is_reported = stretch.end_ns != 0 && stretch.samples.is_empty();
-        if !is_reported && stretch.samples.len() < MAX_SAMPLES {
-            stretch.samples.push(sample.clone());
         }
-        stretch.end_ns = sample.time_ns + if sample.wait.is_some() { sample.weight_ns } else { 0 };
-        if stretch.length_ns() >= REPORTED_AFTER_NS {
-            self.report(&mut stretch);
-        }
-        self.stretches.insert(key, stretch);
+        self.report(&mut thread, |_, _, length_ns| length_ns >= REPORTED_AFTER_NS);
+        self.threads.insert(key, thread);
     }
 
     /// Ends the stretches of threads that have gone quiet, but not in a wait that is followed.
@@ -97,20 +116,28 @@ impl Hangs {
 
     /// `is_over` gets the image, the thread and the time of its last sample.
     pub fn end_where(&mut self, is_over: impl Fn((ImageId, u32), u64) -> bool) {
-        let over = self.stretches.extract_if(|key, stretch| is_over(*key, stretch.end_ns));
-        let over: Vec<_> = over.map(|(_, stretch)| stretch).collect();
-        over.into_iter().for_each(|mut stretch| self.report(&mut stretch));
+        let over = self.threads.extract_if(|key, thread| is_over(*key, thread.end_ns));
+        let over: Vec<_> = over.map(|(_, thread)| thread).collect();
+        over.into_iter().for_each(|mut thread| self.report(&mut thread, |_, _, _| true));
     }
 
-    fn report(&mut self, stretch: &mut Stretch) {
-        if stretch.length_ns() <= stretch.threshold_ns {
-            return;
+    /// `is_due` gets a stretch with its index and its length.
+    fn report(&mut self, thread: &mut Thread, is_due: impl Fn(usize, &Stretch, u64) -> bool) {
+        let hang = thread.stretches.iter_mut().enumerate().find_map(|(at, stretch)| {
+            let stretch = stretch.as_mut().filter(|stretch| !stretch.samples.is_empty())?;
+            let length_ns = thread.end_ns.saturating_sub(stretch.start_ns);
+            (length_ns > thread.threshold_ns && is_due(at, stretch, length_ns))
+                .then(|| std::mem::take(&mut stretch.samples))
+        });
+        let Some(samples) = hang else { return };
+        // A stall explains why the activity around it was long.
+        if let [_, Some(outer)] = &mut thread.stretches {
+            outer.samples = Vec::new();
         }
-        let samples = std::mem::take(&mut stretch.samples);
-        let Some(Sample { subject, .. }) = samples.first() else { return };
+        let subject = &samples[0].subject;
         let rested_ns = self.rested_ns.entry(subject.process.process_type.clone()).or_default();
-        let after_ns = stretch.end_ns.max(*rested_ns) + SPACING_NS;
-        if after_ns > stretch.end_ns + BURST * SPACING_NS {
+        let after_ns = thread.end_ns.max(*rested_ns) + SPACING_NS;
+        if after_ns > thread.end_ns + BURST * SPACING_NS {
             self.suppressed += 1;
             return;
         }
@@ -118,12 +145,6 @@ impl Hangs {
         let subject =
             Arc::new(Subject { trigger: Trigger::Hang, ordered: true, ..(**subject).clone() });
         self.found.extend(samples.into_iter().map(|it| Sample { subject: subject.clone(), ..it }));
-    }
-}
-
-impl Stretch {
-    fn length_ns(&self) -> u64 {
-        self.end_ns.saturating_sub(self.start_ns)
     }
 }
 

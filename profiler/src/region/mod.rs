@@ -108,9 +108,11 @@ impl Region {
         let owner = |way| self.half_word(state::bucket_offset(bucket) + way * size_of::<u32>());
         let way = (0..state::WAYS).find(|&way| inner_tid != 0 && owner(way) == inner_tid)?;
         let slot = state::slot_offset(bucket, way);
+        let both_begins = self.half_word(slot + offset_of!(ThreadState, begins));
         let thread = ThreadState {
             open_activities: self.half_word(slot + offset_of!(ThreadState, open_activities)),
-            begins: self.half_word(slot + offset_of!(ThreadState, begins)),
+            begins: both_begins as u16,
+            outer_begins: (both_begins >> 16) as u16,
             thread_type: self.word(slot + offset_of!(ThreadState, thread_type)),
             open: self.open_at(slot + offset_of!(ThreadState, open)),
         };

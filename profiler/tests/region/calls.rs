@@ -31,7 +31,7 @@ fn activities_nest_and_end_in_any_order() {
     assert_eq!(thread_labels(&region, tid), ["b"]);
     assert_eq!(labels(&region, region.process_open()), ["q"]);
     let thread = region.thread(tid).unwrap();
-    assert_eq!((thread.open_activities, thread.begins), (1, 3));
+    assert_eq!((thread.open_activities, thread.begins, thread.outer_begins), (1, 3, 1));
     assert_eq!(misuse(&region), []);
     puppet.run("end a; process_end p");
     assert_eq!(misuse(&region), [(Misuse::UnmatchedEnd, 2)]);

@@ -17,7 +17,7 @@ fn threads_that_end_give_back_their_slots_even_with_no_destructor() {
         let (records, lost) = log(&region);
         assert_eq!((records.len(), lost, misuse(&region)), (8500, 0, vec![]));
         let slots = records.iter().filter_map(|record| region.thread(record.inner_tid));
-        let begins: Vec<u32> = slots.map(|slot| slot.begins).collect();
+        let begins: Vec<u16> = slots.map(|slot| slot.begins).collect();
         assert_eq!(begins.is_empty(), kind == "passing_threads");
     }
 }
