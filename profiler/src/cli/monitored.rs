@@ -79,7 +79,9 @@ impl Monitored {
         let session =
             Session::start(Options { history_bytes, ..Options::new(targets, selector) }, drop)?;
         let monitor = session.handle().open_monitor(probes)?;
-        let first = session.handle().read_monitor(monitor.id, None, by)?;
+        let mut first = session.handle().read_monitor(monitor.id, None, by)?;
+        // An activation that was under way has been counted by now, and must not be subtracted.
+        first.groups.clear();
         let watch = Watch::start(&args.targets, signals, args.duration)?;
         Ok((Self::Own(Box::new(Own { monitor, session, watch })), first))
     }

@@ -36,7 +36,7 @@ impl Handle {
 
     pub fn hottest(&self, by: GroupBy, group: &str) -> Result<Vec<Hot>> {
         let recent = self.with(|it| it.snapshot(HOT_TIME, monotonic_ns() - SETTLED_NS))?;
-        Ok(hottest(&recent.into_batches(), by, group))
+        Ok(hottest(&recent.samples_only().into_batches(), by, group))
     }
 }
 

@@ -107,6 +107,12 @@ impl Sealed {
         self.span.end_ns
     }
 
+    /// For a reader that wants only stacks. Markers can outnumber samples a thousand to one.
+    pub fn samples_only(mut self) -> Self {
+        (self.content.markers, self.content.completions) = Default::default();
+        self
+    }
+
     /// Gives at least one batch, and several if one would be too large. It waits for frames to be
     /// named, so it belongs on a thread other than the pipeline's.
     pub fn into_batches(self) -> Vec<Batch> {

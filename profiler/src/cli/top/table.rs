@@ -1,9 +1,11 @@
 //! What `top` shows: the groups in some order, one of them selected, and its hottest functions.
 
+use std::collections::HashMap;
+
 use profiler_report::text::printable;
 
 use super::terminal::Style;
-use crate::monitor::{Counters, GroupBy, Hot, Snapshot};
+use crate::monitor::{Counters, Group, GroupBy, Hot, Snapshot};
 
 /// A heading, the number of decimals, and the figure for some counters over so many seconds.
 type Column = (&'static str, usize, fn(&Counters, f64) -> f64);
@@ -17,6 +19,8 @@ const COLUMNS: [Column; 7] = [
     ("LONGEST", 0, |it, _| it.longest_ms().unwrap_or(0) as f64),
     ("BLOCK%", 1, |it, seconds| it.blocked_ns as f64 / 1e7 / seconds),
 ];
+/// This one is no rate: it keeps its highest figure for as long as the group is listed.
+const LONGEST: usize = 5;
 /// The column of names comes after the figures.
 const BY_NAME: usize = COLUMNS.len();
 const WIDTH: usize = 8;
@@ -45,8 +49,15 @@ impl Table {
                 || !group.counters.is_zero()
                 || Some(name) == self.chosen.as_ref()
         });
-        let figures = |counters: &Counters| COLUMNS.map(|(_, _, read)| read(counters, seconds));
-        self.rows = groups.map(|(name, group)| (name, figures(&group.counters))).collect();
+        let earlier: HashMap<_, _> = std::mem::take(&mut self.rows).into_iter().collect();
+        let row = |(name, group): (String, Group)| {
+            let mut figures = COLUMNS.map(|(_, _, read)| read(&group.counters, seconds));
+            if let Some(earlier) = earlier.get(&name) {
+                figures[LONGEST] = figures[LONGEST].max(earlier[LONGEST]);
+            }
+            (name, figures)
+        };
+        self.rows = groups.map(row).collect();
         self.sort();
     }
 
@@ -127,7 +138,7 @@ impl Table {
 
     fn hottest_lines(&self) -> Vec<(Style, String)> {
         let Some(group) = self.selected() else {
-            return vec![(Style::Plain, "Nothing has run yet.".into())];
+            return vec![(Style::Plain, "Nothing has been counted yet.".into())];
         };
         let heading = format!("Hottest functions of {}, in the last seconds", printable(group));
         let mut lines = vec![(Style::Heading, heading)];
