@@ -41,3 +41,36 @@ impl<F: Future> Future for Annotated<F> {
         unsafe { self.map_unchecked_mut(|annotated| &mut annotated.future) }.poll(context)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::task::Waker;
+
+    use super::*;
+    use crate::calls::{activity_begin, attempt, get_value};
+
+    /// Whether this thread has the activity, and its value.
+    fn labels() -> (bool, Option<i64>) {
+        let name = Name::new("request");
+        let is_open =
+            attempt(|thread| thread.slot()?.end(name.0)).inspect(|()| activity_begin(name));
+        (is_open.is_some(), get_value("tenant"))
+    }
+
+    #[test]
+    fn annotations_follow_a_future_from_thread_to_thread_and_stay_on_neither() {
+        let mut seen = Vec::new();
+        let task = std::future::poll_fn(|_| {
+            seen.push(labels());
+            Poll::<()>::Pending
+        });
+        let mut task = Box::pin(task.in_activity("request").with_value("tenant", 7));
+        let mut poll = || {
+            assert!(task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+            assert_eq!(labels(), (false, None));
+        };
+        poll();
+        std::thread::scope(|scope| scope.spawn(poll).join().unwrap());
+        assert_eq!(seen, [(true, Some(7)); 2]);
+    }
+}

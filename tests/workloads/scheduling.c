@@ -97,7 +97,8 @@ KEEP static void call_server(int server) {
   NO_TAIL_CALL();
 }
 
-// 20 calls of 25 ms. The variants are unix, tcp, poll and poll-in-activity.
+// 20 calls of 25 ms, and prints the nanoseconds that they took. The variants are unix, tcp, poll
+// and poll-in-activity.
 static void calls(void) {
   int ends[2];
   be_punctual();
@@ -108,7 +109,9 @@ static void calls(void) {
     phaseprof_set_thread_type("caller");
     phaseprof_phase(phaseprof_intern("calling"));
     if (!is("poll")) phaseprof_activity_begin(phaseprof_intern("request"));
+    uint64_t start_ns = phaseprof_now();
     for (int call = 0; call < 20; call++) call_server(ends[0]);
+    printf("%llu\n", (unsigned long long)(phaseprof_now() - start_ns));
     return;
   }
   phaseprof_set_process_type("server");
@@ -134,15 +137,24 @@ static void timeouts(void) {
 
 KEEP static void short_task(void) { spin_ms(1); }
 
+static void in_short_steps(int steps) {
+  while (steps-- > 0) {
+    phaseprof_activity_begin(phaseprof_intern("step"));
+    spin_ms(1);
+    phaseprof_activity_end(phaseprof_intern("step"));
+  }
+}
+
 KEEP static void stalled_task(void) {
   if (is("wait")) usleep(300000);
   else if (is("forever")) pause();
+  else if (is("nested")) in_short_steps(300);
   else spin_ms(300);
   NO_TAIL_CALL();
 }
 
-// A loop of 1 ms tasks, of which one stalls. With `plain` they are no activities, and with `busy`
-// the loop never sleeps.
+// A loop of 1 ms tasks, of which one stalls. With `plain` they are no activities, with `busy`
+// the loop never sleeps, and with `nested` the long task is made of short activities.
 static void stall(void) {
   be_punctual();
   phaseprof_name task = is("plain") ? 0 : phaseprof_intern("task");
@@ -163,7 +175,7 @@ KEEP static void wait_briefly(void) {
 KEEP static void wait_long(void) {
   volatile char deeper[256];
   deeper[0] = 0;
-  usleep(100000 + deeper[0]);
+  usleep(10000 + deeper[0]);
   NO_TAIL_CALL();
 }
 
@@ -171,7 +183,7 @@ KEEP static void wait_long(void) {
 static void naps(void) {
   be_punctual();
   for (int turn = 0; turn < 30000; turn++) {
-    if (turn % 10000 == 5000) wait_long();
+    if (turn % 1000 == 500) wait_long();
     wait_briefly();
   }
 }

@@ -30,6 +30,15 @@ fn phases_keep_the_order_of_arrival_and_ignore_a_repeat() {
         selected(["--after", "load"]),
         count(&all, |it| it.list("phases").contains(&"load"))
     );
+
+    let table = report(&file, &[])["phases"].take();
+    let row = table.as_array().unwrap().iter().find(|row| row["phase"] == "serve/warm").unwrap();
+    assert!(row["processes"] == 2 && row["samples"] == warm, "{row}");
+    // Each has spun for 160 ms by then, and the later of the two is the 95th percentile.
+    let reached = ["p50", "p95", "max"].map(|key| row["reached_ns"][key].as_u64().unwrap());
+    assert!(160_000_000 <= reached[0] && reached[0] < reached[1] && reached[1] == reached[2]);
+    let hottest = [0, 1].map(|at| row["functions"][at]["name"].as_str().unwrap());
+    assert_eq!(BTreeSet::from(hottest), ["after_repeat", "in_sub_phase"].into());
 }
 
 #[test]
@@ -140,4 +149,13 @@ fn markers_are_exact() {
     };
     assert_eq!(durations("paint"), (1..=100).map(|us| us * 1000).collect::<Vec<_>>());
     assert_eq!(durations("tick"), [0; 100]);
+    let paint =
+        json!({"p50": 50_000, "p95": 95_000, "p99": 99_000, "max": 100_000, "sum": 5_050_000});
+    assert_eq!(
+        report(&file, &[])["markers"],
+        json!([
+            {"name": "paint", "count": 100, "late": 0, "intervals": 100, "duration_ns": paint},
+            {"name": "tick", "count": 100, "late": 0, "intervals": 0, "duration_ns": null},
+        ])
+    );
 }

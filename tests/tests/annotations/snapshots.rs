@@ -202,7 +202,7 @@ fn a_snapshot_has_timed_and_annotated_samples_of_an_aggregated_type() {
     agent.wait_for_batches(2);
     service.ask();
     let file = rig.path("snapshot.pb");
-    stdout_of(agent.command("snapshot --last 1h -o").arg(&file));
+    stdout_of(agent.command("snapshot --last 1h").arg("-o").arg(&file));
     let all = rows(&file, &[]);
     assert_eq!(markers(&all, "request").len(), 200);
     assert_carries(&all, "serve", "activities", &["request", "up"]);
@@ -210,6 +210,6 @@ fn a_snapshot_has_timed_and_annotated_samples_of_an_aggregated_type() {
     assert!(all.iter().all(|row| row.text("trigger") == "snapshot" && row.0["time_ns"].is_u64()));
 
     agent.wait_for_batches(2);
-    stdout_of(agent.command("snapshot --last 100ms -o").arg(&file));
+    stdout_of(agent.command("snapshot --last 100ms").arg("-o").arg(&file));
     assert!(rows(&file, &[]).is_empty());
 }

@@ -6,12 +6,13 @@ use std::process::Stdio;
 
 use profiler_tests::agent::Agent;
 use profiler_tests::host::Host;
+use profiler_tests::phaseprof;
 use profiler_tests::process::{Running, stdout_of, wait_for};
 use profiler_tests::programs::{attached_for_monitors, loaded_ids};
 use profiler_tests::recording::{report, rows};
 use serde_json::Value;
 
-use crate::{MS, assert_near, group, json, number, scheduling};
+use crate::{MS, assert_is_the_calls, group, json, number, scheduling};
 
 const SERVER_AND_CLIENT: &str = "[[type]]\nname = 'server'\n[[type]]\nname = 'client'\n";
 
@@ -55,6 +56,14 @@ fn programs_are_attached_while_any_monitor_holds_their_probe() {
     });
 }
 
+/// Gives what the client printed.
+fn make_calls(host: &Host) -> String {
+    let mut calls = host.start(scheduling("calls unix").stdout(Stdio::piped()));
+    let took = std::io::read_to_string(calls.0.stdout.take().unwrap()).unwrap();
+    assert!(calls.0.wait().unwrap().success());
+    took
+}
+
 #[test]
 fn totals_outlive_processes_and_monitors() {
     let host = Host::boot();
@@ -64,13 +73,15 @@ fn totals_outlive_processes_and_monitors() {
             json(&stdout_of(&mut agent.command(&format!("stats --format json -d 10ms{flags}"))));
         number(&group(&snapshot["groups"], "client")["blocked_ns"])
     };
-    for runs in 1..=2 {
+    let mut all_took = String::new();
+    for _ in 0..2 {
         let (client, snapshots) = open_monitor(&agent, "blocked");
-        host.run(&mut scheduling("calls unix"));
+        let took = make_calls(&host);
+        all_took += &took;
         client.signal(libc::SIGINT);
         let last = snapshots.last().unwrap();
-        assert_near(number(&group(&last["groups"], "client")["blocked_ns"]), 500 * MS, 10);
-        assert_near(blocked_ns(" --absolute"), runs * 500 * MS, 10);
+        assert_is_the_calls(number(&group(&last["groups"], "client")["blocked_ns"]), &took);
+        assert_is_the_calls(blocked_ns(" --absolute"), &all_took);
     }
     assert_eq!(blocked_ns(""), 0);
 }
@@ -90,11 +101,16 @@ fn a_policys_probes_reach_batches_and_metrics_until_a_reload_ends_them() {
     let plain = format!("metrics_listen = '127.0.0.1:0'\n{SERVER_AND_CLIENT}");
     let mut agent =
         Agent::start(&host, &format!("{plain}probes = ['jank', 'blocked', 'children']"));
-    host.run(&mut scheduling("calls unix"));
-    let metrics = wait_for("the calls to be counted", || {
-        let calls = r#"phaseprof_waits_total{type="client",waker="server",class="read"} 20"#;
-        Some(scrape(&agent)).filter(|metrics| metrics.contains(calls))
-    });
+    let took = make_calls(&host);
+    agent.wait_for_batches(5);
+    let metrics = scrape(&agent);
+    for series in [
+        r#"phaseprof_blocked_seconds_total{type="client"} "#,
+        r#"phaseprof_wait_seconds_total{type="client",waker="server",class="read"} "#,
+    ] {
+        let seconds = metrics.lines().find_map(|line| line.strip_prefix(series)).expect(&metrics);
+        assert_is_the_calls((seconds.parse::<f64>().unwrap() * 1e9) as u64, &took);
+    }
     assert!(metrics.contains(r#"phaseprof_long_activations_total{type="client",min_ms="64"} 0"#));
     assert!(!metrics.contains(r#"phaseprof_activations_total{type="server"}"#));
 
@@ -103,10 +119,13 @@ fn a_policys_probes_reach_batches_and_metrics_until_a_reload_ends_them() {
         attached_for_monitors(agent.process.pid()).is_empty().then_some(())
     });
     agent.stop();
+    let text = stdout_of(phaseprof().arg("report").arg(agent.spool()));
+    let table = text.split_once("Exact counters").expect(&text).1;
+    assert!(table.contains("blocked") && table.contains("client"), "{text}");
     let counters = &report(&agent.spool(), &[])["counters"];
     let client = group(counters, "client");
-    assert_near(number(&client["blocked_ns"]), 500 * MS, 10);
-    assert_near(number(&group(&client["children"], "caller")["blocked_ns"]), 500 * MS, 10);
+    assert_is_the_calls(number(&client["blocked_ns"]), &took);
+    assert_is_the_calls(number(&group(&client["children"], "caller")["blocked_ns"]), &took);
 }
 
 #[test]

@@ -54,3 +54,10 @@ fn assert_near(actual: u64, expected: u64, percent: u64) {
         "{actual} is not {expected} within {percent}%"
     );
 }
+
+/// 20 calls of 25 ms take 500 ms, and more on a busy machine: the client has printed how long.
+#[track_caller]
+fn assert_is_the_calls(time_ns: u64, printed: &str) {
+    assert!(time_ns >= 450 * MS, "{time_ns}");
+    assert_near(time_ns, printed.lines().map(|line| line.parse::<u64>().unwrap()).sum(), 10);
+}

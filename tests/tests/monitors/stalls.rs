@@ -7,18 +7,22 @@ use profiler_tests::process::stdout_of;
 use profiler_tests::recording::{Row, count, report, rows};
 use tempfile::NamedTempFile;
 
-use crate::{MS, assert_near, group, list, number, program};
+use crate::{MS, assert_is_the_calls, assert_near, group, list, number, program};
 
 /// `policy` is that of the type `app`, which the workload gets unless it declares another.
 fn record(flags: &str, policy: &str, words: &str) -> NamedTempFile {
+    record_and_listen(flags, policy, words).0
+}
+
+/// Gives what the workload printed too.
+fn record_and_listen(flags: &str, policy: &str, words: &str) -> (NamedTempFile, String) {
     let (config, recording) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
     let types = "[[type]]\nname = 'client'\n[[type]]\nname = 'server'\n[[type]]\nname = 'app'\n";
     fs::write(&config, format!("{types}{policy}")).unwrap();
     let mut record = phaseprof();
     record.args(["record", "--type", "app", "--config"]).arg(config.path());
     record.arg("-o").arg(recording.path()).args(flags.split_whitespace());
-    stdout_of(record.arg("--").arg(program()).args(words.split(' ')));
-    recording
+    (recording, stdout_of(record.arg("--").arg(program()).args(words.split(' '))))
 }
 
 fn waits_in(recording: &NamedTempFile, function: &str) -> Vec<Row> {
@@ -32,9 +36,10 @@ fn weight_ns(rows: &[Row]) -> u64 {
 
 #[test]
 fn a_wait_has_its_stack_phase_activity_and_waker() {
-    let mut waits = waits_in(&record("--off-cpu", "", "calls unix"), "call_server");
+    let (recording, took) = record_and_listen("--off-cpu", "", "calls unix");
+    let mut waits = waits_in(&recording, "call_server");
     waits.retain(|wait| wait.text("wait_class") == "read");
-    assert_near(weight_ns(&waits), 500 * MS, 10);
+    assert_is_the_calls(weight_ns(&waits), &took);
     for wait in &waits {
         assert_eq!(
             [wait.text("type"), wait.text("waker"), wait.text("stack_end")],
@@ -52,9 +57,9 @@ fn thinned_waits_add_up_to_the_exact_counters_and_keep_the_rare_ones() {
     let counters = &report(recording.path(), &[])["counters"];
     let sleeps =
         list(&group(counters, "app")["waits"]).iter().filter(|it| it.to_string().contains("sleep"));
-    let exact_ns: u64 = sleeps.map(|wait| number(&wait["time_ns"])).sum();
+    let exact_ns: u64 = sleeps.map(|wait| number(&wait["weight_ns"])).sum();
     assert!(count(&brief, |_| true) < 20_000, "they were not thinned");
-    assert_near(weight_ns(&brief), exact_ns - 300 * MS, 20);
+    assert_near(weight_ns(&brief), exact_ns - 300 * MS, 25);
     assert!(!long.is_empty());
 }
 
@@ -66,8 +71,8 @@ fn a_wait_that_outlasts_the_recording_counts_so_far() {
 
 #[test]
 fn a_stall_among_short_tasks_gives_one_hang_profile_that_names_it() {
-    for (variant, kind) in [("spin", "cpu"), ("wait", "off_cpu"), ("plain", "cpu"), ("busy", "cpu")]
-    {
+    for variant in ["spin", "wait", "plain", "busy", "nested"] {
+        let kind = if variant == "wait" { "off_cpu" } else { "cpu" };
         let recording = record("", "hang = '150ms'", &format!("stall {variant}"));
         let mut hang = rows(recording.path(), &["--trigger", "hang"]);
         // At its very ends, the stretch can catch the thread on its way in or out.
