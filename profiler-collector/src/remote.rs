@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use profiler_proto::file::{Reader, Writer};
-use profiler_report::Filter;
 use profiler_report::text::printable;
+use profiler_report::{Filter, Key};
 use reqwest::blocking::{Client, Response};
 use reqwest::{StatusCode, Url};
 
 use crate::COUNT_HEADER;
+use crate::parts::labels::Dimension;
 
 const TOKEN_VARIABLE: &str = "PHASEPROF_TOKEN";
 /// For the answer to start, and for each read after that.
@@ -31,12 +32,26 @@ pub struct Download {
 impl Download {
     /// Asks for the batches that `filter` may select from.
     pub fn start(url: &str, filter: &Filter) -> Result<Self> {
+        Self::from_route(url, "batches", &filter.to_pairs())
+    }
+
+    /// Has the store add up the stacks that `filter` selects, unless sums lack one of the keys.
+    pub fn start_sum(url: &str, filter: &Filter, keys: &[Key]) -> Result<Option<Self>> {
+        let kept: Option<Vec<_>> = keys.iter().map(dimension_of).collect();
+        let Some(kept) = kept else { return Ok(None) };
+        let mut parameters = filter.to_pairs();
+        let names = kept.into_iter().map(Dimension::name).chain(["stack"]);
+        parameters.extend(names.map(|name| ("keep", name.into())));
+        Self::from_route(url, "sum", &parameters).map(Some)
+    }
+
+    fn from_route(url: &str, route: &str, parameters: &[(&str, String)]) -> Result<Self> {
         let url = Url::parse(url).context("the collector's URL is not valid")?;
         ensure!(url.query().is_none(), "give the collector's URL alone, and filters as flags");
         let path = url.path().trim_end_matches('/').to_owned();
         let name = url.origin().ascii_serialization() + &path;
         let open = || {
-            let response = ask(url, &path, filter)?;
+            let response = ask(url, &format!("{path}/v1/{route}"), parameters)?;
             let count = response.headers().get(COUNT_HEADER);
             let count = count.and_then(|count| count.to_str().ok()?.parse().ok());
             let count = count.context("it is not a phaseprof collector")?;
@@ -70,14 +85,30 @@ impl Read for Download {
     }
 }
 
-fn ask(mut url: Url, path: &str, filter: &Filter) -> Result<Response> {
-    url.set_path(&format!("{path}/v1/batches"));
+fn dimension_of(key: &Key) -> Option<Dimension> {
+    Some(match key {
+        Key::Host => Dimension::Host,
+        Key::Type => Dimension::Type,
+        Key::Thread | Key::ThreadType => Dimension::Thread,
+        Key::Phase => Dimension::Phase,
+        Key::ParentPhase => Dimension::ParentPhase,
+        Key::Activity => Dimension::Activity,
+        Key::Attribute(_) => Dimension::Attribute,
+        Key::Waker | Key::WaitClass => Dimension::Wait,
+        // Every sum of stacks has these.
+        Key::Trigger | Key::Module | Key::StackEnd => Dimension::Source,
+        Key::Pid | Key::Process | Key::Executable | Key::Tid | Key::Value(_) => return None,
+    })
+}
+
+fn ask(mut url: Url, path: &str, parameters: &[(&str, String)]) -> Result<Response> {
+    url.set_path(path);
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     let client = Client::builder().timeout(TIMEOUT).connect_timeout(Duration::from_secs(10));
     let client = client.tls_built_in_root_certs(url.scheme() == "https");
     let client = if is_local { client.no_proxy() } else { client }.build()?;
-    let mut request = client.get(url).query(&filter.to_pairs());
+    let mut request = client.get(url).query(parameters);
     if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
         request = request.bearer_auth(token.trim());
     }

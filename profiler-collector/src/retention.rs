@@ -3,13 +3,24 @@
 //! Age counts from arrival, so a host with a wrong clock can neither lose its batches at once nor
 //! keep them for ever. What arrives in one period expires together.
 
+use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime};
+
+use crate::parts::Span;
 
 const DAY: u64 = 86_400;
 
 /// A stretch of arrival time, named by the Unix second at which it ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Period(pub u64);
+
+impl Period {
+    /// Where the batches of this span are, unless they were held up or their clocks were wrong.
+    pub fn of_prompt_arrival(Span { start_ns, end_ns }: Span) -> RangeInclusive<Self> {
+        let [start, end] = [start_ns, end_ns].map(|ns| Duration::from_nanos(ns).as_secs());
+        Self(start)..=Self(end + DAY)
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub struct Retention(pub Duration);

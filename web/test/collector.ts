@@ -1,10 +1,13 @@
-// The collector's page. tests/tests/page/recordings.rs says what the collector holds.
+// The collector's page. tests/tests/collector/page.rs says what the collector holds.
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
 import type { Reader } from "./browser";
 import { visit } from "./suite";
 
-const [address, hostile] = process.argv.slice(2);
+const [address, hostile, batch] = process.argv.slice(2);
 
 const picker = ({ page }: Reader, side: string, name: string) =>
   page.locator(`.pickers[aria-label="${side}"]`).getByLabel(name, { exact: true });
@@ -60,6 +63,12 @@ visit("two selections are compared, and the link shows the same", address, async
   await reader.samples("2,400 → 2,000");
 });
 
+visit("a repeated filter keeps every value", `${address}?host=db1&host=db2`, async (reader) => {
+  await reader.samples("4,400");
+  await reader.press(/^host db2$/);
+  await reader.samples("2,000");
+});
+
 visit("the pickers work by keyboard", address, async (reader) => {
   await reader.sees('select[aria-label="Host"] option', /db2/);
   await reader.tabTo('select[aria-label="Host"]');
@@ -82,4 +91,30 @@ visit("a filter that is refused is explained", address, async (reader) => {
   await reader.sees('[role="alert"]', /since/);
   assert.equal(await reader.page.locator("img").count(), 0);
   assert.ok(reader.trouble.splice(0).every((line) => line.includes("400")));
+});
+
+visit("another site's page can neither read nor write", address, async (reader) => {
+  const site = createServer((_, answer) => answer.end("<header>Another site</header>"));
+  await once(site.listen(0, "127.0.0.1").unref(), "listening");
+  await reader.open(`http://127.0.0.1:${(site.address() as AddressInfo).port}/`);
+  const outcomes = await reader.page.evaluate(
+    async ([collector, bytes]) => {
+      const upload = { method: "POST", body: new Uint8Array(JSON.parse(bytes) as number[]) };
+      const headers = { "content-type": "application/x-protobuf", "content-encoding": "zstd" };
+      const requests = await Promise.allSettled([
+        fetch(`${collector}v1/labels`),
+        fetch(`${collector}v1/batches`, { mode: "no-cors" }),
+        fetch(`${collector}v1/batches`, { ...upload, headers }),
+        fetch(`${collector}v1/batches`, { ...upload, mode: "no-cors" }),
+      ]);
+      return requests.map(({ status }) => status);
+    },
+    [address, batch],
+  );
+  assert.deepEqual(outcomes, ["rejected", "rejected", "rejected", "rejected"]);
+  await reader.open(address);
+  await reader.samples("4,900");
+  site.close().closeAllConnections();
+  // The browser reports each refusal on its console.
+  reader.trouble.length = 0;
 });

@@ -13,8 +13,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "cargo xtask", about)]
 enum Task {
-    /// Record a small service, and print its report
-    Demo,
+    /// Record a small service and print its report, or serve its live profile
+    Demo(demo::Args),
     /// Run rustfmt, clippy and every test
     Test,
     /// Rebuild the committed BPF object
@@ -29,7 +29,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
-        Task::Demo => demo::run(),
+        Task::Demo(args) => demo::run(&args),
         Task::Test => test::run(),
         Task::Bpf => bpf::update(),
         Task::Vm(args) => vm::run(&args),

@@ -45,7 +45,8 @@ impl Answer for Stored<'_> {
             for batch in listed {
                 stacks.extend(detail(batch)?.stacks);
             }
-            symbols.load(stacks, |ids| self.store.symbols(ids))?;
+            let span = listed.iter().fold(listed[0].span, |span, batch| span.union(batch.span));
+            symbols.load(stacks, |ids| self.store.symbols(ids, span))?;
             for batch in listed {
                 each(detail(batch)?.restore(&symbols)?)?;
             }

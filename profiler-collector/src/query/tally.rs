@@ -79,10 +79,12 @@ impl Tally {
             ids.filter(|&id| id != ABSENT).collect()
         };
         let groups = self.samples.groups.keys().chain(self.books.groups.keys());
+        let spans = self.samples.groups.values().chain(self.books.groups.values());
+        let Some(span) = spans.map(|group| group.span).reduce(Span::union) else { return Ok(()) };
         let mut labels = entries(&self.books);
         labels.extend(groups.flat_map(|(_, labels)| labels).filter(|&&id| id != ABSENT));
-        self.symbols.fetch(labels, |ids| store.symbols(ids))?;
-        self.symbols.load(entries(&self.samples), |ids| store.symbols(ids))
+        self.symbols.fetch(labels, |ids| store.symbols(ids, span))?;
+        self.symbols.load(entries(&self.samples), |ids| store.symbols(ids, span))
     }
 
     /// A label that was not kept has no names.

@@ -50,7 +50,8 @@ pub trait Store: Send + Sync {
     /// By key.
     fn details(&self, batches: &[Listed]) -> Result<Bodies>;
 
-    fn symbols(&self, ids: &[Id]) -> Result<Bodies>;
+    /// `near` spans the batches that need them, and only says where to look first.
+    fn symbols(&self, ids: &[Id], near: Span) -> Result<Bodies>;
 
     fn expire(&self, expired: Expired) -> Result<()>;
 

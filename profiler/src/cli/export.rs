@@ -104,7 +104,7 @@ fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
         }
         Format::Folded => {
             let mut summary = Summary::new(&args.by);
-            selection.visit(&mut summary)?;
+            selection.visit_sums(&args.by, &mut summary)?;
             folded::write(&summary, args.off_cpu, out)?;
         }
     }

@@ -1,13 +1,13 @@
 //! INPUT and FILTERS, for every command that reads batches.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use indicatif::{ProgressBar, ProgressStyle};
 use profiler_collector::Download;
 use profiler_report::input::{Observer, Reading};
-use profiler_report::{Filter, Input, Visitor};
+use profiler_report::{Filter, Input, Key, Visitor};
 
 use super::Usage;
 
@@ -29,6 +29,24 @@ impl Selection {
     pub fn visit(&self, visitor: &mut dyn Visitor) -> Result<Reading> {
         visit(&self.inputs, &self.filter, visitor)
     }
+
+    /// For a visitor that only adds up stacks by `keys`, which a collector's store does far sooner.
+    pub fn visit_sums(&self, keys: &[Key], visitor: &mut dyn Visitor) -> Result<Reading> {
+        if let [path] = &self.inputs[..]
+            && let Some(url) = as_url(path)
+            && self.filter.check().is_ok()
+            && let Some(sum) = Download::start_sum(url, &self.filter, keys)?
+        {
+            let mut input = Input::default();
+            input.add_stream(&sum.name.clone(), sum);
+            let reading = input.visit(&self.filter, &mut Progress::default(), visitor)?;
+            // Only whole batches tell why nothing matched, or that snapshots are all there is.
+            if reading.nothing_selected.is_none() {
+                return Ok(reading);
+            }
+        }
+        self.visit(visitor)
+    }
 }
 
 /// Reads with a progress bar, and warns of what was skipped and of a filter that matched nothing.
@@ -44,7 +62,7 @@ pub fn visit(inputs: &[PathBuf], filter: &Filter, visitor: &mut dyn Visitor) -> 
 pub fn open(inputs: &[PathBuf], filter: &Filter) -> Result<Input> {
     let mut input = Input::default();
     for path in inputs {
-        match path.to_str().filter(|it| it.starts_with("http://") || it.starts_with("https://")) {
+        match as_url(path) {
             Some(url) => {
                 let download = Download::start(url, filter)?;
                 input.add_stream(&download.name.clone(), download);
@@ -53,6 +71,10 @@ pub fn open(inputs: &[PathBuf], filter: &Filter) -> Result<Input> {
         }
     }
     Ok(input)
+}
+
+fn as_url(input: &Path) -> Option<&str> {
+    input.to_str().filter(|it| it.starts_with("http://") || it.starts_with("https://"))
 }
 
 /// Shows warnings, and a bar where the standard error is a terminal.

@@ -109,7 +109,7 @@ impl Cluster {
     pub fn start_shard(&mut self, shard: usize) {
         let members = self.shards.each_ref().map(|shard| {
             let port = shard.native.number;
-            format!("<shard><replica><host>127.0.0.1</host><port>{port}</port></replica></shard>")
+            format!("<replica><host>127.0.0.1</host><port>{port}</port></replica>")
         });
         let Shard { server, http, native, folder } = &mut self.shards[shard];
         let folder = folder.path();
@@ -122,11 +122,15 @@ impl Cluster {
                <path>{}/data/</path>
                <users_config>users.xml</users_config>
                <mark_cache_size>268435456</mark_cache_size>
-               <remote_servers><fleet>{}</fleet></remote_servers>
+               <remote_servers>
+                 <fleet><shard>{}</shard></fleet>
+                 <mirrors><shard>{}</shard></mirrors>
+               </remote_servers>
              </yandex>",
             http.number,
             native.number,
             folder.display(),
+            members.join("</shard><shard>"),
             members.concat(),
         );
         fs::write(folder.join("config.xml"), config).expect("a configuration");

@@ -2,11 +2,13 @@
 
 use std::ffi::OsStr;
 use std::path::Path;
+use std::process::Command;
 
+use profiler_proto::example::BatchBuilder;
 use profiler_tests::collector::{Client, Collector, Store};
-use profiler_tests::phaseprof;
-use profiler_tests::process::stdout_of;
+use profiler_tests::process::{Running, stdout_of};
 use profiler_tests::recording::report;
+use profiler_tests::{build_folder, phaseprof};
 use serde_json::{Value, json};
 
 use crate::fleet::{self, HOSTILE};
@@ -63,11 +65,15 @@ fn answers_equal_those_from_a_file(store: Store) {
     let file = fleet::write(folder.path(), &fleet::batches()).display().to_string();
     let worker = [("type", "worker")];
     let [remote, local] = [collector.url(), file].map(|input| {
-        let outputs = ["folded"].map(|format| {
-            let mut export = phaseprof();
-            let output = export.args(["export", &input, "--format", format]).output().unwrap();
-            assert!(output.status.success(), "{output:?}");
-            output.stdout
+        let outputs = [
+            "--by=host,type,thread,thread-type,phase,parent-phase,activity,attribute",
+            "--by=trigger,module,stack-end",
+            "--by=pid,value",
+            "--by=waker,wait-class --off-cpu",
+        ]
+        .map(|flags| {
+            let command = ["export", "--format=folded"].into_iter().chain(flags.split(' '));
+            run(&Vec::from_iter(command), &input, &[])
         });
         let selections = ["--a=attribute=version=1.4", "--b=attribute=version=1.5"];
         let diff = run(&["diff", selections[0], selections[1]], &input, &[("host", "us")]);
@@ -75,6 +81,41 @@ fn answers_equal_those_from_a_file(store: Store) {
         (outputs, [run(&["report"], &input, &worker), diff].map(|it| it.replace(&input, "")))
     });
     assert_eq!(remote, local);
+}
+
+#[test]
+fn a_real_recording_exports_the_same_in_every_format() {
+    let (store, folder) = (Store::sqlite(), tempfile::tempdir().unwrap());
+    let collector = Collector::start(&store.location(), &[]);
+    let file = folder.path().join("real.pb").display().to_string();
+    let record = ["record", "--ordered", "-d", "1s", "-o", &file, "--upload", &collector.url()];
+    let service = build_folder().join("demo-service");
+    let service = Running::start(Command::new(service).arg("--forever"));
+    stdout_of(phaseprof().args(record).args(["-F", "999", "-p", &service.pid().to_string()]));
+    drop(service);
+    assert_ne!(report(file.as_ref(), &[])["samples"], 0);
+    for format in ["jsonl", "folded", "pprof", "firefox", "otlp", "chromium"] {
+        let [remote, local] = [&collector.url(), &file].map(|input| {
+            let output = phaseprof().args(["export", input, "--format", format]).output().unwrap();
+            assert!(output.status.success(), "{output:?}");
+            output.stdout
+        });
+        assert!(remote == local, "{format}");
+    }
+}
+
+#[test]
+fn folded_stacks_come_from_sums_unless_snapshots_are_all_there_is() {
+    let store = Store::sqlite();
+    let collector = Collector::start(&store.location(), &[]);
+    let folded = || run(&["export", "--format=folded"], collector.url(), &[]);
+    let snapshot = BatchBuilder::new(1).trigger("snapshot").process(1, "app").sample("main", 2);
+    collector.upload_all(&[snapshot.build()]);
+    assert_eq!(folded(), "main 2\n");
+    collector.upload_all(&[fleet::numbered(0)]);
+    assert_eq!(folded(), "main;f0 1\n");
+    let downloads = r#"requests_total{route="GET /v1/batches",status="200"}"#;
+    assert_eq!(collector.client().metric(downloads), Some(1.0));
 }
 
 fn check_page(client: &Client) {

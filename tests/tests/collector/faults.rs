@@ -7,9 +7,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use profiler_proto::encode_body;
+use profiler_tests::agent::Agent;
 use profiler_tests::collector::{Client, Cluster, Collector, Store};
+use profiler_tests::host::Host;
 use profiler_tests::phaseprof;
-use profiler_tests::process::wait_for;
+use profiler_tests::process::{Running, wait_for};
 
 use crate::fleet::{self, numbered, stored_numbers};
 use crate::on_every_store;
@@ -62,10 +64,41 @@ impl Load {
     }
 }
 
+/// A real agent, which also sends every batch to a collector that meets no trouble.
+struct RealAgent {
+    agent: Agent,
+    witness: Collector,
+    _rest: (Running, Host, Store),
+}
+
+impl RealAgent {
+    fn start(url: &str) -> Self {
+        let (host, store) = (Host::boot(), Store::sqlite());
+        let witness = Collector::start(&store.location(), &[]);
+        let app = host.start(&mut host.steps("pulse=3600000"));
+        let uploads = [url, &witness.url()]
+            .map(|url| format!("[[upload]]\nurl = '{url}'\nmax_backoff = '1s'\n"));
+        let rule = "[[type]]\nname = 'app'\nmatch.comm = 'steps'";
+        let agent = Agent::start(&host, &format!("host = 'real'\n{}{rule}", uploads.concat()));
+        Self { agent, witness, _rest: (app, host, store) }
+    }
+
+    fn check_that_all_arrives(self, client: &Client) {
+        let stored = |client: &Client| client.batches("/v1/batches", &[("host", "real")]);
+        self.agent.wait_for_batches(2);
+        let sealed = self.agent.status()["batches"].as_u64().unwrap() as usize;
+        let [expected, found] = [&self.witness.client(), client].map(|client| {
+            wait_for("the agent's batches", || Some(stored(client)).filter(|it| it.len() >= sealed))
+        });
+        assert!(found[..sealed] == expected[..sealed]);
+        assert!(found.iter().any(|batch| batch.samples_delivered() > 0));
+    }
+}
+
 on_every_store!(twenty_kills_under_load_lose_nothing: sqlite, clickhouse);
 fn twenty_kills_under_load_lose_nothing(store: Store) {
     let mut collector = Collector::start(&store.location(), &[]);
-    let mut random = fastrand::Rng::with_seed(8);
+    let (agent, mut random) = (RealAgent::start(&collector.url()), fastrand::Rng::with_seed(8));
     let acknowledged = Load::during(&collector.url(), |load| {
         for _ in 0..20 {
             load.wait_for_progress();
@@ -74,13 +107,14 @@ fn twenty_kills_under_load_lose_nothing(store: Store) {
         }
     });
     assert_eq!(stored_numbers(&collector.client()), acknowledged);
+    agent.check_that_all_arrives(&collector.client());
 }
 
 #[test]
 fn without_a_shard_queries_fail_and_uploads_wait() {
     let mut cluster = Cluster::start();
     let collector = Collector::start(&cluster.location(), &[]);
-    let client = collector.client();
+    let (client, agent) = (collector.client(), RealAgent::start(&collector.url()));
     let status = |path| client.get(path).send().unwrap().status();
     let acknowledged = Load::during(&collector.url(), |load| {
         for shard in 0..2 {
@@ -102,9 +136,9 @@ fn without_a_shard_queries_fail_and_uploads_wait() {
     assert_eq!(status("/healthz"), 200);
     assert_eq!(stored_numbers(&client), acknowledged);
     for shard in 0..2 {
-        let held = cluster.sql(shard, "SELECT uniqExact(id) FROM phaseprof.batches");
-        assert!((1..acknowledged.len()).contains(&held.trim().parse().unwrap()), "{held}");
+        assert_ne!(cluster.sql(shard, "SELECT count() FROM phaseprof.batches"), "0\n");
     }
+    agent.check_that_all_arrives(&client);
 }
 
 #[test]

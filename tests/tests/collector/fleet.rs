@@ -63,7 +63,7 @@ fn hostile(builder: BatchBuilder) -> Batch {
 
 /// Batch number `number` has one sample, and a stack that no other has.
 pub fn numbered(number: usize) -> Batch {
-    let builder = BatchBuilder::new(number as u64).host(&format!("host{}", number % 7));
+    let builder = BatchBuilder::new(number as u64).host(&format!("numbered/{}", number % 7));
     builder.process(1, "app").sample(&format!("main;f{number}"), 1).build()
 }
 
@@ -72,7 +72,7 @@ pub fn numbered(number: usize) -> Batch {
 pub fn stored_numbers(client: &Client) -> Vec<usize> {
     let [whole, summed] = ["/v1/batches", "/v1/sum"].map(|route| {
         let mut numbers = Vec::new();
-        for batch in client.batches(route, &[]) {
+        for batch in client.batches(route, &[("host", "numbered")]) {
             for sample in batch.profiles.iter().flat_map(|profile| &profile.samples) {
                 let leaf = &batch.frames[batch.stacks[sample.stack as usize].frames[0] as usize];
                 let number: usize = batch.string(leaf.lines[0].function)[1..].parse().unwrap();

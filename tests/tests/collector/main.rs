@@ -1,9 +1,11 @@
 //! `phaseprof collect`, over HTTP and through the commands that read from it.
 
 mod answers;
+mod demo;
 mod faults;
 mod fleet;
 mod keeping;
+mod page;
 mod safety;
 mod versions;
 

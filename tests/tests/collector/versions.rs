@@ -68,4 +68,5 @@ fn clickhouse_of_version_1() {
     assert!(refusal(&cluster.location()).contains("upgrade phaseprof"));
     let one_of_two = format!("clickhouse://{}?cluster=fleet", cluster.address(0));
     assert!(refusal(&one_of_two).contains("list every server"));
+    assert!(refusal(&cluster.location().replace("=fleet", "=mirrors")).contains("has replicas"));
 }

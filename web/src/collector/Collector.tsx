@@ -6,7 +6,7 @@ import type { Range } from "../model/selection";
 import { Viewer } from "../Viewer";
 import { useFetched } from "./fetched";
 import { Pickers } from "./Pickers";
-import { format, pinned, timestamp, useQuery } from "./query";
+import { changed, format, pinned, timestamp, useQuery } from "./query";
 
 interface Props {
   dark: boolean;
@@ -41,7 +41,7 @@ export function Collector({ dark, onTheme }: Props) {
   };
   const onRange = (range: Range) => {
     const [since, until] = range.map((time) => timestamp((profile?.start_unix_ms ?? 0) + time));
-    ask({ filters: { ...filters, since, until } });
+    ask({ filters: changed(filters, { since, until }) });
   };
 
   const isEmpty = profile?.samples.node.length === 0;
@@ -53,7 +53,7 @@ export function Collector({ dark, onTheme }: Props) {
             name="Baseline"
             filters={baseline}
             round={round}
-            onChange={(changed) => ask({ filters, baseline: changed })}
+            onChange={(next) => ask({ filters, baseline: next })}
           >
             <button class="plain" onClick={() => ask({ filters: baseline, baseline: filters })}>
               Swap
@@ -67,7 +67,7 @@ export function Collector({ dark, onTheme }: Props) {
           name="Selection"
           filters={filters}
           round={round}
-          onChange={(changed) => ask({ filters: changed, baseline })}
+          onChange={(next) => ask({ filters: next, baseline })}
         >
           {!baseline && (
             <button class="plain" onClick={() => ask({ filters, baseline: filters })}>

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { localTime } from "../frame/format";
 import { useFetched } from "./fetched";
-import { format, instant, pinned, timestamp, type Filters } from "./query";
+import { changed, first, format, instant, pinned, timestamp, type Filters } from "./query";
 
 interface Labels {
   hosts: string[];
@@ -18,6 +18,7 @@ const PERIODS = [
   ["6h", "Last 6 hours"],
   ["1d", "Last day"],
   ["7d", "Last week"],
+  ["30d", "Last 30 days"],
 ];
 const RELATIONS = [
   ["phase", "In phase"],
@@ -36,15 +37,12 @@ interface Props {
 
 /** One selection's filters. The choices are what the collector holds for the chosen time. */
 export function Pickers({ name, filters, round, onChange, children }: Props) {
-  const { since, until = "" } = filters;
-  const labels = useFetched<Labels>(
-    `v1/labels${format({ filters: { since, until } })}`,
-    round,
-  ).value;
-  const set = (change: Filters) => onChange({ ...filters, ...change });
+  const times = filters.filter(([key]) => key === "since" || key === "until");
+  const labels = useFetched<Labels>(`v1/labels${format({ filters: times })}`, round).value;
+  const set = (changes: Record<string, string>) => onChange(changed(filters, changes));
 
   const picker = (key: string, title: string, values: string[] = []) => {
-    const value = filters[key] ?? "";
+    const value = first(filters, key);
     return (
       <select
         aria-label={title}
@@ -64,23 +62,24 @@ export function Pickers({ name, filters, round, onChange, children }: Props) {
   const attributes = Object.entries(labels?.attributes ?? {}).flatMap(([key, values]) =>
     values.map((value) => `${key}=${value}`),
   );
-  const [relation] = RELATIONS.find(([key]) => filters[key]) ?? RELATIONS[0];
-  const others = Object.keys(filters).filter((key) => !PICKED.includes(key) && key !== relation);
+  const [relation] = RELATIONS.find(([key]) => first(filters, key)) ?? RELATIONS[0];
+  const picked = [...PICKED, relation].map((key) => filters.find(([each]) => each === key));
+  const others = filters.filter((filter) => !picked.includes(filter));
 
   return (
     <div class="pickers" role="group" aria-label={name}>
       <h2>{name}</h2>
-      <TimePicker filters={filters} onChange={set} />
+      <TimePicker filters={filters} onChange={onChange} />
       {picker("host", "Host", labels?.hosts)}
       {picker("type", "Type", labels?.types)}
       {picker("thread", "Thread", labels?.threads)}
-      {filters[relation] && (
+      {first(filters, relation) && (
         <select
           aria-label="In, before or after"
           class="set"
           value={relation}
           onChange={(event) =>
-            set({ [relation]: "", [event.currentTarget.value]: filters[relation] })
+            set({ [relation]: "", [event.currentTarget.value]: first(filters, relation) })
           }
         >
           {RELATIONS.map(([key, text]) => (
@@ -92,14 +91,14 @@ export function Pickers({ name, filters, round, onChange, children }: Props) {
       )}
       {picker(relation, "Phase", labels?.phases)}
       {picker("attribute", "Attribute", attributes)}
-      {others.map((key) => (
+      {others.map((filter) => (
         <button
-          key={key}
+          key={filter.join("=")}
           class="chip"
           title="Remove this filter"
-          onClick={() => set({ [key]: "" })}
+          onClick={() => onChange(filters.filter((each) => each !== filter))}
         >
-          <small>{key}</small> {filters[key]}
+          <small>{filter[0]}</small> {filter[1]}
         </button>
       ))}
       <div class="actions">{children}</div>
@@ -108,11 +107,12 @@ export function Pickers({ name, filters, round, onChange, children }: Props) {
 }
 
 function TimePicker({ filters, onChange }: Pick<Props, "filters" | "onChange">) {
-  const isPeriod = !filters.until && PERIODS.some(([period]) => period === filters.since);
+  const since = first(filters, "since");
+  const isPeriod = !first(filters, "until") && PERIODS.some(([period]) => period === since);
   const field = (key: string, title: string) => {
-    const time = instant(filters[key] || "0s", Date.now());
+    const time = instant(first(filters, key) || "0s", Date.now());
     const onEdit = (edited: number) => {
-      if (!Number.isNaN(edited)) onChange({ [key]: timestamp(edited) });
+      if (!Number.isNaN(edited)) onChange(changed(filters, { [key]: timestamp(edited) }));
     };
     return (
       <input
@@ -128,9 +128,9 @@ function TimePicker({ filters, onChange }: Pick<Props, "filters" | "onChange">) 
     <>
       <select
         aria-label="Time"
-        value={isPeriod ? filters.since : ""}
+        value={isPeriod ? since : ""}
         onChange={({ currentTarget: { value } }) =>
-          onChange(value ? { since: value, until: "" } : pinned(filters, Date.now()))
+          onChange(value ? changed(filters, { since: value, until: "" }) : pinned(filters, Date.now()))
         }
       >
         {PERIODS.map(([period, text]) => (

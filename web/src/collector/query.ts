@@ -2,15 +2,28 @@
 
 import { useCallback, useEffect, useState } from "preact/hooks";
 
-/** A collector's filters, as its routes take them. */
-export type Filters = Readonly<Record<string, string>>;
+/** A collector's filters, as its routes take them. A name may be repeated. */
+export type Filters = readonly [name: string, value: string][];
+
+export const first = (filters: Filters, name: string) =>
+  filters.find(([each]) => each === name)?.[1] ?? "";
+
+/** Replaces the first value of each name. An empty value removes it. */
+export function changed(filters: Filters, changes: Record<string, string>): Filters {
+  const next = [...filters];
+  for (const [name, value] of Object.entries(changes)) {
+    const place = next.findIndex(([each]) => each === name);
+    next[place < 0 ? next.length : place] = [name, value];
+  }
+  return next.filter(([, value]) => value !== "");
+}
 
 export interface Query {
   filters: Filters;
   baseline?: Filters;
 }
 
-export const DEFAULT_SINCE = "15m";
+const DEFAULT_SINCE = "15m";
 const BASE = "base.";
 
 const UNIT_MS: Record<string, number> = { s: 1e3, m: 60e3, h: 3600e3, d: 86400e3 };
@@ -27,24 +40,24 @@ export const timestamp = (unixMs: number) => new Date(unixMs).toISOString();
 export function pinned(filters: Filters, now: number): Filters {
   const pin = (text: string) =>
     Number.isNaN(instant(text, now)) ? text : timestamp(instant(text, now));
-  return { ...filters, since: pin(filters.since), until: pin(filters.until || "0s") };
+  const [since, until] = [first(filters, "since"), first(filters, "until") || "0s"].map(pin);
+  return changed(filters, { since, until });
 }
 
 function parse(search: string): Query {
   const fields = [...new URLSearchParams(search)];
-  const side = (entries: string[][]): Filters => ({
-    since: DEFAULT_SINCE,
-    ...Object.fromEntries(entries.map(([key, value]) => [key.replace(BASE, ""), value])),
-  });
-  const base = fields.filter(([key]) => key.startsWith(BASE));
+  const side = (filters: Filters) =>
+    changed(filters, { since: first(filters, "since") || DEFAULT_SINCE });
+  const base: Filters = fields
+    .filter(([key]) => key.startsWith(BASE))
+    .map(([key, value]) => [key.slice(BASE.length), value]);
   const filters = side(fields.filter(([key]) => !key.startsWith(BASE)));
   return { filters, baseline: base.length > 0 ? side(base) : undefined };
 }
 
-export function format({ filters, baseline = {} }: Query): string {
-  const base = Object.entries(baseline).map(([key, value]) => [BASE + key, value]);
-  const fields = [...Object.entries(filters), ...base].filter(([, value]) => value !== "");
-  return `?${new URLSearchParams(fields).toString()}`;
+export function format({ filters, baseline = [] }: Query): string {
+  const base = baseline.map(([key, value]) => [BASE + key, value]);
+  return `?${new URLSearchParams([...filters, ...base]).toString()}`;
 }
 
 export function useQuery(): [Query, (query: Query) => void] {

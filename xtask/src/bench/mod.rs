@@ -1,5 +1,6 @@
 //! Benchmarks. Each prints its figures beside their goals; docs/performance.md has the methods.
 
+mod collector;
 mod cost;
 mod host;
 mod library;
@@ -30,6 +31,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("library", library::run),
     ("page", page::run),
     ("switches", switches::run),
+    ("collector", collector::run),
 ];
 
 /// These take half an hour each, and run only when they are named.

@@ -8,6 +8,7 @@ use reqwest::Url;
 use reqwest::blocking::RequestBuilder;
 
 use super::Address;
+use super::row_binary::take;
 
 pub const PASSWORD_VARIABLE: &str = "PHASEPROF_CLICKHOUSE_PASSWORD";
 
@@ -15,7 +16,7 @@ const INSERT_TIMEOUT: Duration = Duration::from_secs(20);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The store's promises rest on these, so they go with every statement, whatever the user's profile.
-const SETTINGS: [(&str, &str); 8] = [
+const SETTINGS: &[(&str, &str)] = &[
     ("default_format", "RowBinary"),
     // Otherwise an error can follow the status 200 and half an answer.
     ("wait_end_of_query", "1"),
@@ -23,8 +24,24 @@ const SETTINGS: [(&str, &str); 8] = [
     ("skip_unavailable_shards", "0"),
     ("connect_timeout_with_failover_ms", "2000"),
     ("max_execution_time", "120"),
-    ("timeout_overflow_mode", "throw"),
     ("max_query_size", "4194304"),
+    // A limit in the profile must fail a query, and not shorten its answer.
+    ("group_by_overflow_mode", "throw"),
+    ("read_overflow_mode", "throw"),
+    ("result_overflow_mode", "throw"),
+    ("set_overflow_mode", "throw"),
+    ("sort_overflow_mode", "throw"),
+    ("timeout_overflow_mode", "throw"),
+];
+
+/// The same, of later versions. A server refuses a setting that it does not know.
+const LATER_SETTINGS: &[(&str, &str)] = &[
+    ("async_insert", "0"),
+    ("use_query_cache", "0"),
+    ("read_overflow_mode_leaf", "throw"),
+    ("timeout_overflow_mode_leaf", "throw"),
+    // By default a partition of over 50 GB cannot be dropped, and so would never expire.
+    ("max_partition_size_to_drop", "0"),
 ];
 
 pub struct Client {
@@ -32,6 +49,7 @@ pub struct Client {
     pub servers: Vec<Url>,
     user: String,
     password: Option<String>,
+    settings: Vec<(&'static str, &'static str)>,
     turn: AtomicUsize,
 }
 
@@ -45,13 +63,21 @@ impl Client {
             .pool_idle_timeout(Duration::from_secs(1))
             .tls_built_in_root_certs(address.servers[0].scheme() == "https")
             .build()?;
-        Ok(Self {
+        let mut client = Self {
             http,
             servers: address.servers.clone(),
             user: address.user.clone().unwrap_or_else(|| "default".into()),
             password: std::env::var(PASSWORD_VARIABLE).ok(),
+            settings: SETTINGS.into(),
             turn: AtomicUsize::new(0),
-        })
+        };
+        let mut later = LATER_SETTINGS.to_vec();
+        for server in &client.servers {
+            let known = client.strings_on(server, "SELECT name FROM system.settings")?;
+            later.retain(|(name, _)| known.iter().any(|known| known == name));
+        }
+        client.settings.extend(later);
+        Ok(client)
     }
 
     /// The servers take turns at leading a statement.
@@ -65,6 +91,12 @@ impl Client {
 
     pub fn query_on(&self, server: &Url, sql: &str) -> Result<Vec<u8>> {
         self.send(server, |request| request.timeout(QUERY_TIMEOUT).body(sql.to_owned()))
+    }
+
+    /// The answer to a query for one column of text.
+    pub fn strings_on(&self, server: &Url, sql: &str) -> Result<Vec<String>> {
+        let mut answer = &self.query_on(server, sql)?[..];
+        std::iter::from_fn(|| (!answer.is_empty()).then(|| take(&mut answer))).collect()
     }
 
     /// Never tried again here: an insert that failed may have stored some of its rows.
@@ -81,7 +113,7 @@ impl Client {
         server: &Url,
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> Result<Vec<u8>> {
-        let request = self.http.post(server.clone()).query(&SETTINGS);
+        let request = self.http.post(server.clone()).query(&self.settings);
         let request = complete(request.basic_auth(&self.user, self.password.as_ref()));
         let answer = request.send().and_then(|answer| Ok((answer.status(), answer.bytes()?)));
         let (status, body) = answer

@@ -38,7 +38,7 @@ pub struct ClickHouse {
 
 impl ClickHouse {
     pub fn open(address: &Address) -> Result<Self> {
-        let client = Client::new(address)?;
+        let client = Client::new(address).context("cannot open the store")?;
         for server in &client.servers {
             schema::create(&client, address, server).context("cannot open the store")?;
         }
@@ -127,10 +127,15 @@ impl Store for ClickHouse {
         Ok(details)
     }
 
-    fn symbols(&self, ids: &[Id]) -> Result<Bodies> {
+    fn symbols(&self, ids: &[Id], near: Span) -> Result<Bodies> {
         let mut symbols = Bodies::default();
-        for ids in ids.chunks(IDS_PER_QUERY) {
-            self.add_blobs(&select::symbols(&self.address, ids), &mut symbols)?;
+        // Each period has its own copy, so a search of all would slow down as they pile up.
+        for periods in [Period::of_prompt_arrival(near), Period(0)..=Period(u64::MAX)] {
+            let missing =
+                Vec::from_iter(ids.iter().copied().filter(|id| !symbols.contains_key(id)));
+            for ids in missing.chunks(IDS_PER_QUERY) {
+                self.add_blobs(&select::symbols(&self.address, ids, &periods), &mut symbols)?;
+            }
         }
         Ok(symbols)
     }
@@ -148,9 +153,8 @@ impl Store for ClickHouse {
                 table.name()
             );
             for server in &self.client.servers {
-                let mut answer = &self.client.query_on(server, &partitions)?[..];
-                while !answer.is_empty() {
-                    let period: u64 = take::<String>(&mut answer)?.parse()?;
+                for period in self.client.strings_on(server, &partitions)? {
+                    let period: u64 = period.parse()?;
                     if period <= latest {
                         let table = table.local(&self.address);
                         let drop = format!("ALTER TABLE {table} DROP PARTITION {period}");

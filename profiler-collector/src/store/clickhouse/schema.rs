@@ -9,6 +9,10 @@ use super::row_binary::take;
 use crate::parts::labels::Dimension;
 use crate::store::{SCHEMA_VERSION, check_version};
 
+/// With these an insert is on disk when it is answered, and stays so. ClickHouse 18 has none.
+const SYNCS: [&str; 3] =
+    ["fsync_after_insert", "fsync_part_directory", "min_rows_to_fsync_after_merge"];
+
 #[derive(Clone, Copy)]
 pub enum Table {
     Symbols,
@@ -34,6 +38,7 @@ impl Table {
         self.local(address) + if address.cluster.is_some() { "_all" } else { "" }
     }
 
+    /// It ends in a list of settings.
     fn definition(self) -> String {
         // `hour` is that of `end_ns`. With `start_ns` after it, the key bounds both ends of a range.
         let head = "period UInt64, lot UInt64, attempt UInt64, \
@@ -75,8 +80,13 @@ pub fn create(client: &Client, address: &Address, server: &Url) -> Result<()> {
     let run = |sql: String| client.query_on(server, &sql);
     let number = |sql: String| take::<u64>(&mut &run(sql)?[..]);
     if let Some(cluster) = cluster {
-        let members =
-            number(format!("SELECT count() FROM system.clusters WHERE cluster = '{cluster}'"))?;
+        let count = format!("SELECT count() FROM system.clusters WHERE cluster = '{cluster}'");
+        // These tables do not replicate, so a query could meet a replica that lacks a batch.
+        ensure!(
+            number(format!("{count} AND replica_num > 1"))? == 0,
+            "the cluster `{cluster}` has replicas: name one that has one server in each shard"
+        );
+        let members = number(count)?;
         ensure!(
             members == servers.len() as u64,
             "{server} knows {members} servers in the cluster `{cluster}`, and --store lists {}: \
@@ -90,9 +100,12 @@ pub fn create(client: &Client, address: &Address, server: &Url) -> Result<()> {
          AS SELECT toUInt64({SCHEMA_VERSION}) AS version"
     ))?;
     check_version(number(format!("SELECT version FROM `{database}`.schema_version"))?)?;
+    let known = client.strings_on(server, "SELECT name FROM system.merge_tree_settings")?;
+    let syncs = SYNCS.iter().filter(|&name| known.iter().any(|known| known == name));
+    let syncs: String = syncs.map(|name| format!(", {name} = 1")).collect();
     for table in [Table::Symbols, Table::Sums, Table::Batches] {
         let (local, whole) = (table.local(address), table.whole(address));
-        run(format!("CREATE TABLE IF NOT EXISTS {local} {}", table.definition()))?;
+        run(format!("CREATE TABLE IF NOT EXISTS {local} {}{syncs}", table.definition()))?;
         if let Some(cluster) = cluster {
             let (name, key) = (table.name(), table.sharding_key());
             run(format!(

@@ -1,10 +1,13 @@
 //! The queries' SQL, which runs unchanged on ClickHouse 18.16 and on today's.
 
+use std::ops::RangeInclusive;
+
 use super::schema::{Table, column};
 use super::{Address, HOUR_NS};
 use crate::parts::Span;
 use crate::parts::labels::BOOKS;
 use crate::parts::symbols::Id;
+use crate::retention::Period;
 use crate::store::{Condition, Grouping, Listed, Listing, MAX_ANSWER_ROWS, Scope};
 
 fn list(numbers: impl IntoIterator<Item = u64>) -> String {
@@ -84,7 +87,11 @@ pub fn details(address: &Address, batches: &[Listed]) -> String {
     )
 }
 
-pub fn symbols(address: &Address, ids: &[Id]) -> String {
+pub fn symbols(address: &Address, ids: &[Id], periods: &RangeInclusive<Period>) -> String {
+    let (Period(first), Period(last)) = (periods.start(), periods.end());
     let (table, ids) = (Table::Symbols.whole(address), list(ids.iter().copied()));
-    format!("SELECT id, any(body) FROM {table} PREWHERE id IN ({ids}) GROUP BY id")
+    format!(
+        "SELECT id, any(body) FROM {table} \
+         PREWHERE period >= {first} AND period <= {last} AND id IN ({ids}) GROUP BY id"
+    )
 }

@@ -148,7 +148,7 @@ impl Store for Sqlite {
         self.read(|from| read::blobs(from, "SELECT detail FROM batches WHERE key = ?", keys))
     }
 
-    fn symbols(&self, ids: &[Id]) -> Result<Bodies> {
+    fn symbols(&self, ids: &[Id], _: Span) -> Result<Bodies> {
         self.read(|from| read::blobs(from, read::SYMBOL, ids.iter().copied()))
     }
 
