@@ -13,12 +13,14 @@ from chdb.session import Session
 PORT, FOLDER = int(sys.argv[1]), Path(sys.argv[2])
 SESSION = Session(str(FOLDER / "data"))
 HTTP_ONLY = {"query", "default_format", "wait_end_of_query"}
+SETTINGS: dict[str, str] = {}
 
 
 def run(parameters: dict[str, str], body: bytes) -> bytes:
     for name, value in parameters.items():
-        if name not in HTTP_ONLY:
+        if name not in HTTP_ONLY and SETTINGS.get(name) != value:
             SESSION.query(f"SET {name} = '{value}'")
+            SETTINGS[name] = value
     if insert := parameters.get("query"):
         # The embedded engine takes binary rows only from a file.
         rows = FOLDER / "rows"

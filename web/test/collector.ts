@@ -88,7 +88,7 @@ visit("names stay text in pickers and in queries", address, async (reader) => {
 
 visit("a filter that is refused is explained", address, async (reader) => {
   await reader.open(`${address}?since=${encodeURIComponent(hostile)}`);
-  await reader.sees('[role="alert"]', /since/);
+  await reader.sees('[role="alert"]', /is not a time/);
   assert.equal(await reader.page.locator("img").count(), 0);
   assert.ok(reader.trouble.splice(0).every((line) => line.includes("400")));
 });

@@ -35,7 +35,11 @@ impl Choices {
         let mut choices = Self::default();
         // In one sum, the dimensions that have many labels would multiply.
         for dimensions in [&[Host][..], &[Attribute], &[Source, Type, Thread, Phase, Activity]] {
-            let grouping = Grouping { dimensions: dimensions.into(), ..Grouping::default() };
+            let grouping = Grouping {
+                dimensions: dimensions.into(),
+                labels_only: true,
+                ..Grouping::default()
+            };
             let tally = Tally::within(store, filter, &scope, &grouping)?;
             for (_, labels) in tally.samples.groups.keys() {
                 for &dimension in dimensions {

@@ -21,7 +21,12 @@ pub fn document(store: &dyn Store, filter: &Filter, baseline: Option<&Filter>) -
         None => Page::new(&title(filter), filter),
     };
     let mut show = |part, filter: &Filter, step_ns: Option<u64>| {
-        let grouping = Grouping { dimensions: KEPT.into(), stacks: step_ns.is_none(), step_ns };
+        let grouping = Grouping {
+            dimensions: KEPT.into(),
+            stacks: step_ns.is_none(),
+            step_ns,
+            labels_only: false,
+        };
         let sum = Sum::of(store, filter, &grouping)?;
         sum.for_each(&mut |batch| Ok(filter.visit(&batch, page.part(part)).map(drop)?))?;
         anyhow::Ok(sum.span())

@@ -35,7 +35,8 @@ impl Tally {
         let by_ids = scope::asks_for_ids(filter);
         let books_scope = scope::of_books(filter);
         let host = grouping.dimensions.iter().copied().filter(|&it| it == Dimension::Host);
-        let books_grouping = Grouping { dimensions: host.collect(), stacks: true, ..*grouping };
+        let books_grouping =
+            Grouping { dimensions: host.collect(), stacks: true, labels_only: false, ..*grouping };
         let (mut samples, mut books) = if by_ids {
             Default::default()
         } else {

@@ -44,6 +44,8 @@ pub struct Grouping {
     pub dimensions: Vec<Dimension>,
     pub stacks: bool,
     pub step_ns: Option<u64>,
+    /// Amounts may be left at 0, which saves reading them.
+    pub labels_only: bool,
 }
 
 impl Grouping {
@@ -82,9 +84,11 @@ impl Sums {
         let group = group.or_insert_with(|| Group { span, entries: FxHashMap::default() });
         group.span = group.span.union(span);
         let before = group.entries.len();
-        for (stack, amount) in entries {
-            let stack = if grouping.stacks { stack } else { ABSENT };
-            group.entries.entry(stack).or_default().add(amount);
+        if grouping.stacks {
+            entries.for_each(|(stack, amount)| group.entries.entry(stack).or_default().add(amount));
+        } else {
+            let total = group.entries.entry(ABSENT).or_default();
+            entries.for_each(|(_, amount)| total.add(amount));
         }
         self.rows += group.entries.len() - before;
         ensure!(self.rows <= MAX_ANSWER_ROWS, TooManyRows);

@@ -130,7 +130,9 @@ function TimePicker({ filters, onChange }: Pick<Props, "filters" | "onChange">) 
         aria-label="Time"
         value={isPeriod ? since : ""}
         onChange={({ currentTarget: { value } }) =>
-          onChange(value ? changed(filters, { since: value, until: "" }) : pinned(filters, Date.now()))
+          onChange(
+            value ? changed(filters, { since: value, until: "" }) : pinned(filters, Date.now()),
+          )
         }
       >
         {PERIODS.map(([period, text]) => (

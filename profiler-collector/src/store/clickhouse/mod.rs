@@ -14,6 +14,7 @@ mod select;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use rustc_hash::FxHashMap;
 
 pub use self::address::Address;
 use self::client::Client;
@@ -29,7 +30,7 @@ use crate::retention::{Expired, Period};
 const HOUR_NS: u64 = 3_600_000_000_000;
 /// Batch ids fall into this many lots, which ClickHouse deals out among the shards.
 const LOTS: u64 = 1 << 16;
-const IDS_PER_QUERY: usize = 20_000;
+const IDS_PER_QUERY: usize = 100_000;
 
 pub struct ClickHouse {
     address: Address,
@@ -49,6 +50,22 @@ impl ClickHouse {
         self.client.insert(&table.whole(&self.address), rows)
     }
 
+    /// By the number of their group.
+    fn stacks(
+        &self,
+        scope: &Scope,
+        grouping: &Grouping,
+    ) -> Result<FxHashMap<u64, Vec<(Id, Amount)>>> {
+        let mut answer = &self.client.query(&select::stacks(&self.address, scope, grouping))?[..];
+        ensure!(answer.len() / size_of::<[u64; 4]>() <= MAX_ANSWER_ROWS, TooManyRows);
+        let mut groups: FxHashMap<u64, Vec<_>> = FxHashMap::default();
+        while !answer.is_empty() {
+            let (mixed, stack): (u64, Id) = take(&mut answer)?;
+            groups.entry(mixed ^ stack).or_default().push((stack, take_amount(&mut answer)?));
+        }
+        Ok(groups)
+    }
+
     fn add_blobs(&self, sql: &str, blobs: &mut Bodies) -> Result<()> {
         let mut answer = &self.client.query(sql)?[..];
         while !answer.is_empty() {
@@ -61,6 +78,10 @@ impl ClickHouse {
 
 fn take_span(answer: &mut &[u8]) -> Result<Span> {
     Ok(Span { start_ns: take(answer)?, end_ns: take(answer)? })
+}
+
+fn take_amount(answer: &mut &[u8]) -> Result<Amount> {
+    Ok(Amount { count: take(answer)?, weight_ns: take(answer)? })
 }
 
 impl Store for ClickHouse {
@@ -94,21 +115,29 @@ impl Store for ClickHouse {
     }
 
     fn sum(&self, scope: &Scope, grouping: &Grouping) -> Result<Sums> {
-        let mut answer = &self.client.query(&select::sum(&self.address, scope, grouping))?[..];
+        // Stacks come first, so that each finds its group although batches keep arriving.
+        let mut stacks =
+            if grouping.stacks { self.stacks(scope, grouping)? } else { <_>::default() };
+        let mut answer = &self.client.query(&select::groups(&self.address, scope, grouping))?[..];
         let mut sums = Sums::default();
         for row in 0.. {
             if answer.is_empty() {
                 break;
             }
             ensure!(row < MAX_ANSWER_ROWS, TooManyRows);
-            let (span, stack) = (take_span(&mut answer)?, take(&mut answer)?);
-            let amount = Amount { count: take(&mut answer)?, weight_ns: take(&mut answer)? };
+            let (group, span) = (take(&mut answer)?, take_span(&mut answer)?);
+            let total = take_amount(&mut answer)?;
             let mut labels: Labels = [ABSENT; _];
             for &dimension in &grouping.dimensions {
                 labels[dimension as usize] = take(&mut answer)?;
             }
-            sums.add(grouping, &labels, span, [(stack, amount)].into_iter())?;
+            let entries =
+                if grouping.stacks { stacks.remove(&group) } else { Some(vec![(ABSENT, total)]) };
+            if let Some(entries) = entries {
+                sums.add(grouping, &labels, span, entries.into_iter())?;
+            }
         }
+        ensure!(stacks.is_empty(), "batches expired while they were being read");
         Ok(sums)
     }
 

@@ -30,8 +30,8 @@ fn in_scope(scope: &Scope) -> String {
     overlaps(scope.span) + &scope.conditions.iter().map(holds).collect::<String>()
 }
 
-/// Gives start, end, stack, count and weight, and then the grouping's labels.
-pub fn sum(address: &Address, scope: &Scope, grouping: &Grouping) -> String {
+/// The rows that a sum covers.
+fn counted(address: &Address, scope: &Scope) -> String {
     let families = match list(scope.families.iter().copied()) {
         families if families.is_empty() => format!("family != {BOOKS}"),
         families => format!("family IN ({families})"),
@@ -42,24 +42,49 @@ pub fn sum(address: &Address, scope: &Scope, grouping: &Grouping) -> String {
         Table::Batches.local(address),
         overlaps(scope.span)
     );
-    let mut keys: Vec<_> = grouping.dimensions.iter().map(|&it| column(it)).collect();
-    let labels: String = keys.iter().map(|column| format!(", {column}")).collect();
-    keys.extend(grouping.step_ns.map(|step| format!("intDiv(start_ns, {step})")));
-    let (amounts, join) = if grouping.stacks {
-        keys.push("stack".into());
-        let join = "ARRAY JOIN stacks AS stack, counts AS samples, weights AS weight";
-        ("stack, sum(samples), sum(weight)", join)
+    let (in_scope, is_edge) = (in_scope(scope), is_edge(scope.span));
+    format!("PREWHERE {families} AND {in_scope} AND NOT {is_edge} AND attempt IN ({committed})")
+}
+
+/// What tells groups apart. Their hash is a group's number. `family` keeps the list from being empty.
+fn group_keys(grouping: &Grouping) -> String {
+    let labels = grouping.dimensions.iter().map(|&it| column(it));
+    let step = grouping.step_ns.map(|step| format!("intDiv(start_ns, {step})"));
+    Vec::from_iter(labels.chain(step).chain(["family".into()])).join(", ")
+}
+
+/// Gives number, start, end, count and weight, and then the grouping's labels. The amounts are 0
+/// where they are not wanted, or come [by stack](stacks).
+pub fn groups(address: &Address, scope: &Scope, grouping: &Grouping) -> String {
+    let amounts = if grouping.stacks || grouping.labels_only {
+        "toUInt64(0) AS no_count, toUInt64(0) AS no_weight"
     } else {
-        ("toUInt64(0), sum(arraySum(counts)), sum(arraySum(weights))", "")
+        "sum(arraySum(counts)), sum(arraySum(weights))"
     };
+    let labels: String =
+        grouping.dimensions.iter().map(|&it| format!(", {}", column(it))).collect();
     format!(
-        "SELECT min(start_ns), max(end_ns), {amounts}{labels} FROM {} {join} \
-         PREWHERE {families} AND {} AND NOT {} AND attempt IN ({committed}) \
-         GROUP BY {} LIMIT {}",
+        "SELECT cityHash64({keys}), min(start_ns), max(end_ns), {amounts}{labels} FROM {} {} \
+         GROUP BY {keys} LIMIT {}",
         Table::Sums.whole(address),
-        in_scope(scope),
-        is_edge(scope.span),
-        keys.join(", "),
+        counted(address, scope),
+        MAX_ANSWER_ROWS + 1,
+        keys = group_keys(grouping),
+    )
+}
+
+/// Gives the group's number XOR the stack, and then stack, count and weight.
+///
+/// Grouping by one number is several times as fast as by labels and stack. Blocks are small because
+/// each row becomes hundreds.
+pub fn stacks(address: &Address, scope: &Scope, grouping: &Grouping) -> String {
+    format!(
+        "SELECT bitXor(cityHash64({}), stack) AS mixed, any(stack), sum(samples), sum(weight) FROM {} \
+         ARRAY JOIN stacks AS stack, counts AS samples, weights AS weight {} \
+         GROUP BY mixed LIMIT {} SETTINGS max_block_size = 256",
+        group_keys(grouping),
+        Table::Sums.whole(address),
+        counted(address, scope),
         MAX_ANSWER_ROWS + 1
     )
 }
@@ -90,6 +115,8 @@ pub fn details(address: &Address, batches: &[Listed]) -> String {
 pub fn symbols(address: &Address, ids: &[Id], periods: &RangeInclusive<Period>) -> String {
     let (Period(first), Period(last)) = (periods.start(), periods.end());
     let (table, ids) = (Table::Symbols.whole(address), list(ids.iter().copied()));
+    // One long string parses sooner than thousands of literals.
+    let ids = format!("SELECT toUInt64(arrayJoin(splitByChar(',', '{ids}')))");
     format!(
         "SELECT id, any(body) FROM {table} \
          PREWHERE period >= {first} AND period <= {last} AND id IN ({ids}) GROUP BY id"

@@ -53,7 +53,9 @@ pub fn sum(from: &Connection, scope: &Scope, grouping: &Grouping) -> Result<Sums
                 }
             };
             if let Some(labels) = labels {
-                packed_rows::read_entries(packed, &mut entries)?;
+                if !grouping.labels_only {
+                    packed_rows::read_entries(packed, &mut entries)?;
+                }
                 sums.add(grouping, labels, span, entries.drain(..))?;
             }
         }
