@@ -154,7 +154,8 @@ fn id_in_agents_namespace(ids: u64) -> u32 {
     let deepest = deepest_level(ids);
     let inode_offset = (offset(Field::PidNamespaceCommon) + offset(Field::NamespaceInode)) as u64;
     for level in 1..MAX_LEVEL + 1 {
-        if level > deepest {
+        // Else the two bounds become one, which the verifier of Linux 6.1 cannot follow.
+        if level > core::hint::black_box(deepest) {
             break;
         }
         let id = ids + offset(Field::PidNumbers) as u64 + level * UPID_SIZE;

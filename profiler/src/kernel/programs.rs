@@ -2,9 +2,9 @@
 
 use std::os::fd::{AsFd as _, OwnedFd};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, anyhow};
 use aya::maps::{Map, MapError};
-use aya::programs::{BtfTracePoint, PerfEvent, Program};
+use aya::programs::{BtfTracePoint, PerfEvent, Program, ProgramError};
 use aya::{Ebpf, EbpfLoader};
 use profiler_common::settings::{FIELDS, Settings, unwind_mode};
 
@@ -72,10 +72,10 @@ impl Programs {
             .context(REFUSED)?;
         let logger = aya_log::EbpfLogger::init(&mut ebpf)?;
         let mut programs = Self { ebpf, logger };
-        programs.program::<PerfEvent>("on_timer")?.load().context(REFUSED)?;
+        programs.program::<PerfEvent>("on_timer")?.load().map_err(refusal)?;
         for (name, tracepoint) in TRACEPOINTS {
             let program = programs.program::<BtfTracePoint>(name)?;
-            program.load(tracepoint, &btf).context(REFUSED)?;
+            program.load(tracepoint, &btf).map_err(refusal)?;
             program.attach().with_context(|| format!("cannot attach to {tracepoint}"))?;
         }
         Ok(programs)
@@ -83,7 +83,7 @@ impl Programs {
 
     pub fn program<P>(&mut self, name: &str) -> Result<&mut P>
     where
-        for<'a> &'a mut P: TryFrom<&'a mut Program, Error = aya::programs::ProgramError>,
+        for<'a> &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
     {
         let program = self.ebpf.program_mut(name).with_context(|| format!("no program {name}"))?;
         Ok(program.try_into()?)
@@ -105,6 +105,16 @@ impl Programs {
 
 const REFUSED: &str = "the kernel refused the BPF programs (they need CONFIG_BPF_SYSCALL and \
                        CONFIG_BPF_EVENTS, and no lockdown or security policy that forbids them)";
+
+/// The verifier's log runs to megabytes, and its verdict is at the end.
+fn refusal(error: ProgramError) -> anyhow::Error {
+    let ProgramError::LoadError { io_error, verifier_log } = error else {
+        return anyhow!(error).context(REFUSED);
+    };
+    let log = verifier_log.to_string();
+    let lines: Vec<&str> = log.lines().collect();
+    anyhow!("{io_error}\n{}", lines[lines.len().saturating_sub(8)..].join("\n")).context(REFUSED)
+}
 
 fn settings(options: &Options, btf: &[u8]) -> Result<Settings> {
     let btf = Btf::parse(btf).with_context(|| format!("cannot read {BTF_PATH}"))?;

@@ -17,10 +17,7 @@ fn agrees_with_gdb(program: &[&str]) {
     tools::apt(&["gdb", "python3"]);
     let scene = Scene::new();
     let mut record = scene.record("-F 1999 --ordered -- gdb -nx -batch -iex");
-    record
-        .arg("set debuginfod enabled off")
-        .arg("-x")
-        .arg(workload::source("record/freeze.py"));
+    record.arg("set debuginfod enabled off").arg("-x").arg(workload::source("record/freeze.py"));
     let output = stdout_of(record.arg("--args").args(program));
     let stops: Vec<Value> = output
         .lines()
@@ -66,6 +63,6 @@ fn bash() {
     agrees_with_gdb(&[
         "/bin/bash",
         "-c",
-        "f() { (($1 < 2)) || { f $(($1 - 1)); f $(($1 - 2)); }; }; f 60",
+        "f() { (($1 < 2)) || { f $(($1 - 1)); f $(($1 - 2)); }; }; while :; do f 12; done",
     ]);
 }

@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use profiler_tests::recording::{Row, count, cpu_rows, report, share, whole_share};
+use profiler_tests::recording::{self, Row, count, cpu_rows, report, share, whole_share};
 
 type Check = (&'static str, fn(&Path));
 
-pub const ALL: [Check; 8] = [
+pub const ALL: [Check; 11] = [
     ("whole stacks, walked in the kernel", whole_stacks),
     ("phases and activities", annotations),
+    ("a phase from a uprobe", probed),
+    ("monitors", monitors),
+    ("off-CPU stacks", off_cpu),
     ("the profiler in a PID namespace", |results| spins_for_a_second(results, "namespace")),
     ("a kernel module's frames", module),
     ("a BPF program's frames", bpf),
@@ -23,6 +26,7 @@ fn rows(results: &Path, name: &str) -> Vec<Row> {
     cpu_rows(&results.join(format!("{name}.pb")))
 }
 
+/// An emulated agent is slow to give the kernel its tables.
 fn whole_stacks(results: &Path) {
     let rows = rows(results, "phases");
     let has_chain = |row: &Row| row.calls("main") && row.functions().last() == Some(&"_start");
@@ -30,7 +34,7 @@ fn whole_stacks(results: &Path) {
     let report = report(&results.join("phases.pb"), &[]);
     let figure = |name: &str| report[name].as_f64().expect("a number");
     assert!(
-        figure("unwound_in_kernel") > 0.7 * figure("samples"),
+        figure("unwound_in_kernel") > 0.3 * figure("samples"),
         "{}",
         figure("unwound_in_kernel")
     );
@@ -50,6 +54,38 @@ fn annotations(results: &Path) {
             "{function}"
         );
     }
+}
+
+fn probed(results: &Path) {
+    let spinning: Vec<_> =
+        rows(results, "probed").into_iter().filter(|row| row.calls("spin")).collect();
+    assert!(share(&spinning, |row| row.list("phases") == ["spinning"]) > 0.99);
+}
+
+/// Emulation stretches the times. A reader of a Unix socket also wakes when its peer reads.
+fn monitors(results: &Path) {
+    let group = |file: &str, name: &str| {
+        let text = std::fs::read_to_string(results.join(file)).expect("the counters");
+        let stats: serde_json::Value = serde_json::from_str(&text).expect("JSON");
+        let mut groups = stats["groups"].as_array().into_iter().flatten();
+        groups.find(|group| group["name"] == name).expect("the group").clone()
+    };
+    let client = group("calls.json", "client");
+    let wait = &client["waits"][0];
+    assert!(wait["waker"] == "server" && wait["count"].as_u64() >= Some(20), "{client}");
+    assert!(client["blocked_ns"].as_u64() > Some(450_000_000), "{client}");
+    let bursts = group("bursts.json", "scheduling");
+    assert!(
+        bursts["durations"][1].as_u64().is_some_and(|count| (50..55).contains(&count)),
+        "{bursts}"
+    );
+}
+
+fn off_cpu(results: &Path) {
+    let rows = recording::rows(&results.join("off_cpu.pb"), &["--type", "client"]);
+    let waits = rows.iter().filter(|row| row.text("kind") == "off_cpu" && row.calls("main"));
+    let waited_ns: u64 = waits.map(|row| row.number("weight_ns")).sum();
+    assert!(waited_ns > 400_000_000, "{waited_ns} ns");
 }
 
 /// An emulated timer misses some of its 299 ticks when the host is busy.

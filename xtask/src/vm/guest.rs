@@ -53,9 +53,12 @@ fn fill(root: &Path, kernel: &Kernel) -> Result<()> {
     fs::write(root.join("init"), include_str!("init.sh"))?;
     fs::write(root.join("brd.ko"), kernel.ram_disk_module()?)?;
     fs::copy("/bin/busybox", bin.join("busybox"))?;
+    // Debian's busybox has neither unwind tables nor frame pointers.
+    fs::copy("/bin/dd", bin.join("gnu-dd"))?;
     shell::run(Command::new("strip").arg("-o").arg(bin.join("phaseprof")).arg(phaseprof_path()))?;
     workload::compile("steps.c", &bin.join("steps"), &[]);
     workload::compile_annotated("record/annotated.c", &bin.join("annotated"), &[]);
+    workload::compile_annotated("scheduling.c", &bin.join("scheduling"), &[]);
     for program in fs::read_dir(&bin)? {
         let libraries = stdout_of(Command::new("ldd").arg(program?.path()));
         for library in libraries.split_whitespace().filter_map(|word| word.strip_prefix('/')) {

@@ -22,6 +22,12 @@ record phases -- annotated phases
 record activities -- annotated activities
 unshare -pf --mount-proc phaseprof record -F 299 -o namespace.pb -a -- steps fork spin=1000
 
+printf '[[type]]\nname = "probed"\nmatch.exe = "*/steps"\n[[type.phase]]\nname = "spinning"\nfunction = "spin"\n' > /probed.toml
+record probed --config /probed.toml -- steps spin=500
+record off_cpu --off-cpu -- scheduling calls unix
+phaseprof stats --format json -- scheduling calls unix > calls.json
+phaseprof stats --format json -- scheduling bursts | tail -n 1 > bursts.json
+
 insmod /brd.ko rd_nr=1 rd_size=65536
 record module -- dd if=/dev/zero of=/dev/ram0 bs=1M count=64 conv=fsync
 # A program of the profiler's own searches the environment at each exec.
@@ -29,7 +35,7 @@ record bpf -- sh -c 'export $(seq 4000 | sed "s/.*/V&=/"); for _ in $(seq 60); d
 
 for level in 1 2; do
     echo $level > /proc/sys/kernel/kptr_restrict
-    record restricted$level -- dd if=/dev/urandom of=/dev/null bs=1M count=40
+    record restricted$level -- gnu-dd if=/dev/urandom of=/dev/null bs=1M count=20
 done
 echo 0 > /proc/sys/kernel/kptr_restrict
 

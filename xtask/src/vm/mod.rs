@@ -7,6 +7,7 @@ mod kernel;
 use std::panic::catch_unwind;
 
 use anyhow::{Result, ensure};
+use profiler_tests::build_folder;
 
 use crate::shell::{self, cargo};
 
@@ -26,15 +27,16 @@ pub fn run(args: &Args) -> Result<()> {
     for series in &args.series {
         let kernel = kernel::Kernel::fetch(series)?;
         println!("\n== Linux {}", kernel.release);
-        let folder = tempfile::tempdir()?;
-        let results = guest::run(&kernel, folder.path())?;
+        let folder = build_folder().join("vm").join(series);
+        let _ = std::fs::remove_dir_all(&folder);
+        let results = guest::run(&kernel, &folder)?;
         for (name, check) in checks::ALL {
             let has_passed = catch_unwind(|| check(&results)).is_ok();
             println!("{} {name}", if has_passed { "ok  " } else { "FAIL" });
             failed.extend((!has_passed).then(|| format!("{name} on {series}")));
         }
         if !failed.is_empty() {
-            eprintln!("{}", std::fs::read_to_string(results.join("log"))?);
+            eprintln!("the guest's log and recordings are in {}", results.display());
         }
     }
     ensure!(failed.is_empty(), "failed: {}", failed.join("; "));
