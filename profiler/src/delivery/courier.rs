@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use profiler_proto::Batch;
 
-use super::receiver::Failure;
+use super::receiver::{Failure, Progress};
 use super::spool::{Answer, Loan, ReceiverKey};
 use super::{Receiver, ReceiverStatus, Route, Shared, State};
 
@@ -21,14 +21,18 @@ impl Courier {
     }
 
     fn run(self) {
-        let mut backoff = None;
+        let (mut backoff, mut under_way) = (None, None);
         while let Some((receiver, loan, nudges)) = self.wait_for_batch() {
             let Some((batch, body)) = self.read(&loan) else { continue };
-            let outcome = receiver.send(&receiver.pack(&batch, body));
+            // The batch that failed may have been trimmed since.
+            let resumed = under_way.take().filter(|(number, _)| *number == loan.number);
+            let mut progress: Progress = resumed.map(|(_, it)| it).unwrap_or_default();
+            let outcome = receiver.send(&receiver.pack(&batch, body), &mut progress);
             drop(batch);
             self.settle(&loan, &outcome);
             match outcome {
                 Err(failure) if !failure.is_final => {
+                    under_way = Some((loan.number, progress));
                     let delay = backoff.get_or_insert_with(|| receiver.backoff()).next();
                     // No nudge cuts short what the receiver asked for.
                     std::thread::sleep(failure.retry_after);

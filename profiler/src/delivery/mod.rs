@@ -157,8 +157,9 @@ impl Uploader {
     pub fn send(&self, batch: &Batch) -> anyhow::Result<()> {
         let parcel = self.0.pack(batch, profiler_proto::encode_body(batch));
         let mut delays = self.0.backoff().take(Self::ATTEMPTS - 1);
+        let mut progress = Default::default();
         loop {
-            let Err(failure) = self.0.send(&parcel) else { return Ok(()) };
+            let Err(failure) = self.0.send(&parcel, &mut progress) else { return Ok(()) };
             let delay = delays.next().map(|delay| delay.max(failure.retry_after));
             match delay.filter(|delay| !failure.is_final && *delay <= Self::LONGEST_WAIT) {
                 Some(delay) => std::thread::sleep(delay),

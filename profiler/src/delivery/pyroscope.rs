@@ -7,9 +7,6 @@ use profiler_report::export::pprof;
 use prost::Message;
 use sha2::{Digest as _, Sha256};
 
-/// Pyroscope's default limit for one profile.
-const MAX_SAMPLES: usize = 16_000;
-
 #[derive(Message)]
 struct PushRequest {
     #[prost(message, repeated, tag = "1")]
@@ -40,11 +37,11 @@ struct RawSample {
     id: String,
 }
 
-/// One body for each type, or several where it has many samples.
+/// One body for each type, or several where its profile is large.
 pub(super) fn bodies(batch: &Batch) -> Vec<Vec<u8>> {
     let types: BTreeSet<&str> = batch.processes.iter().map(|it| batch.string(it.r#type)).collect();
     let profiles_of =
-        |name| pprof::encode(batch, name, MAX_SAMPLES).into_iter().map(move |it| (name, it));
+        |name| pprof::pyroscope::encode(batch, name).into_iter().map(move |it| (name, it));
     let body = |(index, (name, raw_profile))| {
         let labels = [("__name__", "process_cpu"), ("host", &batch.host), ("service_name", name)];
         let labels = labels.map(|(name, value)| Label { name: name.into(), value: value.into() });

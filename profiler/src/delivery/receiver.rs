@@ -9,7 +9,7 @@ use anyhow::Context as _;
 use backon::{BackoffBuilder as _, ExponentialBackoff, ExponentialBuilder};
 use profiler_proto::Batch;
 use reqwest::blocking::{Client, RequestBuilder};
-use reqwest::header::{DATE, HeaderMap, RETRY_AFTER};
+use reqwest::header::{AUTHORIZATION, DATE, HeaderMap, RETRY_AFTER};
 use reqwest::{Certificate, redirect};
 
 use super::wire::{self, Request};
@@ -36,6 +36,14 @@ pub(super) struct Failure {
     pub retry_after: Duration,
 }
 
+/// How far a batch has got that takes several requests. Repeating one that was answered would count
+/// its samples twice.
+#[derive(Default)]
+pub(super) struct Progress {
+    answered: usize,
+    refusal: Option<Failure>,
+}
+
 impl From<anyhow::Error> for Failure {
     fn from(error: anyhow::Error) -> Self {
         Self { reason: format!("{error:#}"), is_final: false, retry_after: Duration::ZERO }
@@ -60,7 +68,8 @@ impl Receiver {
         if upload.url.host_str().is_some_and(is_loopback) {
             client = client.no_proxy();
         }
-        let client = client.build().with_context(|| format!("cannot set up {}", upload.url))?;
+        let origin = upload.url.origin().ascii_serialization();
+        let client = client.build().with_context(|| format!("cannot set up {origin}"))?;
         Ok(Self { upload, client })
     }
 
@@ -80,13 +89,32 @@ impl Receiver {
         wire::requests(self.upload.protocol, batch, body)
     }
 
-    pub(super) fn send(&self, requests: &[Request]) -> Result<(), Failure> {
+    /// A request that is refused does not hold back the others, and the batch then counts as refused.
+    pub(super) fn send(
+        &self,
+        requests: &[Request],
+        progress: &mut Progress,
+    ) -> Result<(), Failure> {
         let token = self.upload.token_file.as_deref().map(read_token).transpose()?;
-        requests.iter().try_for_each(|request| self.exchange(request, token.as_deref()))
+        for request in requests.iter().skip(progress.answered) {
+            match self.exchange(request, token.as_deref()) {
+                Ok(()) => {}
+                Err(failure) if failure.is_final => progress.refusal = Some(failure),
+                Err(failure) => return Err(failure),
+            }
+            progress.answered += 1;
+        }
+        progress.refusal.take().map_or(Ok(()), Err)
     }
 
     fn exchange(&self, request: &Request, token: Option<&str>) -> Result<(), Failure> {
-        let response = self.post(request, token).send().map_err(|error| self.explain(error))?;
+        let post = self.post(request, token).build().map_err(|error| self.explain(error))?;
+        let authorization = post.headers().get(AUTHORIZATION).cloned();
+        let as_sent =
+            authorization.as_ref().and_then(|it| it.to_str().ok()?.split(' ').next_back());
+        let secrets = [as_sent, token];
+
+        let response = self.client.execute(post).map_err(|error| self.explain(error))?;
         let (status, retry_after) = (response.status(), retry_after(response.headers()));
         let mut body = Vec::new();
         // The status is the answer, even if the connection ends before the body does.
@@ -94,10 +122,14 @@ impl Receiver {
         let protocol = self.upload.protocol;
         if status.is_success() {
             let Some(rejection) = wire::rejection(protocol, &body) else { return Ok(()) };
-            let reason = quote(rejection.as_bytes(), token);
-            return Err(Failure { reason, is_final: true, retry_after });
+            return Err(Failure {
+                reason: quote(&rejection, secrets),
+                is_final: true,
+                retry_after,
+            });
         }
-        let reason = format!("{status} {}", quote(&body, token)).trim_end().to_owned();
+        let complaint = quote(&wire::complaint(protocol, &body), secrets);
+        let reason = format!("{status} {complaint}").trim_end().to_owned();
         Err(Failure { reason, is_final: wire::is_final(protocol, status), retry_after })
     }
 
@@ -161,10 +193,10 @@ fn retry_after(headers: &HeaderMap) -> Duration {
 }
 
 /// The start of what a receiver said, fit for a log: some echo the token that they refuse.
-fn quote(body: &[u8], token: Option<&str>) -> String {
-    let mut text = String::from_utf8_lossy(body).replace(char::is_control, " ");
-    if let Some(token) = token {
-        text = text.replace(token, "[token]");
+fn quote(text: &str, secrets: [Option<&str>; 2]) -> String {
+    let mut text = text.replace(char::is_control, " ");
+    for secret in secrets.into_iter().flatten().filter(|secret| !secret.is_empty()) {
+        text = text.replace(secret, "[token]");
     }
     text.trim().chars().take(QUOTED_CHARACTERS).collect()
 }

@@ -33,6 +33,13 @@ struct PartialSuccess {
     error_message: String,
 }
 
+/// `google.rpc.Status`, the body of OTLP's errors.
+#[derive(Message)]
+struct OtlpStatus {
+    #[prost(string, tag = "2")]
+    message: String,
+}
+
 /// The same batch always gives the same requests. It gives none if it has nothing for the protocol.
 pub(super) fn requests(protocol: Protocol, batch: &Batch, native_body: Vec<u8>) -> Vec<Request> {
     let (headers, bodies) = match protocol {
@@ -76,6 +83,14 @@ pub(super) fn rejection(protocol: Protocol, body: &[u8]) -> Option<String> {
     (rejected_profiles > 0).then(|| format!("{rejected_profiles} profiles: {error_message}"))
 }
 
+/// The text of an error. A proxy's is plain, whatever the protocol.
+pub(super) fn complaint(protocol: Protocol, body: &[u8]) -> String {
+    match OtlpStatus::decode(body) {
+        Ok(OtlpStatus { message }) if protocol == Protocol::Otlp && !message.is_empty() => message,
+        _ => String::from_utf8_lossy(body).into_owned(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -88,5 +103,11 @@ mod tests {
         );
         assert_eq!(rejection(Protocol::Otlp, b"\n\x05\x12\x03old"), None);
         assert_eq!(rejection(Protocol::Otlp, b""), None);
+    }
+
+    #[test]
+    fn an_otlp_error_is_a_status_or_plain_text() {
+        assert_eq!(complaint(Protocol::Otlp, b"\x08\x03\x12\x07too old"), "too old");
+        assert_eq!(complaint(Protocol::Otlp, b"Bad Gateway"), "Bad Gateway");
     }
 }

@@ -90,6 +90,9 @@ fn tls_trusts_a_private_authority_and_the_token_stays_secret() {
     receiver.set(Mood::Well);
     let has_new = |it: &crate::receiver::Request| it.headers["authorization"].contains("second");
     wait_for("the new token", || receiver.requests().into_iter().find(has_new));
+    receiver.set(Mood::Answering(401));
+    agent.reload(&config("ca_file = 'ca.pem'\nuser = 'me'"));
+    error_has("not with Basic [token]");
     assert!(!(agent.log() + &status.to_string()).contains("-secret"));
 }
 
@@ -98,11 +101,13 @@ fn a_proxy_comes_from_the_environment() {
     let (host, proxy) = (Host::boot(), Receiver::start(Mood::Well));
     let mut program = phaseprof();
     program.env_clear().env("HTTP_PROXY", format!("http://127.0.0.1:{}", proxy.port));
-    let config = "[[upload]]\nurl = 'http://receiver.invalid'".to_owned() + &steps_type("app", "");
+    // This address is not exempt as loopback is, and leads to the same mock with or without a proxy.
+    let url = format!("http://0.0.0.0:{}", proxy.port);
+    let config = format!("[[upload]]\nurl = '{url}'") + &steps_type("app", "");
     let _app = host.start(&mut host.steps("app pulse=3600000"));
     let _agent = Agent::start_as(&host, &config, program);
     let request = &proxy.wait_for_requests(Mood::Well, 1)[0];
-    assert_eq!(request.target, "http://receiver.invalid/v1/batches");
+    assert_eq!(request.target, url + "/v1/batches");
     assert_eq!(request.headers["content-type"], "application/x-protobuf");
     assert_eq!(request.headers["content-encoding"], "zstd");
 }
@@ -158,4 +163,19 @@ fn otlp_and_pyroscope_get_what_our_own_receiver_does() {
     assert_eq!(pyroscope.target, "/push.v1.PusherService/Push");
     assert_eq!(pyroscope.headers["content-type"], "application/proto");
     assert_eq!(pyroscope.headers["x-scope-orgid"], "team");
+}
+
+#[test]
+fn each_part_of_a_push_is_answered_for_once() {
+    let (host, receiver) = (Host::boot(), Receiver::start(Mood::Well));
+    receiver.begin_with(&[Mood::Answering(400), Mood::Well, Mood::Answering(503)]);
+    let types = ["a", "b", "c"];
+    let config = receiver.table("protocol = 'pyroscope'")
+        + &types.map(|name| steps_type(name, "frequency = 499")).concat();
+    let agent = Agent::start(&host, &format!("batch_interval = '10m'{config}"));
+    types.iter().for_each(|name| host.run(&mut host.steps(&format!("{name} spin=200"))));
+    agent.reload(&format!("batch_interval = '100ms'{config}"));
+    agent.wait_until("the refusal", |status| status["delivery"]["receivers"][0]["refused"] == 1);
+    let bodies: Vec<_> = receiver.requests().into_iter().map(|request| request.body).collect();
+    assert!(bodies[0] != bodies[1] && bodies[1] != bodies[2] && bodies[2] == bodies[3]);
 }

@@ -4,6 +4,7 @@ Usage: read_upload.py otlp|pyroscope FILE...
 """
 
 import gzip
+import re
 import sys
 import uuid
 from pathlib import Path
@@ -51,7 +52,12 @@ def read_pyroscope(body: bytes) -> None:
             uuid.UUID(fields(pushed, 2)[0].decode())
             pprof = gzip.decompress(fields(pushed, 1)[0])
             samples = fields(pprof, 2)
-            assert len(pprof) <= 4 << 20 and 0 < len(samples) <= 16_000
+            assert len(pprof) <= 2 << 20 and 0 < len(samples) <= 16_000
+            strings = fields(pprof, 6)
+            for sample in samples:
+                keys = [strings[fields(label, 1)[0]] for label in fields(sample, 3)]
+                assert all(re.fullmatch(rb"[a-zA-Z]\w*", key) for key in keys)
+                assert b"thread_type" in keys and len(keys) == len(set(keys)) <= 30 - len(labels)
             total = sum(unpack(fields(sample, 2)[0])[1] for sample in samples)
             print(labels[b"service_name"].decode(), total)
 

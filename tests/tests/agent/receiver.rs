@@ -1,6 +1,6 @@
 //! A loopback receiver that misbehaves on demand, and remembers every request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{BufRead as _, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsRawFd as _;
@@ -34,10 +34,17 @@ pub struct Request {
     pub time: Instant,
 }
 
+struct State {
+    mood: Mood,
+    /// Each of these takes the mood's place for one request.
+    script: VecDeque<Mood>,
+    requests: Vec<Request>,
+}
+
 pub struct Receiver {
     listener: TcpListener,
     pub port: u16,
-    state: Arc<Mutex<(Mood, Vec<Request>)>>,
+    state: Arc<Mutex<State>>,
 }
 
 impl Receiver {
@@ -50,7 +57,8 @@ impl Receiver {
         let listener = wait_for("a port", || TcpListener::bind(("127.0.0.1", free_port())).ok());
         let (port, incoming) =
             (listener.local_addr().unwrap().port(), listener.try_clone().unwrap());
-        let receiver = Self { listener, port, state: Arc::new(Mutex::new((mood, Vec::new()))) };
+        let state = State { mood, script: VecDeque::new(), requests: Vec::new() };
+        let receiver = Self { listener, port, state: Arc::new(Mutex::new(state)) };
         receiver.set(mood);
         let state = Arc::downgrade(&receiver.state);
         std::thread::spawn(move || {
@@ -70,7 +78,7 @@ impl Receiver {
     }
 
     pub fn set(&self, mood: Mood) {
-        self.state.lock().unwrap().0 = mood;
+        self.state.lock().unwrap().mood = mood;
         let socket = self.listener.as_raw_fd();
         // SAFETY: neither call takes a pointer.
         unsafe {
@@ -81,6 +89,10 @@ impl Receiver {
         };
     }
 
+    pub fn begin_with(&self, moods: &[Mood]) {
+        self.state.lock().unwrap().script.extend(moods);
+    }
+
     /// Its table in the agent's configuration.
     pub fn table(&self, keys: &str) -> String {
         let url = format!("http://127.0.0.1:{}", self.port);
@@ -88,7 +100,7 @@ impl Receiver {
     }
 
     pub fn requests(&self) -> Vec<Request> {
-        self.state.lock().unwrap().1.clone()
+        self.state.lock().unwrap().requests.clone()
     }
 
     pub fn wait_for_requests(&self, mood: Mood, count: usize) -> Vec<Request> {
@@ -122,7 +134,7 @@ impl Drop for Receiver {
     }
 }
 
-fn answer(stream: impl Read + Write, state: &Mutex<(Mood, Vec<Request>)>) -> Option<()> {
+fn answer(stream: impl Read + Write, state: &Mutex<State>) -> Option<()> {
     let mut stream = BufReader::new(stream);
     let mut head = (&mut stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
     let target = head.next()?.strip_prefix("POST ")?.strip_suffix(" HTTP/1.1")?.to_owned();
@@ -132,9 +144,10 @@ fn answer(stream: impl Read + Write, state: &Mutex<(Mood, Vec<Request>)>) -> Opt
     stream.read_exact(&mut body).ok()?;
     let credentials = headers.get("authorization").cloned().unwrap_or_default();
     let mood = {
-        let (mood, requests) = &mut *state.lock().unwrap();
-        requests.push(Request { target, headers, body, mood: *mood, time: Instant::now() });
-        *mood
+        let mut state = state.lock().unwrap();
+        let mood = state.script.pop_front().unwrap_or(state.mood);
+        state.requests.push(Request { target, headers, body, mood, time: Instant::now() });
+        mood
     };
     let (status, text) = match mood {
         Mood::Down | Mood::ClosingAfterStoring => return None,

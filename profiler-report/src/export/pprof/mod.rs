@@ -1,5 +1,6 @@
 //! pprof: one gzipped profile, with types, phases, activities and values as labels.
 
+pub mod pyroscope;
 mod schema;
 
 use std::io::{self, Write};
@@ -14,35 +15,18 @@ use super::labels::{Activities, Label, Value};
 use super::merged::{Merged, Merger, SampleKey};
 use super::signed;
 use crate::summary::Weight;
-use crate::{Filter, Sample, Thread, Visitor};
+use crate::{Sample, Thread, Visitor};
 
 /// How many samples are encoded at a time.
 const PIECE: usize = 1024;
 
 pub struct Pprof {
     merger: Merger,
-    /// Keeps only the CPU samples of exactly this type.
-    only_type: Option<String>,
-}
-
-/// The CPU profile of one process type in one batch, for a receiver such as Pyroscope. It is cut
-/// into profiles of at most `max_samples`, and there is none if the type has no samples.
-pub fn encode(batch: &Batch, process_type: &str, max_samples: usize) -> Vec<Vec<u8>> {
-    let mut pprof =
-        Pprof { merger: Merger::new(Activities::Joined), only_type: Some(process_type.into()) };
-    Filter::default().visit(batch, &mut pprof).expect("merging does not fail");
-    let encoder = Encoder::new(pprof.merger);
-    let encode = |samples| {
-        let mut bytes = Vec::new();
-        encoder.write(samples, &mut bytes).expect("writing to memory");
-        bytes
-    };
-    encoder.merged.samples.chunks(max_samples.max(1)).map(encode).collect()
 }
 
 impl Default for Pprof {
     fn default() -> Self {
-        Self { merger: Merger::new(Activities::Apart), only_type: None }
+        Self { merger: Merger::new(Activities::Apart) }
     }
 }
 
@@ -50,11 +34,6 @@ impl Pprof {
     pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
         let encoder = Encoder::new(self.merger);
         encoder.write(&encoder.merged.samples, out)
-    }
-
-    fn keeps(&self, thread: Thread<'_>) -> bool {
-        let only = self.only_type.as_deref();
-        only.is_none_or(|only| only == thread.process_type() && !thread.is_off_cpu())
     }
 }
 
@@ -64,11 +43,11 @@ impl Visitor for Pprof {
     }
 
     fn thread(&mut self, thread: Thread<'_>) -> io::Result<()> {
-        if self.keeps(thread) { self.merger.thread(thread) } else { Ok(()) }
+        self.merger.thread(thread)
     }
 
     fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
-        if self.keeps(sample.thread) { self.merger.sample(sample) } else { Ok(()) }
+        self.merger.sample(sample)
     }
 }
 

@@ -49,7 +49,7 @@ struct Entry {
 
 /// A batch that a courier is sending. It is not trimmed until the loan is settled.
 pub struct Loan {
-    number: u64,
+    pub number: u64,
     pub path: PathBuf,
 }
 
@@ -82,6 +82,11 @@ impl Spool {
         let (mut batches, mut tombstones, mut places) = (BTreeMap::new(), Vec::new(), Vec::new());
         for name in names {
             match name {
+                // Only a copy by hand, or a restored backup, makes two of either.
+                Name::Batch { number, .. } if batches.contains_key(&number) => folder.remove(name),
+                Name::Place { receiver, .. } if places.iter().any(|(key, _)| *key == receiver) => {
+                    folder.remove(name);
+                }
                 Name::Batch { number, worth } => {
                     let bytes = on_disk(folder.path_of(name).metadata().map_or(0, |it| it.len()));
                     batches.insert(number, Entry { worth, bytes, loans: 0, stored: false });
