@@ -8,6 +8,8 @@ use profiler_proto::loss::Unit;
 use sha2::{Digest as _, Sha256};
 
 pub const VERSION: u64 = 1;
+/// No agent counts this far, so a name with more is not ours. It keeps sums from overflowing.
+const MAX_NUMBER: u64 = 1 << 48;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name {
@@ -117,8 +119,12 @@ impl Add for Worth {
 impl Name {
     pub fn parse(name: &str) -> Option<Self> {
         let (numbers, kind) = name.split_once('.')?;
-        let numbers: Option<Vec<u64>> = numbers.split('-').map(|it| it.parse().ok()).collect();
-        Some(match (kind, &numbers?[..]) {
+        let numbers: Vec<u64> =
+            numbers.split('-').map(|it| it.parse().ok()).collect::<Option<_>>()?;
+        if numbers.iter().skip(usize::from(kind == "place")).any(|number| *number > MAX_NUMBER) {
+            return None;
+        }
+        let parsed = match (kind, &numbers[..]) {
             ("version", &[version]) => Self::Version(version),
             ("place", &[key, number]) => Self::Place { receiver: ReceiverKey(key), number },
             ("pb", &[number, batches, samples, markers]) => {
@@ -130,7 +136,9 @@ impl Name {
                 Self::Tombstone(Tombstone { reason, number, counted_by, worth })
             }
             _ => return None,
-        })
+        };
+        // Files are found again by their names, so another spelling could never be removed.
+        (parsed.to_string() == name).then_some(parsed)
     }
 }
 

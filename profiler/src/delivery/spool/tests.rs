@@ -105,26 +105,85 @@ fn a_refused_batch_is_set_aside_and_a_damaged_one_is_counted() {
     assert_eq!(losses(&deliver_all(&mut spool, 0)), wanted);
 }
 
-/// The names are the format. This spool was killed after batch 6 had counted the first tombstone.
+/// Its agent was killed while writing, after batch 6 had counted the first of two tombstones.
+fn spool_of_version_1() -> Vec<(String, Vec<u8>)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/spool-version-1");
+    let read = |file: fs::DirEntry| {
+        (file.file_name().into_string().unwrap(), fs::read(file.path()).unwrap())
+    };
+    let mut files: Vec<_> = folder.read_dir().unwrap().flatten().map(read).collect();
+    files.sort();
+    files
+}
+
+fn folder_of(files: &[(String, Vec<u8>)]) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(name, bytes)| fs::write(folder.path().join(name), bytes).unwrap());
+    folder
+}
+
 #[test]
 fn reads_a_spool_of_version_1() {
-    let folder = tempfile::tempdir().unwrap();
-    let place = "6912158355717386040-5.place";
-    let tombstones =
-        ["000000000002-1-30-0-6.spool_trimmed", "000000000007-2-40-3-8.spool_unwritten"];
-    for name in ["1.version", place, ".partial", tombstones[0], tombstones[1]] {
-        fs::write(folder.path().join(name), "").unwrap();
-    }
-    for name in ["000000000005-1-9-0.pb", "000000000006-2-39-0.pb"] {
-        let mut file = profiler_proto::file::Writer::new(Vec::new()).unwrap();
-        file.write(&BatchBuilder::new(0).process(1, "app").sample("main", 9).build()).unwrap();
-        fs::write(folder.path().join(name), file.into_inner()).unwrap();
-    }
+    let folder = folder_of(&spool_of_version_1());
     let mut spool = open(folder.path(), 1);
     append(&mut spool, 1);
     let batches = deliver_all(&mut spool, 0);
     assert_eq!(samples(&batches), [9, 1]);
+    assert_eq!(losses(&batches[..1]), [("spool_trimmed", 30), ("spool_trimmed_batches", 1)]);
     assert_eq!(Worth::of(&batches[1]), Worth { batches: 3, samples: 41, markers: 3 });
+}
+
+fn mutate(files: &mut Vec<(String, Vec<u8>)>, random: &mut fastrand::Rng) {
+    let (mut name, mut bytes) = files[random.usize(..files.len())].clone();
+    if random.bool() {
+        files.retain(|(other, _)| *other != name);
+    }
+    let at = random.usize(..=bytes.len());
+    match random.u8(..4) {
+        0 => bytes.truncate(at),
+        1 => bytes.iter_mut().skip(at).take(1).for_each(|byte| *byte ^= random.u8(1..)),
+        _ => {
+            let (numbers, kind) = name.split_once('.').unwrap();
+            let mut numbers: Vec<String> = numbers.split('-').map(str::to_owned).collect();
+            let index = random.usize(..numbers.len());
+            let number = random.choice([0, 1, 6, 9, 1 << 40, u64::MAX - 1, u64::MAX]).unwrap();
+            let width = random.choice([1, numbers[index].len()]).unwrap();
+            numbers[index] = format!("{number:0width$}");
+            name = format!("{}.{kind}", numbers.join("-"));
+        }
+    }
+    files.push((name, bytes));
+}
+
+/// `SPOOL_MUTATIONS` makes it run longer.
+#[test]
+fn a_damaged_spool_is_refused_or_still_delivers_and_empties() {
+    let rounds = std::env::var("SPOOL_MUTATIONS").map_or(200, |text| text.parse().unwrap());
+    let (original, mut opened) = (spool_of_version_1(), 0);
+    for seed in 0..rounds {
+        let (mut files, mut random) = (original.clone(), fastrand::Rng::with_seed(seed));
+        (0..random.u8(1..4)).for_each(|_| mutate(&mut files, &mut random));
+        let folder = folder_of(&files);
+        let Ok(mut spool) = Spool::open(folder.path(), ROOM_FOR_THREE) else { continue };
+        opened += 1;
+        spool.configure(&[key(0)], ROOM_FOR_THREE);
+        append(&mut spool, 1);
+        let mut batches = Vec::new();
+        while let Some(loan) = spool.lend(key(0)) {
+            match loan.read() {
+                Ok((batch, _)) => {
+                    batches.push(batch);
+                    spool.settle(key(0), &loan, Answer::Stored);
+                }
+                Err(_) => spool.discard_damaged(&loan),
+            }
+        }
+        assert_eq!(samples(&batches).last(), Some(&1), "seed {seed}");
+        assert!(batches.iter().all(Batch::is_balanced), "seed {seed}");
+        drop(spool);
+        assert_eq!(open(folder.path(), 1).status().spool_bytes, 0, "seed {seed}");
+    }
+    assert!(opened > rounds / 2);
 }
 
 #[test]
