@@ -62,11 +62,17 @@ fn suggestion(unknown: &str, known: &str) -> String {
     }
 }
 
-/// Messages reach the log, and a URL may hold a password. Offsets stay as they are.
+/// Messages reach the log, and a line may hold a secret. Offsets stay as they are.
 fn hide_passwords(text: &str) -> String {
-    let credentials = regex::Regex::new(r"://([^/\s]+)@").expect("a valid expression");
-    let hide = |found: &regex::Captures| format!("://{}@", "*".repeat(found[1].len()));
-    credentials.replace_all(text, hide).into_owned()
+    let in_url = r"://([^/\s]+)@";
+    let in_value =
+        r#"(?i:token|password|secret|authorization|key)["']?[ \t]*=[ \t]*["']?([^"'\n]+)"#;
+    let secrets = regex::Regex::new(&format!("{in_url}|{in_value}")).expect("a valid expression");
+    let mut shown = text.to_owned();
+    for secret in secrets.captures_iter(text).filter_map(|it| it.get(1).or(it.get(2))) {
+        shown.replace_range(secret.range(), &"*".repeat(secret.len()));
+    }
+    shown
 }
 
 pub(super) fn line_of(text: &str, offset: usize) -> usize {

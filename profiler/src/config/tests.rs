@@ -44,8 +44,12 @@ fn a_rule_that_can_never_match_is_refused() {
 
 #[test]
 fn a_password_stays_out_of_the_message() {
-    let message = parse("[[upload]]\nurl = 'https://me:hunter2@host'").unwrap_err();
-    assert!(message.contains("token_file") && !message.contains("hunter2"), "{message}");
+    for line in ["url = 'https://me:hunter2@host'", "token = 'hunter2'"] {
+        let message = parse(&format!("[[upload]]\n{line}")).unwrap_err();
+        assert!(message.contains("token_file") && !message.contains("hunter2"), "{message}");
+    }
+    let message = parse("[[upload]]\nheader = { Authorization = 'Bearer hunter2' }").unwrap_err();
+    assert!(message.contains("`headers`") && !message.contains("hunter2"), "{message}");
 }
 
 #[test]
