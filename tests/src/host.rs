@@ -56,6 +56,15 @@ impl Host {
         assert!(status.success(), "{command:?}: {status}");
     }
 
+    /// Runs a command that must succeed, and gives what it printed to stdout.
+    #[track_caller]
+    pub fn stdout_of(&self, command: &mut Command) -> String {
+        let mut child = self.start(command.stdout(Stdio::piped()));
+        let text = std::io::read_to_string(child.0.stdout.take().expect("a pipe")).expect("text");
+        assert!(child.0.wait().expect("an exit status").success(), "{command:?}: {text}");
+        text
+    }
+
     /// `tests/workloads/steps.c`, with these words as its arguments.
     pub fn steps(&self, words: &str) -> Command {
         let program = self.folder().join("steps");

@@ -103,8 +103,9 @@ fn describe(root: &Path) -> Result<()> {
     let usage = stdout_of(Command::new("du").args(["-sk", "--apparent-size"]).arg(root));
     let size = usage.split_whitespace().next().context("du printed nothing")?;
     let fixed = fs::read_to_string(workspace().join("packaging/debian/control"))?;
+    // The unit's /bin/kill comes from procps.
     let control =
-        format!("{fixed}Version: {VERSION}\nDepends: {depends}\nInstalled-Size: {size}\n");
+        format!("{fixed}Version: {VERSION}\nDepends: {depends}, procps\nInstalled-Size: {size}\n");
     fs::write(root.join("DEBIAN/control"), control)?;
     Ok(fs::write(root.join("DEBIAN/conffiles"), "/etc/phaseprof/agent.toml\n")?)
 }

@@ -61,15 +61,15 @@ fn status_and_metrics_give_the_figures_of_the_batches() {
 #[test]
 fn over_budget_the_rate_falls_and_the_totals_stay_true() {
     let host = Host::boot();
-    let config = |budgets: &str| budgets.to_owned() + &steps_type("app", "frequency = 9973");
+    let config = |budgets: &str| budgets.to_owned() + &steps_type("app", "frequency = 4999");
     let mut agent = Agent::start(&host, &config("cpu_budget = '0.0001%'"));
     agent.wait_until("the lowest rate", |status| status["rate_scale"] == 1.0 / 64.0);
     assert_has(&stdout_of(&mut agent.command("status")), "rates are lowered to 1/64");
-    host.run(&mut host.steps("app spin=1000"));
+    host.run(&mut host.steps("app spin=1500"));
     agent.stop();
     assert_has(&agent.log(), "over `cpu_budget`");
     let rows = cpu_rows(&agent.spool());
-    assert_cpu_ms(&rows, 1000.0);
+    assert_cpu_ms(&rows, 1500.0);
     assert!(count(&rows, |_| true) < 300);
 
     let agent = Agent::start(&host, &config("memory_budget = '1MiB'"));

@@ -142,11 +142,14 @@ fn a_tag_beats_the_rules_until_it_is_taken_away() {
     // In a process's first second, a change of type would apply back.
     agent.wait_for_batches(3);
 
-    let explanation = stdout_of(&mut agent.command(&format!("explain {pid}")));
+    let explanation = host.stdout_of(&mut agent.command(&format!("explain {pid}")));
     assert_has(&explanation, "cmdline_regex does not match 'steps other( |$)'");
     assert_has(&explanation, "matches, and wins");
     stdout_of(&mut agent.command(&format!("tag {pid} debug")));
-    assert_has(&stdout_of(&mut agent.command(&format!("explain {pid}"))), "tag: \"debug\" wins");
+    assert_has(
+        &host.stdout_of(&mut agent.command(&format!("explain {pid}"))),
+        "tag: \"debug\" wins",
+    );
     app.resume();
     agent.wait_for_batches(2);
     stdout_of(&mut agent.command(&format!("untag {pid}")));

@@ -57,7 +57,7 @@ impl Receiver {
         let listener = wait_for("a port", || TcpListener::bind(("127.0.0.1", free_port())).ok());
         let (port, incoming) =
             (listener.local_addr().unwrap().port(), listener.try_clone().unwrap());
-        let state = State { mood, script: VecDeque::new(), requests: Vec::new() };
+        let state = State { mood: Mood::Well, script: VecDeque::new(), requests: Vec::new() };
         let receiver = Self { listener, port, state: Arc::new(Mutex::new(state)) };
         receiver.set(mood);
         let state = Arc::downgrade(&receiver.state);
@@ -78,7 +78,11 @@ impl Receiver {
     }
 
     pub fn set(&self, mood: Mood) {
-        self.state.lock().unwrap().mood = mood;
+        let before = std::mem::replace(&mut self.state.lock().unwrap().mood, mood);
+        // A second shutdown would stick to the socket, and to every later connection.
+        if before == mood {
+            return;
+        }
         let socket = self.listener.as_raw_fd();
         // SAFETY: neither call takes a pointer.
         unsafe {
