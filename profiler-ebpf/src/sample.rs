@@ -14,18 +14,15 @@ use crate::describe;
 use crate::maps::{self, CAUGHT_UP, MUTED_THREADS, Urgency};
 use crate::task::Task;
 
-/// The start of `bpf_perf_event_data`.
-#[repr(C)]
-struct Interrupt {
-    registers: SavedRegisters,
-    period_ns: u64,
-}
-
 #[repr(C)]
 struct SampleScratch {
     capture: Capture,
     description: Description,
 }
+
+/// The timers' period. The context has only the first one that a `cpu-clock` event was given.
+#[btf_map]
+static PERIOD_NS: Array<u64, 1> = Array::new();
 
 /// One for each CPU, as the agent sizes it. A value of a per-CPU map may not be this large.
 #[btf_map]
@@ -69,14 +66,11 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
     }
 
     let scratch = scratch()?;
-    let interrupt = ctx.as_ptr().cast::<Interrupt>();
-    // SAFETY: the context is a `bpf_perf_event_data`.
-    let (segment, period_ns) = unsafe {
-        let segment = (&raw const (*interrupt).registers.0[SavedRegisters::CS]).read_volatile();
-        (segment, (&raw const (*interrupt).period_ns).read_volatile())
-    };
+    let registers = ctx.as_ptr().cast::<SavedRegisters>();
+    // SAFETY: the context is a `bpf_perf_event_data`, which starts with the registers.
+    let segment = unsafe { (&raw const (*registers).0[SavedRegisters::CS]).read_volatile() };
     let header = Header { kind: kind::SAMPLE, pid, time_ns: now, image: process.image };
-    let weight_ns = period_ns * u64::from(Plan::KEEP_ALL) / u64::from(keep.max(1));
+    let weight_ns = *PERIOD_NS.get(0)? * u64::from(Plan::KEEP_ALL) / u64::from(keep.max(1));
     let capture = &mut scratch.capture;
     capture.begin(header, task, process, weight_ns);
     capture.sample.activation = activation;

@@ -52,7 +52,7 @@ impl Source {
         for source in [ring.as_fd(), waker.as_fd()] {
             epoll::add(&epoll, source, epoll::EventData::new_u64(0), readable)?;
         }
-        let mut timers = Timers::new(programs.timer_program()?, period_ns);
+        let mut timers = Timers::new(programs, period_ns)?;
         timers.cover_cpus(epoll.as_fd())?;
         let (counters, waker) = (programs.take_map("COUNTERS")?, Waker(Arc::new(waker)));
         Ok(Self { ring, counters, timers, epoll, waker, waiting: Vec::new() })

@@ -5,15 +5,19 @@ use std::io;
 use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd, FromRawFd as _, OwnedFd};
 
 use anyhow::{Context as _, Result};
+use aya::maps::{Array, MapData};
 use perf_event_open_sys::bindings as perf;
 use rustix::event::epoll;
 
 use super::event::Event;
+use super::programs::Programs;
 use super::side_band::{self, Ring};
 
 pub struct Timers {
     program: OwnedFd,
     period_ns: u64,
+    /// Where the program reads it, to weigh its samples.
+    shared_period: Array<MapData, u64>,
     by_cpu: BTreeMap<u32, Timer>,
 }
 
@@ -24,8 +28,11 @@ struct Timer {
 }
 
 impl Timers {
-    pub fn new(program: OwnedFd, period_ns: u64) -> Self {
-        Self { program, period_ns, by_cpu: BTreeMap::new() }
+    pub fn new(programs: &mut Programs, period_ns: u64) -> Result<Self> {
+        let (program, shared_period) = (programs.timer_program()?, programs.take_map("PERIOD_NS")?);
+        let mut timers = Self { program, period_ns, shared_period, by_cpu: BTreeMap::new() };
+        timers.shared_period.set(0, period_ns, 0)?;
+        Ok(timers)
     }
 
     /// Opens a timer on each online CPU that has none running, and gives how many those were.
@@ -52,10 +59,14 @@ impl Timers {
         Ok(self.by_cpu.len() - before)
     }
 
+    /// Each timer starts its period anew.
     pub fn set_period(&mut self, period_ns: u64) {
+        if self.shared_period.set(0, period_ns, 0).is_err() {
+            return;
+        }
         self.period_ns = period_ns;
         for timer in self.by_cpu.values() {
-            // If this fails the old period stays, and samples' weights say so.
+            // It fails only for a period of 0, or of 2^63 and more.
             // SAFETY: the request reads one `u64`.
             unsafe { libc::ioctl(timer.event.as_raw_fd(), perf::PERIOD.into(), &period_ns) };
         }

@@ -23,6 +23,8 @@ const OFF_CPU_RING_BYTES: u32 = 16 << 20;
 const TABLE_PAGES: u32 = 3072;
 /// A marker is written just after its time is read, so a cut waits this long for the last ones.
 pub const CUT_DELAY_NS: u64 = 50_000_000;
+/// A new period loses the tick that was under way, so each is kept for at least this many.
+const LEAST_TICKS: u64 = 100;
 /// How often new CPUs are looked for, and the kernel's counters read.
 const CHORES_NS: u64 = 2_000_000_000;
 
@@ -49,6 +51,7 @@ pub struct Sampler {
     window_start_ns: u64,
     chores_ns: u64,
     lengthens_period: bool,
+    period_set_ns: u64,
     is_stopping: bool,
 }
 
@@ -108,6 +111,7 @@ impl Sampler {
             window_start_ns: start_ns,
             chores_ns: start_ns + CHORES_NS,
             lengthens_period,
+            period_set_ns: start_ns,
             is_stopping: false,
         })
     }
@@ -153,6 +157,7 @@ impl Sampler {
     }
 
     fn set_period(&mut self) {
+        self.period_set_ns = self.pipeline.now_ns();
         self.lengthens_period = !self.lengthens_period;
         self.source.set_period(self.cadence.varied_period_ns(self.lengthens_period));
         self.pipeline.recorder.set_period(self.cadence.period_ns());
@@ -232,7 +237,10 @@ impl Sampler {
             } else {
                 settled_ns
             })?;
-            self.set_period();
+            let kept_ns = self.pipeline.now_ns() - self.period_set_ns;
+            if kept_ns >= LEAST_TICKS * self.cadence.period_ns() {
+                self.set_period();
+            }
         }
         Ok(self.batch_interval)
     }

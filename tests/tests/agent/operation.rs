@@ -104,6 +104,22 @@ fn a_reload_leaves_no_gap_and_a_bad_file_changes_nothing() {
 }
 
 #[test]
+fn weights_follow_a_new_rate_even_one_below_the_batches() {
+    let host = Host::boot();
+    let config = |hertz| format!("batch_interval = '100ms'\nfrequency = {hertz}");
+    let mut agent = Agent::start(&host, &(config(999) + &steps_type("app", "")));
+    agent.reload(&(config(7) + &steps_type("slow", "")));
+    agent.wait_until("the reload", |status| status["reloads"] == 1);
+    let _slow = host.start(&mut host.steps("slow spin=3600000"));
+    agent.wait_until("samples", |status| status["types"]["slow"]["samples"].as_u64() >= Some(2));
+    agent.stop();
+    for row in of_type(&cpu_rows(&agent.spool()), "slow") {
+        let each_ms = row.number("weight_ns") / row.number("count") / 1_000_000;
+        assert!((138..=147).contains(&each_ms), "{each_ms} ms at 7 Hz");
+    }
+}
+
+#[test]
 fn the_socket_and_the_spool_are_for_root_and_for_one_agent() {
     let host = Host::boot();
     let systemd = UnixDatagram::bind(host.folder().join("notify")).unwrap();
