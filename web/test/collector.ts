@@ -65,7 +65,7 @@ visit("two selections are compared, and the link shows the same", address, async
 
 visit("a repeated filter keeps every value", `${address}?host=db1&host=db2`, async (reader) => {
   await reader.samples("4,400");
-  await reader.press(/^host db2$/);
+  await reader.press(/^host db2/);
   await reader.samples("2,000");
 });
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use profiler_proto::example::BatchBuilder;
-use profiler_tests::collector::{Collector, Store};
+use profiler_tests::collector::{Client, Collector, Store};
 use profiler_tests::process::wait_for;
 
 use crate::fleet::{numbered, stored_numbers};
@@ -63,4 +63,15 @@ fn old_data_expires_and_new_data_stays(store: Store) {
     wait_for("the others to expire", || (count() == "1").then_some(()));
     std::thread::sleep(Duration::from_millis(2500));
     assert_eq!(stored_numbers(&client), [3]);
+}
+
+#[test]
+fn a_clickhouse_that_can_sync_is_told_to() {
+    let store = Store::chdb();
+    Collector::start(&store.location(), &[]).stop();
+    let server = Client::new(&store.location().replace("clickhouse:", "http:"));
+    let synced = "SELECT name FROM system.tables WHERE database = 'phaseprof' \
+                  AND engine_full LIKE '%fsync_after_insert = 1%' ORDER BY name";
+    let tables = server.post("").body(synced).send().unwrap().text().unwrap();
+    assert_eq!(tables, "batches\nsums\nsymbols\n");
 }

@@ -94,12 +94,13 @@ fn record() -> Result<Batch> {
     let folder = tempfile::tempdir()?;
     let (postgres, server) = start_postgres(folder.path());
     let mut pgbench = postgres.client("pgbench");
-    pgbench.args(["-c", "8", "-T", "600"]).stdout(Stdio::null()).stderr(Stdio::null());
-    let load = Running::start(&mut pgbench);
+    pgbench.args(["-c", "8", "-T", "8"]).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut load = Running::start(&mut pgbench);
     fs::write(folder.path().join("types.toml"), "rule_sets = ['postgresql']")?;
     let words = "record -F 1999 -d 6s --config types.toml --type client -o recording.pb -p";
     let pids = format!("{},{}", server.pid(), load.pid());
     stdout_of(phaseprof().args(words.split(' ')).arg(pids).current_dir(&folder));
+    load.0.wait()?;
     let batches: Result<Vec<_>, _> = Reader::open(&folder.path().join("recording.pb"))?.collect();
     batches?.into_iter().max_by_key(Batch::samples_delivered).context("the recording is empty")
 }
