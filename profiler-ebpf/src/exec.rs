@@ -43,6 +43,7 @@ fn on_exec(_: BtfTracePointContext) -> u32 {
     if !fork::enter(pid, now, task) {
         return 0;
     }
+    crate::scheduler::note_news(now);
     let mm = task.mm();
     scratch.record.environment_type[0] = 0;
     (scratch.next, scratch.end) = (mm.address(Field::MmEnvStart), mm.address(Field::MmEnvEnd));

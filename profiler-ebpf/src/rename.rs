@@ -55,6 +55,9 @@ fn answer(address: u64) -> Option<()> {
     }
     let is_news = declares_type || process.region != record.message.region;
     process.region = record.message.region;
+    if is_news {
+        crate::scheduler::note_news(now);
+    }
 
     record.header = Header { kind: kind::ANNOUNCEMENT, pid, time_ns: now, image: process.image };
     (record.tid, record.inner_tid, record.thread_name) =

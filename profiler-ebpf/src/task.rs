@@ -70,6 +70,12 @@ impl Task {
         }
     }
 
+    /// In the first PID namespace. 0 for the idle task.
+    #[inline(always)]
+    pub fn host_tid(self) -> u32 {
+        load(self.0, Field::TaskTid)
+    }
+
     /// What `gettid` gives the thread itself.
     #[inline(always)]
     pub fn inner_tid(self) -> u32 {
@@ -85,7 +91,7 @@ impl Task {
 
     #[inline(always)]
     pub fn name(self) -> [u64; 2] {
-        probe(self.0 as u64 + offset(Field::TaskComm) as u64)
+        [load(self.0, Field::TaskComm), load(self.0.wrapping_add(8), Field::TaskComm)]
     }
 
     #[inline(always)]

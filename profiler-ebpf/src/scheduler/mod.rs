@@ -10,6 +10,7 @@
 
 mod switch;
 mod threads;
+mod verdict;
 mod wait_stack;
 mod waker;
 mod waking;
@@ -19,6 +20,7 @@ use aya_ebpf::macros::btf_map;
 use profiler_common::control::{MAX_PROCESSES, Process};
 use profiler_common::scheduler::{Control, Watch};
 pub use threads::on_tick;
+pub use verdict::note_news;
 
 use crate::maps::{CAUGHT_UP, ON_DEMAND};
 

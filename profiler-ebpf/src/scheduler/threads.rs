@@ -8,6 +8,7 @@ use profiler_common::control::{Process, YOUNG_NS};
 use profiler_common::region::state::{self, WAYS};
 use profiler_common::scheduler::{Control, DURATIONS, MAX_THREADS, Thread};
 
+use super::verdict::{Memo, Verdict};
 use crate::maps::{self, ON_DEMAND};
 use crate::task::Task;
 use crate::user;
@@ -36,26 +37,66 @@ pub fn on_tick(task: Task) -> u64 {
 /// Counts what the current task has done since it was last seen.
 #[inline(always)]
 pub fn update<'a>(task: Task, control: &Control) -> Option<&'a mut Thread> {
-    let found = find(task);
-    let process = maps::process(found.as_ref().map_or_else(|| task.pid(), |thread| thread.pid));
-    let region = process.as_ref().map_or(0, |process| process.region);
-    let thread = match (found, process) {
-        (None, process) => enter(task, process?, control, None)?,
-        (Some(thread), Some(process)) if thread.image != process.image => {
-            let runtime_ns = thread.runtime_ns;
-            retire(task, thread);
-            enter(task, process, control, Some(runtime_ns))?
-        }
-        (Some(thread), _) => thread,
+    let memo = Memo::unless_uncounted(task)?;
+    let thread = match find(task) {
+        Some(thread) if memo.says(Verdict::Settled) => thread,
+        found => settle(task, found, control, memo)?,
     };
     thread.runtime_ns = task.runtime_ns();
     (thread.sampled_user_ns, thread.sampled_system_ns) = task.sampled_user_and_system_ns();
     thread.name = task.name();
     count_activation(thread);
-    if region != 0 && task.runs_user_code() {
-        read_slot(thread, region);
+    if thread.slot != 0 && task.runs_user_code() {
+        read_slot(thread);
     }
     Some(thread)
+}
+
+/// Gives the task's entry for its present image, if it is counted.
+#[inline(always)]
+fn settle<'a>(
+    task: Task,
+    found: Option<&'a mut Thread>,
+    control: &Control,
+    memo: Memo,
+) -> Option<&'a mut Thread> {
+    let pid = found.as_ref().map_or_else(|| task.pid(), |thread| thread.pid);
+    let process = maps::process(pid);
+    let region = process.as_ref().map_or(0, |process| process.region);
+    let thread = match (found, process) {
+        (Some(thread), None) => thread,
+        (Some(thread), Some(process)) if thread.image == process.image => thread,
+        (earlier, process) => {
+            let counted_until_ns = earlier.map(|thread| {
+                let runtime_ns = thread.runtime_ns;
+                retire(task, thread);
+                runtime_ns
+            });
+            let Some((since_ns, process)) =
+                process.and_then(|it| Some((counted_since(pid, it)?, it)))
+            else {
+                memo.keep(Verdict::NotCounted);
+                return None;
+            };
+            enter(task, process, since_ns.max(control.since_ns), counted_until_ns)?
+        }
+    };
+    if region != 0 && thread.slot == 0 && task.runs_user_code() {
+        find_slot(thread, region);
+    }
+    if region == 0 || thread.slot != 0 {
+        memo.keep(Verdict::Settled);
+    }
+    Some(thread)
+}
+
+#[inline(always)]
+fn counted_since(pid: u32, process: &Process) -> Option<u64> {
+    if super::is_provisional(process) {
+        // A child's run from its fork to its exec counts with the new program.
+        return Some(process.image.saturating_sub(YOUNG_NS));
+    }
+    super::watch_of(pid, process).map(|watch| watch.since_ns)
 }
 
 /// Leaves the last counters for the agent, under a key that no later task can have.
@@ -71,17 +112,10 @@ pub fn retire(task: Task, thread: &Thread) {
 fn enter<'a>(
     task: Task,
     process: &mut Process,
-    control: &Control,
+    since_ns: u64,
     counted_until_ns: Option<u64>,
 ) -> Option<&'a mut Thread> {
-    let pid = task.pid();
-    let since_ns = if super::is_provisional(process) {
-        // A child's run from its fork to its exec counts with the new program.
-        process.image.saturating_sub(YOUNG_NS)
-    } else {
-        super::watch_of(pid, process)?.since_ns
-    };
-    let (since_ns, now) = (since_ns.max(control.since_ns), maps::now());
+    let (pid, now) = (task.pid(), maps::now());
     if THREADS.insert(task.0 as u64, &BLANK, 0).is_err() {
         super::note_uncounted();
     }
@@ -127,14 +161,17 @@ fn count_activation(thread: &mut Thread) {
 }
 
 #[inline(always)]
-fn read_slot(thread: &mut Thread, region: u64) {
-    if thread.slot == 0 {
-        let (bucket, mut tids) = (state::bucket_of(thread.inner_tid), [0u32; WAYS]);
-        user::read_into(&mut tids, region + state::bucket_offset(bucket) as u64);
-        let Some(way) = tids.iter().position(|tid| *tid == thread.inner_tid) else { return };
+fn find_slot(thread: &mut Thread, region: u64) {
+    let (bucket, mut tids) = (state::bucket_of(thread.inner_tid), [0u32; WAYS]);
+    user::read_into(&mut tids, region + state::bucket_offset(bucket) as u64);
+    if let Some(way) = tids.iter().position(|tid| *tid == thread.inner_tid) {
         thread.slot = region + state::slot_offset(bucket, way) as u64;
     }
-    // The start of a `ThreadState`: its two counters, and its type.
+}
+
+#[inline(always)]
+fn read_slot(thread: &mut Thread) {
+    // The start of a `ThreadState`: its counters, and its type.
     let mut head = [0u64; 2];
     user::read_into(&mut head, thread.slot);
     thread.open_activities = head[0] as u32;

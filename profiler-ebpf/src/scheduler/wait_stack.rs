@@ -14,6 +14,7 @@ use profiler_common::record::{Header, kind};
 use profiler_common::unwind::SavedRegisters;
 
 use super::threads;
+use super::verdict::Memo;
 use crate::maps;
 use crate::task::Task;
 
@@ -54,6 +55,7 @@ fn on_wait(ctx: BtfTracePointContext) -> u32 {
 #[inline(always)]
 fn take(ctx: &BtfTracePointContext) -> Option<()> {
     let (control, task) = (super::control()?, Task::current());
+    Memo::unless_uncounted(task)?;
     let thread = threads::find(task)?;
     let time_ns = thread.asleep_since_ns;
     if time_ns == 0 || (control.off_cpu == 0 && thread.open_activities == 0) {

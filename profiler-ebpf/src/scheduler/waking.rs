@@ -9,6 +9,7 @@ use profiler_common::scheduler::{
 };
 
 use super::threads;
+use super::verdict::Memo;
 use crate::maps::{self, ON_DEMAND, Urgency};
 use crate::task::Task;
 
@@ -23,6 +24,7 @@ fn on_waking(ctx: BtfTracePointContext) -> u32 {
 
 #[inline(always)]
 fn wake(task: Task) -> Option<()> {
+    Memo::unless_uncounted(task)?;
     let thread = threads::find(task)?;
     let (control, since_ns) = (super::control()?, thread.asleep_since_ns);
     // A thread that has run since was woken while it was still leaving its CPU.

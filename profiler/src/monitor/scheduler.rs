@@ -40,6 +40,8 @@ pub struct Scheduler {
     control: Control,
     control_map: Array<MapData, Shared<Control>>,
     uncounted: Array<MapData, u64>,
+    /// A new value makes the kernel look at every thread's watch again.
+    news_ns: Array<MapData, u64>,
     watches: Table<u32, Watch>,
     threads: Table<u64, Thread>,
     waits: Table<WaitKey, Waits>,
@@ -52,6 +54,7 @@ impl Scheduler {
             control: Control::default(),
             control_map: programs.take_map("SCHEDULER")?,
             uncounted: programs.take_map("UNCOUNTED")?,
+            news_ns: programs.take_map("NEWS_NS")?,
             watches: programs.take_map("WATCHES")?,
             threads: programs.take_map("THREADS")?,
             waits: programs.take_map("WAITS")?,
@@ -110,6 +113,9 @@ impl Scheduler {
             Some(watch) => self.watches.insert(Shared(pid), Shared(watch), 0),
             None => self.watches.remove(&Shared(pid)),
         };
+        if watch.is_some() {
+            let _ = self.news_ns.set(0, monotonic_ns(), 0);
+        }
     }
 
     pub fn uncounted(&self) -> u64 {

@@ -2,7 +2,7 @@
 
 use std::io::{BufRead as _, BufReader, Read as _, Write as _};
 use std::net::TcpStream;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use profiler_tests::agent::Agent;
 use profiler_tests::host::Host;
@@ -12,7 +12,7 @@ use profiler_tests::programs::{attached_for_monitors, loaded_ids};
 use profiler_tests::recording::{report, rows};
 use serde_json::Value;
 
-use crate::{MS, assert_is_the_calls, group, json, number, scheduling};
+use crate::{MS, assert_is_the_calls, group, json, list, number, program, scheduling};
 
 const SERVER_AND_CLIENT: &str = "[[type]]\nname = 'server'\n[[type]]\nname = 'client'\n";
 
@@ -144,4 +144,27 @@ fn a_wait_that_never_ends_is_a_hang_even_outside_the_types_windows() {
     assert!(hang.calls("stalled_task") && hang.number("weight_ns") >= 5000 * MS, "{hang:?}");
     let others = rows(&agent.spool(), &[]);
     assert!(others.iter().all(|row| row.text("trigger") == "startup" || row.calls("stalled_task")));
+}
+
+/// The kernel remembers that a thread is not counted, and has to forget that.
+#[test]
+fn a_process_that_has_run_without_a_type_is_counted_once_it_gets_one() {
+    let host = Host::boot();
+    let rule = "[[type]]\nname = 'execed'\nmatch = { exe = '*/scheduling' }\n";
+    let agent = Agent::start(&host, &format!("{rule}[[type]]\nname = 'tagged'"));
+    let (_client, mut snapshots) = open_monitor(&agent, "ticks");
+    let mut wait_for_ticks = |name: &str| {
+        wait_for(name, || {
+            let snapshot = snapshots.next().unwrap();
+            let mut groups = list(&snapshot["groups"]).iter();
+            groups.any(|it| it["name"] == name && number(&it["ticks"]) >= 40).then_some(())
+        })
+    };
+    let pulsing = host.start(&mut host.steps("pulse=120000"));
+    let mut shell = Command::new("sh");
+    shell.args(["-c", "sleep 2; sleep 0.1; exec $0 bursts"]).arg(program());
+    host.run(shell.stdout(Stdio::null()));
+    wait_for_ticks("execed");
+    stdout_of(&mut agent.command(&format!("tag {} tagged", host.pid_of(&pulsing))));
+    wait_for_ticks("tagged");
 }

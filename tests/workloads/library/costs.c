@@ -57,8 +57,12 @@ int main(int count, char **arguments) {
   if (count > 1 && !strcmp(arguments[1], "time")) return print_times(), 0;
   annotate();
   FILE *rollup = fopen("/proc/self/smaps_rollup", "r");
+  long own = 0;
   for (char line[256]; rollup && fgets(line, sizeof line, rollup);) {
     long kibibytes;
     if (sscanf(line, "Rss: %ld", &kibibytes) == 1) printf("resident %ld\n", kibibytes);
+    if (sscanf(line, "Pss_Anon: %ld", &kibibytes) == 1) own += kibibytes;
+    if (sscanf(line, "Pss_Shmem: %ld", &kibibytes) == 1) own += kibibytes;
   }
+  printf("own %ld\n", own);
 }

@@ -2,7 +2,8 @@
 //!
 //! A time is the thread's CPU time for one call, in the fastest of 15 rounds of 50,000, alone and
 //! under `phaseprof record`. Memory is the median `Rss` of 21 runs that make 100 names, 5 phases and
-//! no marker, less that of the same program without the library. It includes the library's code.
+//! no marker, less that of the same program without the library. It includes the pages of code that
+//! the kernel maps, which processes share. A process's own part is its anonymous and shared memory.
 
 use std::path::Path;
 use std::process::Command;
@@ -38,8 +39,11 @@ pub fn run() -> Result<()> {
             let (alone, recorded) = (figure(&alone, key)?, figure(&recorded, key)?);
             println!("{linkage}: {label:<32}{alone:5.1} ns alone, {recorded:5.1} recorded  {goal}");
         }
-        let added = resident(&program)? - resident(&plain)?;
-        println!("{linkage}: {:<32}{added:5.0} KiB  goal: at most 256", "resident memory added");
+        let added = |key| anyhow::Ok(memory(&program, key)? - memory(&plain, key)?);
+        let (label, all, own) = ("resident memory added", added("resident")?, added("own")?);
+        println!(
+            "{linkage}: {label:<32}{all:5.0} KiB with code, {own:.0} its own  goal: at most 256"
+        );
     }
     Ok(())
 }
@@ -50,8 +54,8 @@ fn figure(output: &str, key: &str) -> Result<f64> {
 }
 
 /// Address randomization moves the figure by tens of KiB from run to run.
-fn resident(program: &Path) -> Result<f64> {
-    let run = |_| figure(&stdout_of(Command::new(program).arg("memory")), "resident");
+fn memory(program: &Path, key: &str) -> Result<f64> {
+    let run = |_| figure(&stdout_of(Command::new(program).arg("memory")), key);
     let mut runs = (0..21).map(run).collect::<Result<Vec<_>>>()?;
     runs.sort_by(f64::total_cmp);
     Ok(runs[runs.len() / 2])
