@@ -67,6 +67,8 @@ struct CurrentBatch {
     /// Ranges of `calls`. A frame has at least one, so an empty range is one not seen yet.
     frames: Vec<Range<u32>>,
     calls: Vec<Call>,
+    /// By the index of a name: the module in which it was last seen, and its function there.
+    names: Vec<Option<(u32, FunctionId)>>,
     stacks: Vec<Option<StackId>>,
     scratch: Vec<Call>,
 }
@@ -78,6 +80,7 @@ impl Stacks {
         current.modules = vec![None; batch.modules.len()];
         current.frames = vec![0..0; batch.frames.len()];
         current.stacks = vec![None; batch.stacks.len()];
+        current.names = vec![None; batch.strings.len()];
         current.calls.clear();
     }
 
@@ -137,7 +140,11 @@ impl Stacks {
         self.current.modules[frame.module as usize] = Some(module);
         let start = self.current.calls.len() as u32;
         for (depth, line) in frame.lines.iter().enumerate() {
-            let function = self.add_function(module, batch.string(line.function), None);
+            let function = match self.current.names[line.function as usize] {
+                Some((seen_in, function)) if seen_in as usize == module => function,
+                _ => self.add_function(module, batch.string(line.function), None),
+            };
+            self.current.names[line.function as usize] = Some((module as u32, function));
             self.current.calls.push(Call::new(function, depth + 1 < frame.lines.len()));
         }
         if frame.lines.is_empty() {

@@ -4,7 +4,7 @@ use std::io::Read as _;
 
 use prost::Message as _;
 
-use crate::{BATCH_VERSION, Batch, footprint};
+use crate::{BATCH_VERSION, Batch, Spare, footprint};
 
 /// The most that a body may take, compressed.
 pub const MAX_BODY_BYTES: usize = 32 << 20;
@@ -40,17 +40,25 @@ pub fn encode_body(batch: &Batch) -> Vec<u8> {
 
 /// Decodes untrusted bytes in bounded memory, and validates the result.
 pub fn decode_body(body: &[u8]) -> Result<Batch, BodyError> {
-    within(body.len(), MAX_BODY_BYTES, "compressed")?;
-    decode_message(&decompress(body)?)
+    decode_body_reusing(body, &mut Spare::default())
 }
 
-/// The same, for protobuf that is not compressed.
+pub(crate) fn decode_body_reusing(body: &[u8], spare: &mut Spare) -> Result<Batch, BodyError> {
+    within(body.len(), MAX_BODY_BYTES, "compressed")?;
+    decode(&decompress(body)?, spare)
+}
+
+/// As [`decode_body`], for protobuf that is not compressed.
 pub fn decode_message(message: &[u8]) -> Result<Batch, BodyError> {
+    decode(message, &mut Spare::default())
+}
+
+fn decode(message: &[u8], spare: &mut Spare) -> Result<Batch, BodyError> {
     within(message.len(), MAX_ENCODED_BYTES, "encoded")?;
     if message.len() > MAX_MEMORY_BYTES / footprint::MAX_GROWTH {
         within(footprint::of_batch(message)?, MAX_MEMORY_BYTES, "in memory")?;
     }
-    let mut batch = Batch::decode(message)?;
+    let mut batch = spare.decode(message)?;
     if batch.strings.is_empty() {
         batch.strings.push(String::new());
     }

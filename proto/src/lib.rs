@@ -11,6 +11,7 @@ mod body;
 pub mod example;
 pub mod file;
 mod footprint;
+mod spare;
 mod tables;
 mod validate;
 
@@ -22,6 +23,7 @@ pub use annotations::{AnnotatedSample, Annotations, ChangeEncoder, Samples};
 pub use body::{BodyError, MAX_BODY_BYTES, MAX_ENCODED_BYTES, MAX_MEMORY_BYTES};
 pub use body::{decode_body, decode_message, encode_body};
 pub use schema::*;
+pub use spare::Spare;
 pub use tables::Tables;
 
 /// The value of [`Batch::version`] that this crate writes, and the highest that it reads.

@@ -5,16 +5,16 @@
 //! reader ─ in turn          in turn ─► caller
 //!              └─► decoder ─┘
 //! ```
-//! A decoder lends its batch and gets it back, so there is at most one batch to a decoder, and
-//! memory is freed by the thread that took it, which is much faster.
+//! A decoder lends its batch and gets it back, so there is at most one batch to a decoder, and its
+//! memory serves for the next.
 
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 
 use anyhow::{Result, anyhow};
-use profiler_proto::Batch;
 use profiler_proto::file::Record;
+use profiler_proto::{Batch, Spare};
 
 use super::source::Source;
 
@@ -57,16 +57,19 @@ pub fn in_order(sources: Vec<Source>, mut each: impl FnMut(&mut Item) -> Result<
 
 /// `None` where the caller has stopped listening.
 fn decode(jobs: Receiver<Job>, lend: SyncSender<Item>, take_back: Receiver<Item>) -> Option<()> {
+    let mut spare = Spare::default();
     for job in jobs {
         let item = match job {
             Job::Pass(item) => item,
-            Job::Decode { record, source, bytes_read } => match record.decode() {
+            Job::Decode { record, source, bytes_read } => match record.decode_reusing(&mut spare) {
                 Ok(batch) => Item::Batch { batch: Box::new(batch), bytes_read },
                 Err(error) => Item::Warning(format!("{source}: {error}")),
             },
         };
         lend.send(item).ok()?;
-        take_back.recv().ok()?;
+        if let Item::Batch { batch, .. } = take_back.recv().ok()? {
+            spare.keep(*batch);
+        }
     }
     Some(())
 }

@@ -3,7 +3,8 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use super::{FILE_MAGIC, FILE_VERSION, HEADER_BYTES, Header, RECORD_MAGIC};
-use crate::{Batch, BodyError, MAX_BODY_BYTES, decode_body};
+use crate::body::decode_body_reusing;
+use crate::{Batch, BodyError, MAX_BODY_BYTES, Spare};
 
 const READ_BYTES: usize = 64 << 10;
 
@@ -58,7 +59,13 @@ pub struct Record {
 
 impl Record {
     pub fn decode(&self) -> Result<Batch, ReadError> {
-        decode_body(&self.body).map_err(|reason| ReadError::Refused { offset: self.offset, reason })
+        self.decode_reusing(&mut Spare::default())
+    }
+
+    /// Faster, for a caller that hands each batch to `spare` when it is done with it.
+    pub fn decode_reusing(&self, spare: &mut Spare) -> Result<Batch, ReadError> {
+        let refused = |reason| ReadError::Refused { offset: self.offset, reason };
+        decode_body_reusing(&self.body, spare).map_err(refused)
     }
 }
 
