@@ -46,6 +46,8 @@ struct OpenProfile {
     names: FxHashMap<u64, i32>,
     annotations: Annotations,
     metadata: Metadata,
+    /// The format counts times from the first sample.
+    first_ns: Option<u64>,
     samples: u64,
     weight_ns: u64,
 }
@@ -83,7 +85,7 @@ impl<W: Write> Visitor for Chromium<W> {
 
 impl OpenProfile {
     fn new(thread: Thread<'_>) -> Self {
-        let Thread { batch, process, .. } = thread;
+        let batch = thread.batch;
         let mut open = Self::default();
         let types =
             [(thread.process_type(), Kind::ProcessType), (thread.thread_type(), Kind::ThreadType)];
@@ -95,8 +97,6 @@ impl OpenProfile {
         let profile = &mut open.message.call_stack_profile;
         profile.profile_metadata = profile_metadata;
         profile.profile_duration_ms = milliseconds(batch.end_ns - batch.start_ns);
-        profile.profile_time_offset_ms =
-            batch.start_ns.saturating_sub(process.start_ns) / NS_PER_MS;
         open.message.ms_after_boot = batch.start_ns / NS_PER_MS;
         open.message.trigger_event = trigger_event(thread.trigger());
         open.message.process = process_kind(thread.process_type());
@@ -114,10 +114,16 @@ impl OpenProfile {
             let frames = sample.frames().map(|frame| self.location(batch, frame)).collect();
             self.message.call_stack_profile.stacks.push(schema::Stack { frames });
         }
-        let since_start = |time: u64| milliseconds(time.saturating_sub(batch.start_ns));
+        let first_ns = *self.first_ns.get_or_insert_with(|| {
+            let first_ns = sample.time_ns.unwrap_or(batch.start_ns);
+            self.message.call_stack_profile.profile_time_offset_ms =
+                first_ns.saturating_sub(sample.thread.process.start_ns) / NS_PER_MS;
+            first_ns
+        });
+        let since_first = |time: u64| milliseconds(time.saturating_sub(first_ns));
         let sample = schema::StackSample {
             stack_index,
-            sample_time_offset_ms: sample.time_ns.map(since_start),
+            sample_time_offset_ms: sample.time_ns.map(since_first),
             metadata: self.changes(sample),
             count: (sample.count != 1).then(|| sample.count.try_into().unwrap_or(i32::MAX)),
         };
