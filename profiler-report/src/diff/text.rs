@@ -6,11 +6,7 @@ use super::comparison::{Diff, Scale};
 use super::gate::Gate;
 use super::noise::Change;
 use super::sides::Function;
-use crate::text::printable;
-
-fn duration(ns: u64) -> String {
-    format!("{:.2?}", std::time::Duration::from_nanos(ns))
-}
+use crate::text::{counted, duration, printable};
 
 /// `titles` say what A and B are. At most `top` functions are listed.
 pub fn write_text(
@@ -22,7 +18,7 @@ pub fn write_text(
 ) -> io::Result<()> {
     for (letter, side, title) in [("A", &diff.a, &titles[0]), ("B", &diff.b, &titles[1])] {
         let (title, time) = (printable(title), duration(side.weight_ns));
-        write!(out, "{letter}: {title}: {time} in {} samples", side.samples)?;
+        write!(out, "{letter}: {title}: {time} in {}", counted(side.samples, "sample", "samples"))?;
         for (reason, count) in &side.lost {
             write!(out, ", {count} lost to {}", printable(reason))?;
         }

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use console::Term;
 
 pub use self::escape::printable;
-pub use self::numbers::duration;
+pub use self::numbers::{counted, duration};
 use self::table::Page;
 use crate::Summary;
 

@@ -32,7 +32,7 @@ fn version_against_version() {
     let folder = folder();
     let text = diff(folder.path(), &format!("{VERSIONS} --per request --fail-above 5%"));
     assert_eq!((text.status, &*text.stderr), (1, ""));
-    assert!(text.stdout.contains("in 10000 samples, 3 lost to ring_full"), "{}", text.stdout);
+    assert!(text.stdout.contains("in 10,000 samples, 3 lost to ring_full"), "{}", text.stdout);
     assert!(text.stdout.ends_with("Failed the limit of 5%: render grew by 10.0%.\n"));
 
     let passed =
