@@ -76,6 +76,11 @@ visit("hangs and waits have their own stacks", address, async (reader) => {
   await reader.ranks("[read, woken by server]");
 });
 
+visit("a wait lies after the time of its sample", address, async (reader) => {
+  await reader.open(`${address}#measure=off_cpu&range=7000_7100`);
+  await reader.sees("#weight", "≈ 100 ms waiting");
+});
+
 visit("the flame graph zooms and inverts", address, async (reader) => {
   const { mouse } = reader.page;
   await mouse.move(...(await reader.box(2, 0.5)));

@@ -20,9 +20,9 @@ impl Span {
         let Thread { batch, process, .. } = sample.thread;
         let window = Self::new(batch.start_unix_ns, batch.end_unix_ns);
         if let Some(time) = sample.time_ns.map(|time| batch.unix_ns(time)) {
-            // A wait is sampled as it ends.
+            // A wait has the time at which it began.
             let length = if sample.thread.is_off_cpu() { sample.weight_ns } else { 0 };
-            return Self::new(time.saturating_sub(length), time);
+            return Self::new(time, time.saturating_add(length));
         }
         // A collector's sums have no processes' times.
         if process.pid == 0 {

@@ -41,6 +41,13 @@ fn names_stay_text() {
 }
 
 #[test]
+fn deep_stacks_and_long_names_show_what_matters() {
+    let folder = tempdir().unwrap();
+    let input = write(folder.path().join("deep.pb"), &[recordings::deep()]);
+    stdout_of(web::in_browser("deep").arg(page_of(&["export"], &[&input])));
+}
+
+#[test]
 fn a_diff_shows_what_grew_and_what_shrank() {
     let folder = tempdir().unwrap();
     let old = write(folder.path().join("old.pb"), &[recordings::old_build(0)]);

@@ -54,6 +54,17 @@ pub fn hostile() -> Batch {
         .build()
 }
 
+/// Stacks that share 30 calls, part into `left` and `right`, and go on for 40 more.
+pub fn deep() -> Batch {
+    let calls = |name: &str, count| (0..count).map(|it| format!("{name}{it};")).collect::<String>();
+    let (trunk, twig, scope) = (calls("outer", 30), calls("inner", 39), "scope::".repeat(20));
+    BatchBuilder::new(0)
+        .process(100, "worker")
+        .sample(&format!("{trunk}left;{twig}{scope}sort"), 60)
+        .sample(&format!("{trunk}right;{twig}hash"), 40)
+        .build()
+}
+
 /// 2,000 samples of version 1.4, on the host `db1`.
 pub fn old_build(window: u64) -> Batch {
     BatchBuilder::new(window)

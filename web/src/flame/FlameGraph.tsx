@@ -1,5 +1,6 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { blank, useSize } from "../frame/canvas";
+import { plural } from "../frame/format";
 import { Tooltip, type Point } from "../frame/Tooltip";
 import type { Comparison } from "../model/comparison";
 import { functionKey, functionOf, type Profile } from "../model/profile";
@@ -8,7 +9,7 @@ import type { Update, View } from "../model/view";
 import { inverted, topDown } from "./branch";
 import { Details, Legend } from "./Details";
 import { draw, ROW_HEIGHT } from "./draw";
-import { layOut, pathTo, step, type Box, type Layout } from "./layout";
+import { layOut, pathTo, step, trunkDepth, type Box, type Layout } from "./layout";
 
 interface Props {
   profile: Profile;
@@ -51,12 +52,15 @@ export function FlameGraph(props: Props) {
   );
   const cursor = lastCursor?.layout === layout ? lastCursor : undefined;
 
-  // A zoom brings its box near the top, below two of its callers.
+  // A zoom brings its box near the top, below two of its callers. With no zoom, a graph that is too
+  // deep to be seen whole starts where the stacks part.
   const zoomDepth = layout.zoomed.depth;
+  const firstRow = zoomDepth > 0 ? zoomDepth - 2 : view.inverted ? 0 : trunkDepth(layout) - 1;
   useLayoutEffect(() => {
-    scroller.current?.scrollTo(0, (zoomDepth - 2) * ROW_HEIGHT);
+    scroller.current?.scrollTo(0, firstRow * ROW_HEIGHT);
     setTop(scroller.current?.scrollTop ?? 0);
-  }, [zoomDepth, view.inverted]);
+  }, [firstRow, zoomDepth, view.inverted]);
+  const rowsAbove = Math.round(top / ROW_HEIGHT);
 
   useLayoutEffect(() => {
     const pen = blank(canvas.current, size);
@@ -94,8 +98,10 @@ export function FlameGraph(props: Props) {
     setCursor({ layout, box, at: { x: corner.x + box.x, y: corner.y + y - scrolled + 8 } });
   };
 
-  const height =
-    Math.max(layout.rows.length, zoomDepth - 2 + size.height / ROW_HEIGHT) * ROW_HEIGHT;
+  // Scrolled to its end, it still begins with a whole row.
+  const rowsInSight = Math.floor(size.height / ROW_HEIGHT);
+  const rows = Math.max(layout.rows.length, zoomDepth - 2 + rowsInSight);
+  const height = rows * ROW_HEIGHT + (size.height % ROW_HEIGHT);
   return (
     <section class="flame" aria-label="Flame graph">
       <div
@@ -131,6 +137,11 @@ export function FlameGraph(props: Props) {
       </div>
       <footer>
         <Legend isComparing={comparison !== undefined} dark={dark} />
+        {rowsAbove > 0 && (
+          <button class="plain" onClick={() => scroller.current?.scrollTo(0, 0)}>
+            ↑ {plural(rowsAbove, "row")} above
+          </button>
+        )}
         {zoomDepth > 0 && (
           <button class="plain" onClick={() => update({ zoom: [] })}>
             Reset zoom

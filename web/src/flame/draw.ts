@@ -1,4 +1,5 @@
 import type { Size } from "../frame/canvas";
+import { shortForms } from "../frame/names";
 import type { Comparison } from "../model/comparison";
 import type { Profile } from "../model/profile";
 import { ROOT, type Branch } from "./branch";
@@ -66,7 +67,14 @@ function drawBox(pen: CanvasRenderingContext2D, scene: Scene, box: Box, y: numbe
 
 function fit(pen: CanvasRenderingContext2D, name: string, width: number): string {
   // No letter is narrower than 3 pixels, and names can be kilobytes long.
-  let text = name.slice(0, Math.ceil(width / 3));
+  const most = Math.ceil(width / 3);
+  const forms = shortForms(name);
+  const fits = (form: string) => form.length <= most && pen.measureText(form).width <= width;
+  return forms.find(fits) ?? cut(pen, forms[forms.length - 1], most, width);
+}
+
+function cut(pen: CanvasRenderingContext2D, name: string, most: number, width: number): string {
+  let text = name.slice(0, most);
   for (let shown = text === name ? text : `${text}…`; ; shown = `${text}…`) {
     const needed = pen.measureText(shown).width;
     if (needed <= width || text === "") return shown;

@@ -2,6 +2,7 @@ import type { Branch } from "./branch";
 
 /** Narrower boxes are not drawn, in pixels. */
 const NARROWEST = 1.5;
+const TRUNK_SHARE = 0.95;
 
 export interface Box {
   branch: Branch;
@@ -49,6 +50,13 @@ function boxesUnder(parent: Box, scale: number): Box[] {
   const boxes = wide.map((branch) => place(branch, branch.size * scale, false));
   if (rest * scale >= NARROWEST) boxes.push(place(parent.branch, rest * scale, true));
   return boxes;
+}
+
+/** The last row of the calls that nearly all stacks share, below the zoomed box. */
+export function trunkDepth({ rows, zoomed }: Layout): number {
+  let depth = zoomed.depth;
+  while ((rows.at(depth + 1)?.[0].width ?? 0) > TRUNK_SHARE * zoomed.width) depth++;
+  return depth;
 }
 
 /** The functions from the root to a box. */

@@ -17,7 +17,9 @@ export function duration(ms: number): string {
 
 export function percent(part: number, whole = 1): string {
   const value = whole > 0 ? (100 * part) / whole : 0;
-  return value > 0 && value < 0.05 ? "<0.1%" : `${value.toFixed(1)}%`;
+  if (value > 0 && value < 0.05) return "<0.1%";
+  // Only all is 100%, give or take the rounding of sums.
+  return `${(value < 100 - 1e-6 ? Math.min(value, 99.9) : value).toFixed(1)}%`;
 }
 
 export const count = (value: number): string => Math.round(value).toLocaleString("en-US");

@@ -5,6 +5,7 @@ import type { Comparison } from "../model/comparison";
 import { functionKey, type Profile } from "../model/profile";
 import type { Tally } from "../model/tally";
 import type { Column, Update, View } from "../model/view";
+import { Name } from "./Name";
 import { Neighbours } from "./Neighbours";
 import { rank } from "./ranking";
 
@@ -88,7 +89,7 @@ export function FunctionTable(props: Props) {
                     <i
                       style={{ background: functionColour(kind[fn], module[fn], name[fn], dark) }}
                     />
-                    <span>{name[fn]}</span> {kind[fn] !== "unnamed" && <small>{module[fn]}</small>}
+                    <Name name={name[fn]} /> {kind[fn] !== "unnamed" && <small>{module[fn]}</small>}
                   </button>
                 </th>
                 {cell("self", fn)}

@@ -2,6 +2,7 @@ import { useMemo } from "preact/hooks";
 import { bar, duration, percent } from "../frame/format";
 import type { Profile } from "../model/profile";
 import { neighbours, type Tally } from "../model/tally";
+import { Name } from "./Name";
 
 const MOST_ROWS = 25;
 
@@ -33,7 +34,7 @@ export function Neighbours({ profile, current, fn, onFocus }: Props) {
             style={{ backgroundSize: bar(weight / total) }}
             onClick={() => onFocus(other)}
           >
-            <span>{name[other]}</span> <small>{percent(weight, total)}</small>
+            <Name name={name[other]} /> <small>{percent(weight, total)}</small>
           </button>
         ))}
       {weights.size === 0 && <p class="muted">None</p>}
