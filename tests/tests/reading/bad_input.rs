@@ -1,15 +1,15 @@
 //! Damaged, foreign and hostile input, and output that goes nowhere.
 
 use std::fs::{self, File};
-use std::io::Read as _;
+use std::io::{Read as _, Write as _};
 use std::process::{Command, Stdio};
 
 use profiler_proto::example::{BatchBuilder, service};
 use profiler_proto::file::Writer;
 use profiler_proto::{Batch, encode_body};
-use profiler_tests::process::stdout_of;
+use profiler_tests::process::{Running, stdout_of, wait_for};
 use profiler_tests::recording::report;
-use profiler_tests::{phaseprof, phaseprof_path};
+use profiler_tests::{phaseprof, phaseprof_path, tools};
 use serde_json::Value;
 
 use crate::{Recording, write_file};
@@ -179,6 +179,26 @@ fn a_closed_pipe_ends_it_quietly() {
         let messages = String::from_utf8(output.stderr).unwrap();
         assert!(output.status.success() && !messages.contains("pipe"), "{messages}");
     }
+}
+
+#[test]
+fn a_slow_input_shows_progress_on_a_terminal() {
+    tools::apt(&["bsdutils"]);
+    let recording = Recording::of([service(0)]);
+    let [pipe, screen] = ["pipe", "screen"].map(|name| recording.folder.path().join(name));
+    stdout_of(Command::new("mkfifo").arg(&pipe));
+    let mut input = File::options().read(true).write(true).open(&pipe).unwrap();
+    let mut terminal = Command::new("script");
+    terminal.args(["-qec", r#""$PROGRAM" report - <"$PIPE""#, "/dev/null"]).env("TERM", "xterm");
+    terminal.env("PROGRAM", phaseprof_path()).env("PIPE", &pipe).stdin(Stdio::piped());
+    let mut terminal = Running::start(terminal.stdout(File::create(&screen).unwrap()));
+    let shows = |text| String::from_utf8_lossy(&fs::read(&screen).unwrap()).contains(text);
+    wait_for("the progress bar", || {
+        input.write_all(&fs::read(&recording.path).unwrap()).unwrap();
+        shows("reading ").then_some(())
+    });
+    drop(input);
+    assert!(terminal.0.wait().unwrap().success() && shows("of CPU time"));
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! `report` and `export`, run on made-up batches whose every number is known. None needs root.
 
 mod bad_input;
+mod mutation;
 mod selection;
 mod text;
+mod versions;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
