@@ -7,6 +7,7 @@ mod library;
 mod page;
 mod peers;
 mod programs;
+mod reading;
 mod replay;
 mod services;
 mod soak;
@@ -30,6 +31,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("replay", replay::run),
     ("library", library::run),
     ("page", page::run),
+    ("reading", reading::run),
     ("switches", switches::run),
     ("collector", collector::run),
 ];
