@@ -86,7 +86,35 @@ impl Firefox {
         for ((pid, _, process_type), process) in self.processes {
             builder.add_process(pid, &process_type, process);
         }
-        Ok(serde_json::to_writer(out, &builder.profile)?)
+        // Without these the viewer shows only the time that has samples, and hides the markers
+        // outside it. The crate cannot write them.
+        let end_ms = self.span.unwrap_or_default().1.saturating_sub(origin) as f64 / 1e6;
+        write!(out, r#"{OPENING}"profilingStartTime":0,"profilingEndTime":{end_ms},"#)?;
+        let rest = After { written: OPENING.as_bytes(), out };
+        Ok(serde_json::to_writer(rest, &builder.profile)?)
+    }
+}
+
+const OPENING: &str = r#"{"meta":{"#;
+
+/// Passes on a text whose beginning has been written already.
+struct After<'a> {
+    written: &'a [u8],
+    out: &'a mut dyn Write,
+}
+
+impl Write for After<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.written.is_empty() {
+            return self.out.write(bytes);
+        }
+        let length = bytes.len().min(self.written.len());
+        self.written = self.written.strip_prefix(&bytes[..length]).expect("`meta` comes first");
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
     }
 }
 
