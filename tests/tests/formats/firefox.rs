@@ -36,12 +36,12 @@ impl Session {
         // `load` would give the daemon half a second to start, which a busy machine can miss.
         recording.export("firefox", flags);
         let mut daemon = Running::start(command("--daemon firefox").current_dir(&recording.folder));
+        // A question that comes too early takes the session for a stale one, and removes it.
         wait_for("the profile to load", || {
-            assert!(daemon.0.try_wait().unwrap().is_none(), "the reader has ended");
-            let status = command("thread list").output().unwrap();
-            let message = String::from_utf8_lossy(&status.stderr);
-            assert!(!message.contains("load failed"), "{message}");
-            status.status.success().then_some(())
+            let log =
+                std::fs::read_to_string(recording.file("session/test.log")).unwrap_or_default();
+            assert!(daemon.0.try_wait().unwrap().is_none() && !log.contains("Failed"), "{log}");
+            log.contains("Profile loaded successfully").then_some(())
         });
         Self { _daemon: daemon, command: Box::new(command) }
     }
