@@ -20,6 +20,7 @@ impl Checked {
     pub fn load(path: &Path) -> Result<Self> {
         let config = Config::load(path)?;
         let receivers = config.uploads.iter().cloned().map(Receiver::new).collect::<Result<_>>()?;
+        warn_of_links(&config);
         Ok(Self { config, receivers })
     }
 
@@ -67,6 +68,20 @@ pub(super) fn summary(config: &Config) -> String {
         0 => format!("{profiling}; with no [[upload]], batches stay in the spool"),
         1 => format!("{profiling}, for 1 receiver"),
         count => format!("{profiling}, for {count} receivers"),
+    }
+}
+
+/// It is no mistake for sure: in a container, the same path may be the program itself.
+fn warn_of_links(config: &Config) {
+    for entry in &config.types {
+        if let Some(exe) = entry.conditions.as_ref().and_then(|it| Some(it.exe.as_ref()?.as_str()))
+            && exe.starts_with('/')
+            && let Ok(resolved) = Path::new(exe).canonicalize()
+            && resolved != Path::new(exe)
+        {
+            let place = &entry.place;
+            log::warn!("{place}: rules see paths with links resolved; write `exe = {resolved:?}`");
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 //! The file's top level.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer};
@@ -11,12 +11,21 @@ use super::mistake::{Mistake, line_of};
 use super::rule_sets::RuleSet;
 use super::types::{self, TypeTable};
 use super::upload::{Upload, UploadTable};
-use super::values::{Frequency, Percent, Size, Span, parsed};
+use super::values::{FilePath, Frequency, Percent, Size, Span, parsed};
 use super::{Budget, Config, DEFAULT_CONTROL_SOCKET, DEFAULT_METRICS_ADDRESS};
 use crate::cli::Usage;
 
 const BATCH_INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(600);
+
+/// A few of the disk's blocks.
+const LEAST_SPOOL: u64 = 16 << 10;
+/// TOML gives a key to the table above it, so these are often written in the wrong place.
+#[rustfmt::skip]
+const TOP_KEYS: [&str; 11] = [
+    "frequency", "batch_interval", "host", "spool_dir", "spool_limit", "snapshot_memory",
+    "control_socket", "metrics_listen", "cpu_budget", "memory_budget", "rule_sets",
+];
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -24,10 +33,10 @@ struct File {
     frequency: Option<Frequency>,
     batch_interval: Option<Spanned<Span>>,
     host: Option<String>,
-    spool_dir: Option<PathBuf>,
-    spool_limit: Option<Size>,
+    spool_dir: Option<FilePath>,
+    spool_limit: Option<Spanned<Size>>,
     snapshot_memory: Option<Size>,
-    control_socket: Option<PathBuf>,
+    control_socket: Option<FilePath>,
     #[serde(default = "default_listen_address", deserialize_with = "listen_address")]
     metrics_listen: Option<SocketAddr>,
     cpu_budget: Option<Percent>,
@@ -59,10 +68,11 @@ pub(super) fn decode(bytes: &[u8], path: &Path) -> Result<String, Usage> {
 }
 
 pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
-    let file: File = toml::from_str(text)?;
+    let file: File =
+        toml::from_str(text).map_err(|error| Mistake::of_toml(&error, text, &TOP_KEYS))?;
     let folder = path.parent().unwrap_or(Path::new(""));
     let located =
-        |path: Option<PathBuf>, default: &str| folder.join(path.unwrap_or(default.into()));
+        |path: Option<FilePath>, default: &str| folder.join(path.map_or(default.into(), |it| it.0));
     let file_name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut types = types::entries(file.r#type, text, &file_name)?;
     types.extend(file.rule_sets.into_iter().flat_map(RuleSet::entries));
@@ -71,7 +81,7 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
         batch_interval: batch_interval(file.batch_interval)?,
         host: file.host.filter(|host| !host.is_empty()),
         spool_dir: located(file.spool_dir, "/var/lib/phaseprof/spool"),
-        spool_limit: file.spool_limit.map_or(256 << 20, |limit| limit.0),
+        spool_limit: spool_limit(file.spool_limit)?,
         snapshot_memory: file.snapshot_memory.map_or(16 << 20, |size| size.0),
         control_socket: located(file.control_socket, DEFAULT_CONTROL_SOCKET),
         metrics_listen: file.metrics_listen,
@@ -94,6 +104,16 @@ fn batch_interval(written: Option<Spanned<Span>>) -> Result<Duration, Mistake> {
         Some(interval) => {
             let help = r#"use from "100ms" to "10m""#;
             Err(Mistake::new(interval.span(), "this interval is out of range", help))
+        }
+    }
+}
+
+fn spool_limit(written: Option<Spanned<Size>>) -> Result<u64, Mistake> {
+    match written {
+        None => Ok(256 << 20),
+        Some(limit) if limit.get_ref().0 >= LEAST_SPOOL => Ok(limit.get_ref().0),
+        Some(limit) => {
+            Err(Mistake::new(limit.span(), "batches would not fit", r#"use at least "16KiB""#))
         }
     }
 }

@@ -30,24 +30,45 @@ impl Mistake {
     }
 }
 
-impl From<toml::de::Error> for Mistake {
-    fn from(error: toml::de::Error) -> Self {
-        let (message, help) = match error.message().split_once(", expected ") {
-            Some((unknown, known)) if unknown.starts_with("unknown ") => {
-                let message = unknown.replace("field", "key").replace("variant", "value");
-                (message, Some(suggestion(unknown, known)))
-            }
-            _ if error.message().contains("escape") => {
-                let help = "write backslashes inside single quotes: 'a\\.b'";
-                (error.message().to_owned(), Some(help.to_owned()))
-            }
-            // The values' own messages end with their advice.
-            _ => match error.message().rsplit_once("; ") {
-                Some((message, help)) => (message.to_owned(), Some(help.to_owned())),
-                None => (error.message().replace("missing field", "missing key"), None),
-            },
+/// The advice for a value of the wrong shape, by what TOML or serde found and expected.
+const SHAPES: [(&str, &str); 7] = [
+    ("map, expected a sequence", "there can be several, so write two brackets, as in [[type]]"),
+    ("expected a sequence", r#"write a list, as in ["a", "b"]"#),
+    ("expected a boolean", "write true or false, with no quotes"),
+    ("expected struct Periodic", r#"write `periodic = { every = "5m", duration = "30s" }`"#),
+    ("Conditions", r#"write a table, as in `match = { comm = "nginx" }`"#),
+    ("must be quoted", r#"write it as in "10s""#),
+    ("escape", r"write backslashes inside single quotes: 'a\.b'"),
+];
+
+impl Mistake {
+    /// `top_keys` are those of the file's top level.
+    pub fn of_toml(error: &toml::de::Error, text: &str, top_keys: &[&str]) -> Self {
+        let (span, said) = (error.span().unwrap_or(0..0), error.message());
+        let marked = text.get(span.clone()).unwrap_or_default();
+        if let Some((unknown, known)) = said.split_once(", expected ")
+            && unknown.starts_with("unknown ")
+        {
+            let is_misplaced = unknown.starts_with("unknown field") && top_keys.contains(&marked);
+            let help = match is_misplaced {
+                true => "this is a top-level key: move it above the first [table]".to_owned(),
+                false => suggestion(unknown, known),
+            };
+            let message = unknown.replacen("unknown field", "unknown key", 1);
+            return Self::new(span, message.replacen("unknown variant", "unknown value", 1), help);
+        }
+        // The values' own messages end with their advice.
+        if let Some((message, help)) = said.rsplit_once("; ") {
+            return Self::new(span, message, help);
+        }
+        let pasted = marked.chars().find(|it| matches!(it, '\u{a0}' | '‘' | '’' | '“' | '”'));
+        let help = match pasted {
+            Some('\u{a0}') => Some("this holds a no-break space: type a plain one"),
+            Some(_) => Some(r#"these quotes are curly: type " or '"#),
+            None => SHAPES.iter().find(|(part, _)| said.contains(part)).map(|(_, help)| *help),
         };
-        Self { span: error.span().unwrap_or(0..0), message, help }
+        let message = said.replace("missing field", "missing key");
+        Self { span, message, help: help.map(str::to_owned) }
     }
 }
 

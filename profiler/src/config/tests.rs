@@ -31,6 +31,21 @@ fn a_mistake_has_its_line_and_a_suggestion() {
 }
 
 #[test]
+fn slips_of_toml_are_named() {
+    assert_refused("[type]\nname = 'a'", 1, "two brackets");
+    assert_refused("[[type]]\nname = 'a'\nspool_dir = '/a'", 3, "above the first [table]");
+    assert_refused("[[type]]\nname = 'a'\nmatch = '*/a'", 3, "write a table");
+    assert_refused("[[type]]\nname = 'a'\nperiodic = '5m'", 3, "every =");
+    assert_refused("[[type]]\nname = 'a'\nenabled = 'true'", 3, "no quotes");
+    assert_refused("rule_sets = 'nginx'", 1, "write a list");
+    assert_refused("batch_interval = 10s", 1, "\"10s\"");
+    assert_refused("host = “a”", 1, "curly");
+    assert_refused("host\u{a0}= 'a'", 1, "no-break space");
+    assert_refused("spool_dir = '~/spool'", 1, "not expanded");
+    assert_refused("spool_limit = '100B'", 1, "at least");
+}
+
+#[test]
 fn a_rule_that_can_never_match_is_refused() {
     let rule = |conditions: &str| format!("[[type]]\nname = 'a'\nmatch = {{ {conditions} }}\n");
     assert_refused(&rule("exe = 'nginx'"), 3, r#"`exe = "*/nginx"`"#);

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
 use super::mistake::Mistake;
-use super::values::{Span, parsed};
+use super::values::{FilePath, Span, parsed};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const DEFAULT_MAX_BACKOFF: Duration = Duration::from_secs(60);
@@ -78,9 +78,9 @@ pub(super) struct UploadTable {
     url: Url,
     #[serde(default)]
     protocol: Protocol,
-    token_file: Option<PathBuf>,
+    token_file: Option<FilePath>,
     user: Option<String>,
-    ca_file: Option<Spanned<PathBuf>>,
+    ca_file: Option<Spanned<FilePath>>,
     #[serde(default)]
     headers: BTreeMap<String, Spanned<String>>,
     timeout: Option<Span>,
@@ -100,8 +100,8 @@ impl UploadTable {
         };
         let headers: Result<HeaderMap<HeaderValue>, _> = self.headers.iter().map(header).collect();
         Ok(Upload {
-            token_file: self.token_file.map(|file| folder.join(file)),
-            ca_file: self.ca_file.map(|file| folder.join(file.into_inner())),
+            token_file: self.token_file.map(|file| folder.join(file.0)),
+            ca_file: self.ca_file.map(|file| folder.join(file.into_inner().0)),
             user: self.user,
             headers: headers?,
             max_backoff: self.max_backoff.map_or(DEFAULT_MAX_BACKOFF, |longest| longest.0),

@@ -3,6 +3,7 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,6 +57,7 @@ macro_rules! value {
 }
 
 value!(pub(super) struct Name(Arc<str>) = name);
+value!(pub(super) struct FilePath(PathBuf) = file_path);
 value!(pub(super) struct Frequency(u32) = frequency);
 value!(pub(super) struct Span(Duration) = duration);
 value!(pub(super) struct Size(u64) = size);
@@ -93,6 +95,14 @@ fn name(text: &str) -> Result<Arc<str>, String> {
         return Err("the name starts or ends with a space; remove the space".to_owned());
     }
     Ok(text.into())
+}
+
+fn file_path(text: &str) -> Result<PathBuf, String> {
+    match text.chars().next() {
+        None => Err("this path is empty; remove the line, or give a path".to_owned()),
+        Some('~' | '$') => Err("`~` and variables are not expanded; write the whole path".into()),
+        Some(_) => Ok(text.into()),
+    }
 }
 
 fn frequency(text: &str) -> Result<u32, String> {

@@ -53,6 +53,7 @@ impl fmt::Display for Explanation {
             None => writeln!(out, "No type, so it is not profiled. Add a [[type]] that matches.")?,
             Some(Typed { name, policy, .. }) if policy.enabled => {
                 writeln!(out, "Type {name:?}, sampled at {} Hz.", policy.frequency)?;
+                policy.limits().iter().try_for_each(|limit| writeln!(out, "  Only {limit}."))?;
             }
             Some(Typed { name, .. }) => {
                 writeln!(out, "Type {name:?}, which is off. Set `enabled = true` to profile it.")?;

@@ -63,6 +63,12 @@ impl Policy {
         self.only_threads.as_ref().is_none_or(|only| only.iter().any(|name| name == thread_type))
     }
 
+    /// What keeps it from sampling everything all the time, in words.
+    pub(super) fn limits(&self) -> Vec<String> {
+        let threads = self.only_threads.iter().map(|only| format!("on threads of type {only:?}"));
+        threads.chain(self.schedule.limits()).collect()
+    }
+
     pub fn limits_threads(&self) -> bool {
         self.only_threads.is_some()
     }

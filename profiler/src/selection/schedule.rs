@@ -1,5 +1,7 @@
 //! When a process is sampled.
 
+use std::time::Duration;
+
 use crate::config::Settings;
 use crate::model::Trigger;
 
@@ -42,6 +44,24 @@ impl Schedule {
         };
         let startup_ns = settings.startup.map_or(0, |startup| startup.as_nanos() as u64);
         Self { fraction: settings.fraction.unwrap_or(1.0), startup_ns, afterwards }
+    }
+
+    /// What keeps it from sampling every process all the time, in words.
+    pub fn limits(&self) -> Vec<String> {
+        let time = |ns| humantime::format_duration(Duration::from_nanos(ns));
+        let startup =
+            (self.startup_ns > 0).then(|| format!("in its first {}", time(self.startup_ns)));
+        let when = match self.afterwards {
+            Afterwards::Always(_) => None,
+            Afterwards::Nothing => startup.or(Some("at no time, since `continuous` is off".into())),
+            Afterwards::Periodic { every_ns, duration_ns } => {
+                let startup = startup.map_or(String::new(), |startup| startup + ", and then ");
+                Some(format!("{startup}for {} in every {}", time(duration_ns), time(every_ns)))
+            }
+        };
+        let drawn =
+            format!("if it is among the {}% that are drawn", (self.fraction * 100.0) as f32);
+        when.into_iter().chain((self.fraction < 1.0).then_some(drawn)).collect()
     }
 
     pub fn window(&self, seed: u64, process_start_ns: u64, time_ns: u64) -> Option<Window> {

@@ -166,6 +166,11 @@ fn check_reads_the_file_and_touches_nothing() {
     assert_eq!(check(good).0, Some(0));
     assert_eq!(check(good), check(&format!("\u{feff}{}", good.replace('\n', "\r\n"))));
     assert!(!folder.path().join("spool").exists());
+    let link = folder.path().join("link");
+    std::os::unix::fs::symlink("agent.toml", &link).unwrap();
+    let (code, message) = check(&format!("[[type]]\nname = 'a'\nmatch = {{ exe = {link:?} }}"));
+    assert_eq!(code, Some(0));
+    assert_has(&message, "agent.toml:1: rules see paths with links resolved");
     let (code, message) = check("[[upload]]\nurl = 'http://127.0.0.1:1'\ntoken_file = 'none'");
     assert_eq!(code, Some(2));
     assert_has(&message, "cannot read the token file");

@@ -167,9 +167,15 @@ fn a_tag_beats_the_rules_until_it_is_taken_away() {
     assert_cpu_ms(&of_type(&rows, "debug"), 600.0);
     assert_cpu_ms(&of_type(&rows, "app"), 300.0);
 
+    let file = host.folder().join("other.toml");
+    let policy = "startup = '5s'\nperiodic = { every = '1m', duration = '2s' }\nfraction = 0.1";
+    fs::write(&file, steps_type("app", policy)).unwrap();
     let mut without_agent = phaseprof();
-    without_agent.args(["explain", &app.0.pid().to_string(), "--config"]);
-    assert_has(&stdout_of(without_agent.arg(host.folder().join("agent.toml"))), "Type \"app\"");
+    without_agent.args(["explain", &pid.to_string(), "--config"]).arg(file);
+    let explanation = host.stdout_of(&mut without_agent);
+    for part in ["Type \"app\"", "in its first 5s, and then for 2s in every 1m", "the 10% that"] {
+        assert_has(&explanation, part);
+    }
 }
 
 /// Cgroups under this process's own, with no controllers, which go when this is dropped.
