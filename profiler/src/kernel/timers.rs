@@ -48,6 +48,10 @@ impl Timers {
             let timer = match Timer::open(cpu, self.period_ns, self.program.as_fd()) {
                 // It has just gone offline.
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => continue,
+                Err(error) if error.raw_os_error() == Some(libc::EACCES) => anyhow::bail!(
+                    "perf events are forbidden here: grant CAP_SYS_ADMIN, \
+                     or run `sysctl kernel.perf_event_paranoid=2`"
+                ),
                 opened => opened.with_context(|| {
                     format!("cannot open a perf event on CPU {cpu} (is perf_event_open forbidden here, or `ulimit -n` too low?)")
                 })?,

@@ -32,7 +32,7 @@ impl Postgres {
         server.arg("-D").arg(&self.data).arg("-k").arg(&self.data);
         // These two keep shared memory out of /dev/shm, where a kill would leave it.
         server.args(["--dynamic_shared_memory_type=mmap", "--shared_buffers=32MB"]);
-        server.args(["--listen_addresses=", "--fsync=off", "--log_min_messages=fatal"]);
+        server.args(["--listen_addresses=", "--fsync=off", "--log_min_messages=panic"]);
         server
     }
 

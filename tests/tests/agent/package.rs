@@ -81,7 +81,11 @@ fn the_package_has_a_sound_unit_configuration_and_manuals() {
     let complaints = String::from_utf8_lossy(&verdict.stderr);
     assert!(verdict.status.success() && !complaints.contains("phaseprof"), "{complaints}");
     let exposure = analyze(&["security", "--offline=yes", "--threshold=50"]);
-    assert!(exposure.status.success(), "{}", String::from_utf8_lossy(&exposure.stdout));
+    let findings = String::from_utf8_lossy(&exposure.stdout);
+    assert!(exposure.status.success(), "{findings}");
+    // Other settings can take back what the unit grants, as `ProtectKernelLogs` does.
+    assert_has(&findings, "Service has access to kernel logging");
+    assert_has(&findings, "Service has administrator privileges");
 
     stdout_of(dpkg(root).args(["--purge", "phaseprof"]));
     assert!(!config.exists() && !root.join(UNIT).exists());
@@ -104,7 +108,10 @@ fn the_installed_agent_needs_only_what_its_unit_grants() {
     };
     let mut early = Paused::start(&host, &mut as_nobody("early wait spin=400 wait"));
 
-    let granted = setting(&root, "CapabilityBoundingSet");
+    let mut granted = setting(&root, "CapabilityBoundingSet");
+    // Where the manual says that this one can go, the others must be enough.
+    let paranoia = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap();
+    granted.retain(|name| name != "CAP_SYS_ADMIN" || paranoia.trim().parse::<i32>().unwrap() > 2);
     let bounding = format!("--bounding-set=-all,{}", granted.join(",").replace("CAP_", "+"));
     let mut program = Command::new("setpriv");
     program.arg(bounding.to_lowercase()).args(["--inh-caps=-all", "--no-new-privs"]);
