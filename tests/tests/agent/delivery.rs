@@ -155,7 +155,10 @@ fn otlp_and_pyroscope_get_what_our_own_receiver_does() {
         *wanted.entry(row.text("type").to_owned()).or_default() += row.number("weight_ns");
     }
     assert_eq!(wanted.len(), 2);
-    assert_eq!(read_uploads("otlp", &otlp, host.folder()), wanted);
+    // OTLP has counts and a mean period, which is rounded to a nanosecond.
+    let rounded = read_uploads("otlp", &otlp, host.folder());
+    assert!(rounded.keys().eq(wanted.keys()), "{rounded:?}");
+    assert!(rounded.iter().all(|(name, ns)| ns.abs_diff(wanted[name]) < 1000), "{rounded:?}");
     assert_eq!(read_uploads("pyroscope", &pyroscope, host.folder()), wanted);
     let (otlp, pyroscope) = (&otlp.requests()[0], &pyroscope.requests()[0]);
     assert_eq!(otlp.target, "/v1development/profiles");

@@ -10,6 +10,7 @@ use profiler_tests::agent::Agent;
 use profiler_tests::host::Host;
 use profiler_tests::process::wait_for;
 use profiler_tests::{phaseprof, workload};
+use serde_json::Value;
 
 use crate::receiver::{Mood, Receiver};
 use crate::{assert_cpu_ms, monotonic_ns, steps_type};
@@ -63,29 +64,35 @@ fn every_sealed_batch_arrives_or_is_counted() {
         &host.folder().join("clock.so"),
         &["-shared", "-fPIC"],
     );
-    let config = "batch_interval = '150ms'\nspool_dir = 'disk/spool'".to_owned()
-        + &receiver.table("timeout = '1s'")
-        + &steps_type("app", "");
-    let start = || {
+    let start_with = |keys: &str| {
+        let config = "batch_interval = '150ms'\nspool_dir = 'disk/spool'".to_owned()
+            + &receiver.table(keys)
+            + &steps_type("app", "");
         let mut program = phaseprof();
         program.env("LD_PRELOAD", &clock).env("CLOCK_STEP_FILE", &step);
         Agent::start_as(&host, &config, program)
     };
+    let start = || start_with("");
     let _app = host.start(&mut host.steps("app pulse=3600000"));
 
-    let (mut agent, mut lives) = (start(), Vec::new());
+    let mut lives = Vec::new();
     for round in 0..20 {
+        let agent = start_with("timeout = '1s'");
         let (mood, born_ns) = (MOODS[round % MOODS.len()], monotonic_ns());
         let seen = receiver.requests().iter().filter(|request| request.mood == mood).count();
         receiver.set(mood);
         fs::write(&step, [-DAY, 400 * DAY, 0][round % 3].to_string()).unwrap();
         agent.wait_for_batches(2);
         receiver.wait_for_requests(mood, if mood == Mood::Down { 0 } else { seen + 1 });
+        if mood == Mood::Hanging {
+            let error = |status: &Value| status["delivery"]["receivers"][0]["last_error"].clone();
+            agent.wait_until("a time-out", |status| error(status) == "no answer within 1s");
+        }
         std::thread::sleep(Duration::from_millis(round as u64 * 8));
         lives.push(born_ns..monotonic_ns());
         drop(agent);
-        agent = start();
     }
+    let mut agent = start();
     catch_up(&agent, &receiver);
     agent.stop();
     assert_eq!(missing(&agent, &receiver), [0; 0]);

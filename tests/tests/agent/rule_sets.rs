@@ -25,8 +25,9 @@ struct Task {
 fn browse(types: &str, flags: &[&str], requests: u32) -> (Vec<Row>, Vec<Task>) {
     let (host, receiver) = (Host::boot(), Receiver::start(Mood::Well));
     let chromium = Chromium::create(host.folder(), requests);
-    let config =
-        format!("frequency = 499\nrule_sets = ['chromium']\n{types}{}", receiver.table(""));
+    let config = "frequency = 499\nbatch_interval = '10s'\nrule_sets = ['chromium']\n".to_owned()
+        + types
+        + &receiver.table("");
     let mut agent = Agent::start(&host, &config);
     let _browser = host.start(&mut chromium.command(flags));
     chromium.wait_until_done();
