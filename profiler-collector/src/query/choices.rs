@@ -38,6 +38,7 @@ impl Choices {
             let grouping = Grouping {
                 dimensions: dimensions.into(),
                 labels_only: true,
+                without_books: dimensions != [Host],
                 ..Grouping::default()
             };
             let tally = Tally::within(store, filter, &scope, &grouping)?;

@@ -26,6 +26,7 @@ pub fn document(store: &dyn Store, filter: &Filter, baseline: Option<&Filter>) -
             stacks: step_ns.is_none(),
             step_ns,
             labels_only: false,
+            without_books: part == Part::Timeline,
         };
         let sum = Sum::of(store, filter, &grouping)?;
         sum.for_each(&mut |batch| Ok(filter.visit(&batch, page.part(part)).map(drop)?))?;

@@ -37,10 +37,10 @@ impl Tally {
         let host = grouping.dimensions.iter().copied().filter(|&it| it == Dimension::Host);
         let books_grouping =
             Grouping { dimensions: host.collect(), stacks: true, labels_only: false, ..*grouping };
-        let (mut samples, mut books) = if by_ids {
-            Default::default()
-        } else {
-            (store.sum(scope, grouping)?, store.sum(&books_scope, &books_grouping)?)
+        let mut samples = if by_ids { Sums::default() } else { store.sum(scope, grouping)? };
+        let mut books = match by_ids || grouping.without_books {
+            true => Sums::default(),
+            false => store.sum(&books_scope, &books_grouping)?,
         };
 
         let mut labels = Bodies::default();
@@ -59,6 +59,7 @@ impl Tally {
             let span = Span { start_ns: batch.start_unix_ns, end_ns: batch.end_unix_ns };
             for row in summer.sum(wanted)? {
                 let (sums, scope, grouping) = match row.family {
+                    BOOKS if grouping.without_books => continue,
                     BOOKS => (&mut books, &books_scope, &books_grouping),
                     _ => (&mut samples, scope, grouping),
                 };

@@ -46,6 +46,8 @@ pub struct Grouping {
     pub step_ns: Option<u64>,
     /// Amounts may be left at 0, which saves reading them.
     pub labels_only: bool,
+    /// Batches and losses need not be counted.
+    pub without_books: bool,
 }
 
 impl Grouping {
