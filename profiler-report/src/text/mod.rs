@@ -1,6 +1,7 @@
 //! The report as text for a terminal. It is short: a section with nothing to say is left out.
 
 mod escape;
+mod names;
 mod numbers;
 mod overview;
 mod sections;

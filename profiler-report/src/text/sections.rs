@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::io;
 
+use super::names::{brief, collapsed};
 use super::numbers::{bar, count, duration, percent, share};
 use super::table::Column::{Bar, Name, Note, Number};
 use super::table::Page;
@@ -20,7 +21,8 @@ fn top_functions(
 ) -> String {
     let own = own.into_iter().take(FUNCTIONS_IN_ROW).filter(|(_, own)| own.samples > 0);
     let entry = |(function, own): (FunctionId, Weight)| {
-        format!("{} {:.0}%", summary.stacks.function(function).name, share(own.ns, whole) * 100.0)
+        let name = brief(&summary.stacks.function(function).name);
+        format!("{name} {:.0}%", share(own.ns, whole) * 100.0)
     };
     own.map(entry).collect::<Vec<_>>().join(", ")
 }
@@ -66,7 +68,7 @@ pub fn functions(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
         let (function, own) =
             (summary.stacks.function(time.function), share(time.own.ns, cpu.total.ns));
         let total = percent(share(time.total.ns, cpu.total.ns));
-        let (name, module) = (function.name.clone(), function.module.to_string());
+        let (name, module) = (collapsed(&function.name), function.module.to_string());
         vec![percent(own), bar(own), duration(time.own.ns), total, name, module]
     });
     let columns = [
@@ -149,7 +151,7 @@ pub fn waits(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
 
     let places = waiting_places(summary, off_cpu);
     let rows = places.iter().map(|(calls, time)| {
-        let names = calls.iter().map(|&function| summary.stacks.function(function).name.as_str());
+        let names = calls.iter().map(|&function| brief(&summary.stacks.function(function).name));
         timed(*time).into_iter().chain([names.collect::<Vec<_>>().join(" ‹ ")]).collect()
     });
     let columns = [(Number, "share"), (Bar, ""), (Number, "time"), (Name, "function ‹ callers")];

@@ -3,12 +3,14 @@
 //! The tree is never built whole. Stacks are sorted from the root, so that a node is a run of
 //! neighbours, and only the nodes that are shown get looked into.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::io;
 
 use console::measure_text_width;
 
+use super::names::{brief, collapsed};
 use super::numbers::{percent, share};
 use super::table::{Column, Page};
 use crate::Summary;
@@ -112,11 +114,20 @@ fn chain_text(names: &[&str], room: usize) -> String {
     [head, &["…"], tail].concat().join(LINK)
 }
 
+/// A function that calls itself stands once.
+fn without_recursion(calls: &[Call]) -> Cow<'_, [Call]> {
+    let runs = || calls.chunk_by(|a, b| a.function() == b.function());
+    if runs().count() == calls.len() { calls.into() } else { runs().map(|run| run[0]).collect() }
+}
+
 pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
     let (cpu, is_full) = (&summary.all.cpu, page.options.full_tree);
-    let stacks =
-        cpu.by_stack.iter().map(|(&stack, weight)| (summary.stacks.calls(stack), weight.ns));
-    let mut stacks: Vec<Stack<'_>> = stacks.collect();
+    let shown = cpu.by_stack.iter().map(|(&stack, weight)| {
+        let calls = summary.stacks.calls(stack);
+        (if is_full { calls.into() } else { without_recursion(calls) }, weight.ns)
+    });
+    let shown: Vec<(Cow<'_, [Call]>, u64)> = shown.collect();
+    let mut stacks: Vec<Stack<'_>> = shown.iter().map(|(calls, ns)| (&**calls, *ns)).collect();
     stacks.sort_unstable_by(|a, b| {
         let function = |call: &Call| call.function();
         a.0.iter().rev().map(function).cmp(b.0.iter().rev().map(function))
@@ -132,7 +143,10 @@ pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
         rows[0].children.iter().rev().map(|&row| (row, String::new(), "", "")).collect();
     while let Some((row, indent, branch, below)) = pending.pop() {
         let Row { chain, total_ns, last, children } = &rows[row];
-        let names: Vec<&str> = chain.iter().map(|&it| &*summary.stacks.function(it).name).collect();
+        let shorten = if is_full { collapsed } else { brief };
+        let names =
+            Vec::from_iter(chain.iter().map(|&it| shorten(&summary.stacks.function(it).name)));
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
         let prefix = format!("{indent}{branch}");
         let room = page.width().saturating_sub(NUMBERS_WIDTH + measure_text_width(&prefix));
         let own =

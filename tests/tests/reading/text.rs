@@ -73,6 +73,22 @@ fn a_deep_stack_takes_one_line_unless_the_full_tree_is_asked_for() {
 }
 
 #[test]
+fn long_names_are_shortened_and_recursion_takes_one_line() {
+    const SORT: &str = "lib::<impl lib::List<lib::Item>>::sort";
+    let sorting = |batch: BatchBuilder, depth| {
+        batch.sample(&format!("main{}", format!(";{SORT}").repeat(depth)), 10)
+    };
+    let batch = (1..=4).fold(BatchBuilder::new(0).process(1, "a"), sorting);
+    let recording = Recording::of([batch.build()]);
+    let text = stdout_of(&mut recording.command("report --by type"));
+    for expected in ["  List::sort 100%", "lib::<impl List<…>>::sort", "100%  main › List::sort\n"]
+    {
+        assert!(text.contains(expected), "{text}");
+    }
+    assert_eq!(report(&recording.path, &[])["functions"][0]["name"], SORT);
+}
+
+#[test]
 fn terminal_escapes_stay_text() {
     const NAME: &str = "\x1b[2J\x07\r\n\u{9b}31m\u{202e}";
     let builder = BatchBuilder::new(0).host(NAME).process(1, NAME).thread(2, NAME, NAME);
