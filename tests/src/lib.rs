@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod chain;
 pub mod collector;
+pub mod go;
 pub mod host;
 pub mod process;
 pub mod programs;

@@ -67,7 +67,7 @@ fn describe_file(file: &MappedFile, names: &FileNames) -> Vec<(&'static str, Str
 }
 
 fn describe_generated(pid: u32, program: &str) -> Vec<(&'static str, String)> {
-    let process = JitProcess::new(pid, proc_fs::stat(pid).map_or(0, |stat| stat.start_ns));
+    let process = JitProcess::new(pid, proc_fs::stat(pid).map_or(0, |stat| stat.start_ns), &[]);
     let (path, mut parts) = (process.map_path(), vec![("unwound with", "frame pointers".into())]);
     let Err(why) = process.open_map() else {
         parts.push(("named with", path));

@@ -11,6 +11,15 @@ pub struct Options {
     pub dwarf_budget: u64,
 }
 
+impl Options {
+    /// A recording is brief, and someone waits for its detail. The always-on agent must stay small.
+    pub const RECORDING_DWARF_BUDGET: u64 = 256 << 20;
+
+    pub fn for_recording() -> Self {
+        Self { dwarf_budget: Self::RECORDING_DWARF_BUDGET, ..Self::default() }
+    }
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self { debug_dirs: Vec::new(), debuginfod_urls: Vec::new(), dwarf_budget: 16 << 20 }

@@ -47,7 +47,8 @@ impl Pipeline {
         let mut child = Image::new(id, pid, kernel_image, parent.facts.clone());
         child.descend_from(parent);
         child.set_environment(parent.environment.clone());
-        (child.cgroup_id, child.space) = (parent.cgroup_id, parent.space.clone());
+        child.copy_code_of(parent);
+        child.cgroup_id = parent.cgroup_id;
         (child.is_launcher, child.is_kernel_thread) = (parent.is_launcher, parent.is_kernel_thread);
         self.plans.inherit(id, parent.id);
         self.begin(child, Origin::Forked { parent: parent.id });

@@ -11,7 +11,7 @@ use crate::files::Files;
 use crate::kernel::{RawSample, UserStack};
 use crate::model::{Frame, ImageId, Stack};
 use crate::names::{JitProcess, Namer};
-use crate::processes::{AddressSpace, Content, Image, Peeker};
+use crate::processes::{AddressSpace, Backing, Content, Image, Peeker};
 use crate::unwind::{self, Code, CodeMap, Tables};
 
 /// For each process and window.
@@ -176,6 +176,16 @@ struct Mapped<'a> {
 }
 
 impl Mapped<'_> {
+    fn content<'b>(
+        &mut self,
+        backing: &'b Backing,
+        address: u64,
+    ) -> Result<&'b Content, &'static str> {
+        let pids = &self.image.lineage;
+        backing.check_copy(self.files, self.peeker, pids, self.now_ns, address);
+        backing.open(self.files, pids, self.now_ns)
+    }
+
     fn frame_at(
         &mut self,
         address: u64,
@@ -185,7 +195,7 @@ impl Mapped<'_> {
         let range = self.space.find(address).filter(|range| range.replaced_ns <= self.time_ns)?;
         if let Some(backing) = &range.backing {
             let offset = backing.offset_of(address);
-            match backing.open(self.files, &self.image.lineage, self.now_ns) {
+            match self.content(backing, address) {
                 Ok(Content::File(file)) => return Some(namer.file_frame(file, offset)),
                 Err(reason) => {
                     return Some(namer.unavailable_frame(backing.path(), offset, reason));
@@ -194,8 +204,8 @@ impl Mapped<'_> {
             }
         }
         self.has_generated = true;
-        let process =
-            jit.get_or_insert_with(|| JitProcess::new(self.image.pid, self.image.start_ns));
+        let Image { pid, start_ns, forked_from, .. } = self.image;
+        let process = jit.get_or_insert_with(|| JitProcess::new(*pid, *start_ns, forked_from));
         Some(namer.jit_frame(process, address, self.time_ns))
     }
 }
@@ -209,7 +219,7 @@ impl CodeMap for Mapped<'_> {
             return Code::Unmapped;
         };
         let Some(backing) = &range.backing else { return Code::Generated };
-        match backing.open(self.files, &self.image.lineage, self.now_ns) {
+        match self.content(backing, address) {
             Ok(Content::File(file)) => Code::File(file.clone(), backing.offset_of(address)),
             Ok(Content::Generated) => Code::Generated,
             Err(_) => Code::Unavailable,

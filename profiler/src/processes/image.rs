@@ -19,6 +19,8 @@ pub struct Image {
     pub ended_ns: Option<u64>,
     /// Its own id, and then its nearest ancestors'.
     pub lineage: Vec<u32>,
+    /// The PIDs and starts of the nearest images that it is a copy of, with no exec between.
+    pub forked_from: Vec<(u32, u64)>,
     pub facts: Facts,
     /// Of `facts.cgroup`, or 0.
     pub cgroup_id: u64,
@@ -47,6 +49,7 @@ impl Image {
             start_ns: kernel_image,
             ended_ns: None,
             lineage: vec![pid],
+            forked_from: Vec::new(),
             facts,
             cgroup_id: 0,
             claims: Claims::default(),
@@ -67,6 +70,13 @@ impl Image {
         let inheritable = parent.typed.as_ref().filter(|typed| typed.inheritable);
         self.claims.inherited = inheritable.map(|typed| typed.name.clone());
         self.parent_environment = parent.environment.clone();
+    }
+
+    /// A forked child has the code that its parent has mapped and generated.
+    pub fn copy_code_of(&mut self, parent: &Self) {
+        self.space = parent.space.clone();
+        self.forked_from.push((parent.pid, parent.start_ns));
+        self.forked_from.extend(parent.forked_from.iter().take(2));
     }
 
     /// The variable claims a type only where the process did not simply inherit it.

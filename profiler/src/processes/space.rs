@@ -3,10 +3,12 @@
 
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::os::unix::fs::FileExt as _;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::Peeker;
 use crate::files::{Files, MappedFile, Request};
 use crate::kernel::CodeMapping;
 
@@ -42,11 +44,14 @@ pub struct Backing {
     time_ns: u64,
     content: OnceCell<Content>,
     failure: Cell<(&'static str, u64)>,
+    /// This is anonymous memory in the place of that file's code. Programs that want huge pages
+    /// copy their code so.
+    copy_of: Option<Rc<Backing>>,
 }
 
 pub enum Content {
     File(Arc<MappedFile>),
-    /// A memory file into which a JIT writes.
+    /// A memory file into which a JIT writes, or what turned out to be no copy of a file.
     Generated,
 }
 
@@ -73,6 +78,9 @@ impl Backing {
         if let Some(content) = self.content.get() {
             return Ok(content);
         }
+        if self.copy_of.is_some() {
+            return Ok(&Content::Generated);
+        }
         let (reason, retry_ns) = self.failure.get();
         if now_ns < retry_ns {
             return Err(reason);
@@ -91,6 +99,32 @@ impl Backing {
             .get_or_init(|| if is_generated { Content::Generated } else { Content::File(file) }))
     }
 
+    /// Decides whether a supposed copy is one, by the code around an address that has run.
+    pub fn check_copy(
+        &self,
+        files: &mut Files,
+        peeker: &mut Peeker,
+        pids: &[u32],
+        now_ns: u64,
+        address: u64,
+    ) {
+        let Some(original) = &self.copy_of else { return };
+        self.content.get_or_init(|| {
+            let Ok(Content::File(file)) = original.open(files, pids, now_ns) else {
+                return Content::Generated;
+            };
+            let (start, mut words) = (address & !63, [[0; 8]; 8]);
+            let read =
+                |file: &File| file.read_exact_at(words.as_flattened_mut(), self.offset_of(start));
+            let is_copy = file.pinned.read(read).is_ok()
+                && words
+                    .iter()
+                    .zip((start..).step_by(8))
+                    .all(|(word, at)| peeker.word(pids[0], at) == Some(u64::from_ne_bytes(*word)));
+            if is_copy { Content::File(file.clone()) } else { Content::Generated }
+        });
+    }
+
     /// An opened file is held, so no other can have its inode number. It can still be rewritten.
     fn is_same_code(&self, other: &Self) -> bool {
         let is_unchanged = || match self.opened() {
@@ -98,6 +132,7 @@ impl Backing {
             _ => true,
         };
         self.mapping.inode == other.mapping.inode
+            && self.copy_of.is_some() == other.copy_of.is_some()
             && self.offset_of(0) == other.offset_of(0)
             && self.path() == other.path()
             && is_unchanged()
@@ -111,7 +146,8 @@ impl AddressSpace {
     }
 
     pub fn backings(&self) -> impl Iterator<Item = &Backing> {
-        self.ranges.values().filter_map(|range| range.backing.as_deref())
+        let backings = self.ranges.values().filter_map(|range| range.backing.as_deref());
+        backings.filter(|backing| backing.copy_of.is_none())
     }
 
     pub fn range_count(&self) -> usize {
@@ -129,8 +165,11 @@ impl AddressSpace {
         if start >= end || (!is_file && self.find(start).is_some_and(is_known)) {
             return false;
         }
-        let (content, failure) = Default::default();
-        let backing = is_file.then(|| Rc::new(Backing { mapping, time_ns, content, failure }));
+        let copy_of = if is_file { None } else { self.original_for(start) };
+        let mapping = copy_of.as_ref().map_or(mapping, |original| original.mapping.clone());
+        let (is_file, (content, failure)) = (is_file || copy_of.is_some(), Default::default());
+        let backing =
+            is_file.then(|| Rc::new(Backing { mapping, time_ns, content, failure, copy_of }));
         let mut new = Range { start, end, backing, replaced_ns: 0, is_restless: false };
         let mut replaces = false;
         for old in self.cut_out(start, end) {
@@ -142,7 +181,8 @@ impl AddressSpace {
             new.is_restless |= if is_same { old.is_restless } else { old.backing.is_some() };
             new.replaced_ns = new.replaced_ns.max(if is_same { old.replaced_ns } else { time_ns });
             // A file that is open stays open, though its path may have gone.
-            if is_same && old.backing.as_ref().is_some_and(|it| it.opened().is_some()) {
+            let is_open = |it: &Rc<Backing>| it.opened().is_some() && it.copy_of.is_none();
+            if is_same && old.backing.as_ref().is_some_and(is_open) {
                 new.backing = old.backing;
             }
         }
@@ -152,6 +192,15 @@ impl AddressSpace {
         }
         Rc::make_mut(&mut self.ranges).insert(new.start, new);
         replaces
+    }
+
+    /// The file whose code was at `start`, or breaks off just there.
+    fn original_for(&self, start: u64) -> Option<Rc<Backing>> {
+        let range = self.find(start).or_else(|| self.find(start.checked_sub(1)?))?;
+        let is_file = |it: &&Rc<Backing>| !matches!(it.opened(), Some(Content::Generated));
+        let backing = range.backing.as_ref().filter(is_file)?;
+        let original = backing.copy_of.as_ref().unwrap_or(backing);
+        (original.mapping.inode != 0).then(|| original.clone())
     }
 
     /// Frees the addresses, and gives the ranges that held some of them.

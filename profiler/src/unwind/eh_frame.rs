@@ -18,6 +18,10 @@ const CHUNK: usize = 32 << 10;
 const MAX_SECTION_BYTES: u64 = 256 << 20;
 const MAX_INDEX_BYTES: u64 = 32 << 20;
 const MAX_ENTRY_BYTES: usize = 16 << 20;
+/// Without an index, the section is read at once.
+const MAX_UNINDEXED_BYTES: u64 = 32 << 20;
+/// For one visit. A damaged index can lead to the same long entry again and again.
+const MAX_VISITED_BYTES: usize = 24 << 20;
 
 pub struct EhFrame {
     /// As long as the section. Chunks that were not read are zeros, and take no memory.
@@ -82,7 +86,8 @@ impl EhFrame {
 
     fn by_section(elf: &Elf) -> io::Result<Option<Self>> {
         let Some(section) = elf.section(".eh_frame") else { return Ok(None) };
-        let mut frames = Self::empty(section.address, section.offset, section.size);
+        let mut frames =
+            Self::empty(section.address, section.offset, section.size.min(MAX_UNINDEXED_BYTES));
         elf.file.read_exact_at(&mut frames.bytes, section.offset)?;
         frames.was_read.fill(true);
         let section = Section::new(&frames.bytes, LittleEndian);
@@ -117,6 +122,7 @@ impl EhFrame {
     ) -> io::Result<()> {
         let first = self.index.partition_point(|(start, _)| *start <= addresses.start);
         let end = self.index.partition_point(|(start, _)| *start < addresses.end);
+        let mut visited = 0;
         for at in first.saturating_sub(1)..end {
             let offset = self.index[at].1 as usize;
             if let Some(to_parent) = self.read_entry(file, offset)?
@@ -128,6 +134,10 @@ impl EhFrame {
             if let Ok(entry) =
                 section.fde_from_offset(&self.bases, offset.into(), Section::cie_from_offset)
             {
+                visited += entry.entry_len() + entry.cie().entry_len();
+                if visited > MAX_VISITED_BYTES {
+                    break;
+                }
                 visit(&section, &self.bases, &entry);
             }
         }

@@ -129,6 +129,9 @@ impl FileRules {
                             set(row.start_address(), x86_64::compact(section, entry, row));
                         }
                         reached = row.end_address();
+                        if reached >= wanted.end {
+                            break;
+                        }
                     }
                 }
                 if reached < entry.end_address() {

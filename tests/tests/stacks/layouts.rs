@@ -74,9 +74,14 @@ fn started_by_the_loader() {
 #[test]
 fn libraries_opened_in_every_way() {
     let case = loader("");
-    for way in ["own_namespace", "library_in_memory", "made_writable"] {
+    for way in ["own_namespace", "library_in_memory", "made_writable", "copied"] {
         case.check(&format!("./app {way} ./first.so"), &[&from_main(&format!("{way} {LIBRARY}"))]);
     }
+}
+
+#[test]
+fn generated_code_in_a_librarys_place_does_not_get_its_names() {
+    loader("").check("./app not_copied ./first.so", &[&from_main("not_copied (no_perf_map) leaf")]);
 }
 
 #[test]

@@ -20,7 +20,10 @@ fn generated_code_is_named() {
     for way in ["told", "told_late", "told_and_deleted", "in_shared_memory"] {
         case.check(&format!("./app {way}"), &[&from_main(&format!("{way} compiled leaf"))]);
     }
-    case.check(&in_container("./app told"), &[&from_main("told compiled leaf")]);
+    for way in ["told", "forked"] {
+        let chain = from_main(&format!("{way} compiled leaf"));
+        case.check(&in_container(&format!("./app {way}")), &[&chain]);
+    }
 }
 
 #[test]

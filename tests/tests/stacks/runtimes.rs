@@ -1,7 +1,9 @@
 //! Languages other than C.
 
 use profiler_tests::chain::Case;
-use profiler_tests::tools::{apt, cache, conda};
+use profiler_tests::go;
+use profiler_tests::process::stdout_of;
+use profiler_tests::tools::{apt, conda};
 
 use crate::perf_maps::in_container;
 use crate::{check_lines, from_main};
@@ -34,14 +36,8 @@ fn rust() {
 }
 
 fn go(folder: &str, flags: &str) -> Case {
-    let (case, tools) = (Case::default(), conda("go", &["go-nocgo"]));
-    let variables = format!(
-        "CC=gcc CGO_ENABLED=1 CGO_CFLAGS=\"-O2 -fomit-frame-pointer -I$SOURCES/..\" \
-         GOTOOLCHAIN=local GOCACHE={:?}",
-        cache().join("go-build")
-    );
-    let build = format!("{:?} build -buildvcs=false {flags}", tools.join("bin/go"));
-    case.shell(&format!("out=$PWD; cd $SOURCES/{folder}; {variables} {build} -o $out/app"));
+    let (case, mut build) = (Case::default(), go::build(&format!("stacks/{folder}")));
+    stdout_of(build.args(flags.split(',')).arg("-o").arg(case.path("app")));
     case
 }
 
@@ -49,7 +45,9 @@ const GO_WORK: &str = "main.pay main.(*cart).add main.count";
 
 #[test]
 fn go_whole_and_stripped() {
-    for flags in ["", "-ldflags='-s -w'", "-ldflags='-s -w -linkmode=external'"] {
+    for flags in
+        ["-buildmode=exe", "-ldflags=-s -w", "-buildmode=pie,-ldflags=-s -w -linkmode=external"]
+    {
         let case = go("go", flags);
         let chain = format!("runtime.goexit runtime.main main.main {GO_WORK}");
         for recording in case.check("./app", &[&chain]) {
@@ -62,7 +60,7 @@ fn go_whole_and_stripped() {
 
 #[test]
 fn go_through_cgo() {
-    let case = go("cgo", "");
+    let case = go("cgo", "-buildmode=exe");
     let call = |function: &str| {
         let stubs = "runtime.cgocall runtime.asmcgocall _cgo_*?";
         format!("runtime.goexit runtime.main main.main main._Cfunc_{function} {stubs} {function}")

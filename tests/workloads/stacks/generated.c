@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "cases.h"
@@ -46,6 +47,7 @@ CALLER(reused, tell(map, "first"); code(first_leaf); usleep(30000); tell(map, "s
 // As .NET does, so that no page is both writable and executable.
 CALLER(in_shared_memory, int file = memfd_create("doublemapper", 0); CHECK(ftruncate(file, 4096) == 0);
        generate(MAP_SHARED, file); tell(map, "compiled"); code(leaf))
+CALLER(forked, tell(map, "compiled"); if (fork() == 0) code(leaf); else wait(NULL))
 CALLER(waits, if (arguments[2]) tell(map, "compiled"); puts("ready"); fflush(stdout); getchar())
 CALLER(not_text, tell(map, "caf\xe9"); code(leaf))
 
@@ -73,4 +75,5 @@ AS_NOBODY(planted, 0644, 1234, rename)
 
 MAIN(CASE(untold), CASE(told), CASE(told_late), CASE(told_and_deleted), CASE(reused),
      CASE(in_shared_memory), CASE(not_text), CASE(garbled), CASE(enormous), CASE(shrinking),
-     CASE(fifo), CASE(device), CASE(symbolic_link), CASE(hard_link), CASE(planted), CASE(waits))
+     CASE(fifo), CASE(device), CASE(symbolic_link), CASE(hard_link), CASE(planted), CASE(waits),
+     CASE(forked))

@@ -71,6 +71,22 @@ KEEP void made_writable(void) {
   NO_TAIL_CALL();
 }
 
+// Programs that want huge pages put anonymous memory in the place of their code.
+static void *replace_page_of(Entry entry, const void *code, size_t size) {
+  void *page = (void *)((size_t)entry & -4096), *saved = memcpy(malloc(4096), page, 4096);
+  CHECK(mmap(page, 4096, PROT_WRITE, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == page);
+  code ? memcpy(entry, code, size) : memcpy(page, saved, 4096);
+  CHECK(mprotect(page, 4096, PROT_READ | PROT_EXEC) == 0);
+  return entry;
+}
+CALLER(copied, ((Entry)replace_page_of(entry_of(load(arguments[2])), NULL, 0))())
+
+// push rbp; mov rbp, rsp; call rdi; nop; pop rbp; ret
+static const char OTHER[] = "\x55\x48\x89\xe5\xff\xd7\x90\x5d\xc3";
+LEAF(leaf, WORK_MS)
+CALLER(not_copied, void (*code)(Entry) = replace_page_of(entry_of(load(arguments[2])), OTHER, 9);
+       code(leaf); _exit(0))
+
 // The libraries are NAME0, NAME1 and so on. The first, the last and one between them run.
 KEEP void many_libraries(void) {
   int count = atoi(arguments[3]);
@@ -85,4 +101,4 @@ KEEP void many_libraries(void) {
 
 MAIN(CASE(opened), CASE(only_opened), CASE(own_namespace), CASE(library_in_memory),
      CASE(program_in_memory), CASE(same_address), CASE(overwritten), CASE(truncated),
-     CASE(made_writable), CASE(many_libraries))
+     CASE(made_writable), CASE(copied), CASE(not_copied), CASE(many_libraries))

@@ -33,7 +33,9 @@ pub(super) fn rule_for(code: u64, interrupted: bool) -> Rule {
     if !interrupted {
         // mov rsp, rbx; mov rdi, [rsp]: where a function given to `makecontext` returns to.
         let ends_context = starts_with(code, [0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24]);
-        return if ends_context { Rule::ROOT } else { Rule::UNCOVERED };
+        // mov edi, eax; xor eax, eax; mov al, SYS_exit; syscall: the same for musl's `clone`.
+        let ends_thread = starts_with(code, [0x89, 0xc7, 0x31, 0xc0, 0xb0, 0x3c, 0x0f, 0x05]);
+        return if ends_context || ends_thread { Rule::ROOT } else { Rule::UNCOVERED };
     }
     // push rbp; mov rbp, rsp | ret | ret N
     if starts_with(code, [0x55, 0x48, 0x89, 0xe5])

@@ -1,6 +1,11 @@
-/// How to find a frame's caller, in 23 bits: 3 of kind, 4 for the saved `rbp`, 16 of offset.
+/// How to find a frame's caller, in 23 bits. The CFA is the stack pointer before the call, so the
+/// return address lies 8 bytes below it.
 ///
-/// The CFA is the stack pointer before the call, so the return address lies 8 bytes below it.
+/// | Low 3 bits | The rest, from low to high |
+/// |---|---|
+/// | 0 to 2: the kind | 4 bits for the saved `rbp`, 16 of offset in words |
+/// | 3 | which of the kinds from 3 on, which have no offset |
+/// | 4 to 7: a frame of up to 8 MiB, from `rsp` | 3 for the saved `rbp`, 17 of offset. With the lowest two, it counts 16 bytes |
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rule(u32);
 
@@ -15,21 +20,23 @@ pub(super) mod kind {
     pub const ODD: u32 = 7;
 }
 
+const FAR: u32 = 4;
+
 impl Rule {
     pub const BITS: u32 = 23;
 
     /// No table covers the code: it is stepped by frame pointer.
     pub const UNCOVERED: Self = Self(kind::UNCOVERED);
     /// There is no caller.
-    pub const ROOT: Self = Self(kind::ROOT);
+    pub const ROOT: Self = Self::special(kind::ROOT);
     /// A 16-byte entry of a lazy PLT, which has pushed a word from its byte 11 on.
-    pub const PLT: Self = Self(kind::PLT);
+    pub const PLT: Self = Self::special(kind::PLT);
     /// The signal trampoline: the stack holds the interrupted registers.
-    pub const SIGNAL: Self = Self(kind::SIGNAL);
+    pub const SIGNAL: Self = Self::special(kind::SIGNAL);
     /// The frame pointer is known to be good, though it may lead to another stack.
-    pub const STACK_SWITCH: Self = Self(kind::STACK_SWITCH);
+    pub const STACK_SWITCH: Self = Self::special(kind::STACK_SWITCH);
     /// Only the agent can evaluate it.
-    pub const ODD: Self = Self(kind::ODD);
+    pub const ODD: Self = Self::special(kind::ODD);
     /// As at a function's first instruction.
     pub const FRAMELESS: Self = Self::pack(kind::FROM_SP, 0, 1);
 
@@ -49,10 +56,18 @@ impl Rule {
             Some(at @ -128..=-16) if at % 8 == 0 => -at / 8 - 1,
             Some(_) => return Self::ODD,
         };
-        if offset < 8 || offset % 8 != 0 || offset / 8 > u16::MAX as i64 {
-            return Self::ODD;
+        match offset {
+            8..0x8_0000 if offset % 8 == 0 => Self::pack(kind, bp_words as u32, offset as u32 / 8),
+            0x8_0000..0x80_0000 if offset % 16 == 0 && bp_words < 8 && kind == kind::FROM_SP => {
+                let units = offset as u32 / 16;
+                Self((units >> 2) << 6 | (bp_words as u32) << 3 | FAR | (units % 4))
+            }
+            _ => Self::ODD,
         }
-        Self::pack(kind, bp_words as u32, (offset / 8) as u32)
+    }
+
+    const fn special(kind: u32) -> Self {
+        Self((kind - kind::ROOT) << 3 | kind::ROOT)
     }
 
     const fn pack(kind: u32, bp_words: u32, offset_words: u32) -> Self {
@@ -68,15 +83,20 @@ impl Rule {
     }
 
     pub(super) const fn kind(self) -> u32 {
-        self.0 % 8
+        match self.0 % 8 {
+            FAR.. => kind::FROM_SP,
+            kind::ROOT => kind::ROOT + (self.0 >> 3),
+            kind => kind,
+        }
     }
 
     /// How many bytes below the return address the caller's `rbp` is, or 0 if `rbp` still holds it.
     pub(super) const fn bp_distance(self) -> u64 {
-        (self.0 as u64 >> 3) % 16 * 8
+        (self.0 as u64 >> 3 & if self.0 & FAR == 0 { 15 } else { 7 }) * 8
     }
 
     pub(super) const fn offset(self) -> u64 {
-        (self.0 as u64 >> 7) * 8
+        let bits = self.0 as u64;
+        if self.0 & FAR == 0 { (bits >> 7) * 8 } else { (bits >> 6) * 64 + bits % 4 * 16 }
     }
 }

@@ -130,8 +130,12 @@ mod tests {
 
     #[test]
     fn what_does_not_fit_a_row_is_odd() {
-        assert_ne!(Rule::from_sp(256 << 10, Some(-56)), Rule::ODD);
-        for (offset, bp) in [(512 << 10, None), (12, None), (0, None), (256, Some(-136))] {
+        for offset in [(256 << 10) + 8, 512 << 10, (1 << 20) + 16, (8 << 20) - 16] {
+            let rule = Rule::from_bits(Rule::from_sp(offset, Some(-56)).bits());
+            let parts = (rule.kind(), rule.offset(), rule.bp_distance());
+            assert_eq!(parts, (kind::FROM_SP, offset as u64, 48));
+        }
+        for (offset, bp) in [(8 << 20, None), (12, None), (0, None), (256, Some(-136))] {
             assert_eq!(Rule::from_sp(offset, bp), Rule::ODD);
         }
     }

@@ -89,7 +89,7 @@ fn options(args: &Args) -> Result<Options> {
     (options.unwind, options.ring_bytes) = (args.unwind, args.ring_size);
     options.command.clone_from(&args.targets.command);
     options.off_cpu = args.off_cpu;
-    options.names = args.naming.clone().add_to(options.names);
+    options.names = args.naming.clone().add_to(crate::names::Options::for_recording());
     Ok(options)
 }
 

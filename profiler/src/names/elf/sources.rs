@@ -12,7 +12,7 @@ use crate::files::elf::Elf;
 use crate::files::go::{Call, GoTable};
 use crate::files::{MappedFile, PinnedFile};
 use crate::model::{Line, Module, monotonic_ns, text_of};
-use crate::names::{Lines, only, reason};
+use crate::names::{Lines, Options, only, reason};
 
 /// A debug file may be installed while its program runs.
 const SEARCH_AGAIN_NS: u64 = 30_000_000_000;
@@ -208,9 +208,10 @@ impl Sources {
     fn remedy(&self) -> String {
         if self.dwarf_size() > 0 {
             let size = self.dwarf_size().div_ceil(1 << 20);
+            let fits_recording = self.dwarf_size() <= Options::RECORDING_DWARF_BUDGET;
+            let who = if fits_recording { "the agent" } else { "the agent and for `record`" };
             return format!(
-                "run `phaseprof symbolize` on the recording: {size} MiB of DWARF is too much to \
-                 load while sampling"
+                "run `phaseprof symbolize` on the batches: {size} MiB of DWARF is too much for {who}"
             );
         }
         match (&self.debug, self.module.build_id.split_at_checked(2), &self.link) {

@@ -2,6 +2,8 @@
 
 mod perf_map;
 mod process;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 use std::sync::{Arc, Weak};
@@ -56,10 +58,17 @@ impl JitNames {
     /// Names the frames whose lines are there. Without `flush`, the others go on waiting.
     pub fn name(&mut self, flush: bool) {
         let now = monotonic_ns();
-        for followed in self.processes.values_mut().filter(|it| !it.waiting.is_empty()) {
-            followed.used_ns = now;
-            followed
-                .name(&self.module, if flush { u64::MAX } else { now.saturating_sub(PATIENCE_NS) });
+        let give_up_before_ns = if flush { u64::MAX } else { now.saturating_sub(PATIENCE_NS) };
+        loop {
+            let mut for_parents = Vec::new();
+            for followed in self.processes.values_mut().filter(|it| !it.waiting.is_empty()) {
+                followed.used_ns = now;
+                followed.name(&self.module, give_up_before_ns, &mut for_parents);
+            }
+            if for_parents.is_empty() {
+                break;
+            }
+            for_parents.into_iter().for_each(|job| self.add(job));
         }
         self.keep_to_budget();
     }
@@ -82,26 +91,26 @@ impl JitNames {
 }
 
 impl Followed {
-    fn name(&mut self, module: &Arc<Module>, give_up_before_ns: u64) {
+    fn name(&mut self, module: &Arc<Module>, give_up_before_ns: u64, for_parents: &mut Vec<Job>) {
         let Some(process) = self.process.upgrade() else { return };
         let file = process.open_map().and_then(|file| {
             self.map.update(&file).map(|()| file).map_err(|error| reason::of(&error))
         });
         let writes = process.writes();
-        self.waiting.retain(|job| {
-            let Place::Jit { address, time_ns, .. } = job.place else { return false };
+        for mut job in std::mem::take(&mut self.waiting) {
+            let Place::Jit { address, time_ns, .. } = job.place else { continue };
             let file = file.as_ref().map_err(|&reason| reason);
             let name = file.and_then(|file| self.map.find(file, &writes, address, time_ns));
             let may_come = matches!(name, Err(reason::NO_PERF_MAP | reason::NOT_IN_PERF_MAP));
-            let waits = may_come && time_ns >= give_up_before_ns;
-            if !waits {
-                job.finish(Naming {
-                    module: module.clone(),
-                    offset: address,
-                    lines: name.map(only),
-                });
+            if may_come && time_ns >= give_up_before_ns {
+                self.waiting.push(job);
+            } else if may_come && let Some(parent) = process.parent.clone() {
+                job.place = Place::Jit { process: parent, address, time_ns: process.start_ns };
+                for_parents.push(job);
+            } else {
+                let lines = name.map(only);
+                job.finish(Naming { module: module.clone(), offset: address, lines });
             }
-            waits
-        });
+        }
     }
 }

@@ -19,7 +19,9 @@ const CLOCK_SLACK_NS: u64 = 20_000_000;
 #[derive(Debug)]
 pub struct JitProcess {
     pub(crate) id: u64,
-    start_ns: u64,
+    pub(super) start_ns: u64,
+    /// It has the code that this one had generated before the fork.
+    pub(super) parent: Option<Arc<Self>>,
     root: Arc<Root>,
     /// As the process calls itself, in its own PID namespace.
     inner_pid: u32,
@@ -47,12 +49,16 @@ pub(super) struct Write {
 }
 
 impl JitProcess {
-    pub fn new(pid: u32, start_ns: u64) -> Arc<Self> {
+    /// `forked_from` has the PIDs and starts of the images that it is a copy of, nearest first.
+    pub fn new(pid: u32, start_ns: u64, forked_from: &[(u32, u64)]) -> Arc<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        let parent = forked_from.split_first();
+        let parent = parent.map(|(&(pid, start_ns), rest)| Self::new(pid, start_ns, rest));
         let status = status_of(pid);
         let process = Arc::new(Self {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             start_ns,
+            parent: parent.filter(|it| it.parent.is_some() || it.map.lock().unwrap().is_some()),
             root: Root::of(pid).unwrap_or_else(Root::ours),
             inner_pid: last_number(&status, "NStgid:").unwrap_or(pid),
             pid,
