@@ -1,10 +1,12 @@
 //! The unwind rules of one file, by file offset.
 
+use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt as _;
 
 use gimli::UnwindContext;
+use profiler_common::unwind::table::SPAN_BYTES;
 use profiler_common::unwind::{Memory, Rule, Step};
 use profiler_proto::Segment;
 use rustc_hash::FxHashMap;
@@ -13,16 +15,28 @@ use super::debug_frame::DebugFrame;
 use super::eh_frame::EhFrame;
 use super::x86_64::{self, Registers};
 use crate::files::PinnedFile;
-use crate::files::elf::Elf;
+use crate::files::elf::{Elf, read_bytes};
 use crate::files::go::GoTable;
 
 const MAX_REMEMBERED: usize = 8192;
+const MAX_SPANS: usize = 16;
+/// A program with more code than this that leaves out its tables keeps frame pointers (Chromium).
+const MAX_DEDUCED_BYTES: u64 = 16 << 20;
+/// Less than this between two entries is padding.
+const LEAST_GAP: u64 = 16;
+/// How far outside a span the ends of its functions are looked for.
+const MARGIN: u64 = 32 << 10;
 
 /// Rules in order, each with the place from which it holds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rows(pub Vec<(u64, Rule)>);
 
 impl Rows {
+    pub fn rule_at(&self, offset: u64) -> Rule {
+        let before = &self.0[..self.0.partition_point(|(from, _)| *from <= offset)];
+        before.last().map_or(Rule::UNCOVERED, |(_, rule)| *rule)
+    }
+
     /// What holds from `from` on. It overrides earlier calls that began later.
     pub fn set(&mut self, from: u64, rule: Rule) {
         while self.0.last().is_some_and(|(start, _)| *start >= from) {
@@ -51,6 +65,8 @@ pub struct FileRules {
     implied: Vec<(Range<u64>, Rule)>,
     context: UnwindContext<usize>,
     places: FxHashMap<u64, Place>,
+    /// The latest spans in which a place had no table, by their start.
+    spans: Vec<(u64, Rows)>,
 }
 
 impl FileRules {
@@ -73,11 +89,82 @@ impl FileRules {
     pub fn memory(&self) -> usize {
         let places = self.places.capacity() * size_of::<(u64, Place)>();
         let debug_frame = self.debug_frame.as_ref().map_or(0, DebugFrame::memory);
-        size_of::<Self>() + places + debug_frame + self.eh_frame.as_ref().map_or(0, EhFrame::memory)
+        let spans: usize = self.spans.iter().map(|(_, rows)| size_of_val(&rows.0[..])).sum();
+        let eh_frame = self.eh_frame.as_ref().map_or(0, EhFrame::memory);
+        size_of::<Self>() + places + spans + debug_frame + eh_frame
     }
 
-    /// The first row starts at `offsets.start`.
+    fn deduces(&self) -> bool {
+        let code_bytes = self.segments.iter().fold(0, |sum, it| it.size.saturating_add(sum));
+        self.go.is_none() && code_bytes <= MAX_DEDUCED_BYTES
+    }
+
+    /// The first row starts at `offsets.start`. Gaps in the tables have deduced rules.
     pub fn rows(&mut self, file: &PinnedFile, offsets: Range<u64>) -> io::Result<Rows> {
+        let is_wanted = |start: u64| offsets == (start..start + SPAN_BYTES);
+        if let Some((_, rows)) = self.spans.iter().find(|(start, _)| is_wanted(*start)) {
+            return Ok(rows.clone());
+        }
+        let tabled = self.tabled_rows(file, offsets.clone())?;
+        if !self.deduces() {
+            return Ok(tabled);
+        }
+        file.read(|file| {
+            let mut rows = Rows::default();
+            let ends = tabled.0.iter().skip(1).map(|(from, _)| *from).chain([offsets.end]);
+            for (&(from, rule), until) in tabled.0.iter().zip(ends) {
+                rows.set(from, rule);
+                let before = if from == offsets.start { MARGIN } else { 0 };
+                let after = if until == offsets.end { MARGIN } else { 0 };
+                if rule == Rule::UNCOVERED && until - from + before + after >= LEAST_GAP {
+                    let seen = from.saturating_sub(before)..until.saturating_add(after);
+                    self.deduce(file, from..until, seen, &mut rows);
+                }
+            }
+            Ok(rows)
+        })
+    }
+
+    /// Adds rows for the code in `gap`, from the instructions in `seen`.
+    fn deduce(&self, file: &File, gap: Range<u64>, seen: Range<u64>, rows: &mut Rows) {
+        for segment in &self.segments {
+            let within = |range: &Range<u64>| {
+                range.start.max(segment.offset)
+                    ..range.end.min(segment.offset.saturating_add(segment.size))
+            };
+            let (part, seen) = (within(&gap), within(&seen));
+            if !part.is_empty()
+                && let Ok(code) = read_bytes(file, seen.start, (seen.end - seen.start) as usize)
+            {
+                let rules = x86_64::deduce_rules(&code).into_iter();
+                for (at, rule) in rules.take_while(|(at, _)| seen.start + at < part.end) {
+                    rows.set(part.start.max(seen.start + at), rule);
+                }
+                if part.end < gap.end {
+                    rows.set(part.end, Rule::UNCOVERED);
+                }
+            }
+        }
+    }
+
+    /// Rules are deduced a span at a time, so that the kernel's walk and the agent's agree.
+    fn deduced_rule(&mut self, file: &PinnedFile, offset: u64) -> io::Result<Rule> {
+        let start = offset / SPAN_BYTES * SPAN_BYTES;
+        if let Some((_, rows)) = self.spans.iter().find(|(known, _)| *known == start) {
+            return Ok(rows.rule_at(offset));
+        }
+        let rows = self.rows(file, start..start.saturating_add(SPAN_BYTES))?;
+        let rule = rows.rule_at(offset);
+        self.spans.truncate(MAX_SPANS - 1);
+        self.spans.insert(0, (start, rows));
+        Ok(rule)
+    }
+
+    pub(super) fn tabled_rows(
+        &mut self,
+        file: &PinnedFile,
+        offsets: Range<u64>,
+    ) -> io::Result<Rows> {
         let mut rows = Rows(vec![(offsets.start, Rule::UNCOVERED)]);
         for Segment { offset, address, size } in self.segments.clone() {
             let part = offsets.start.max(offset)..offsets.end.min(offset.saturating_add(size));
@@ -149,7 +236,10 @@ impl FileRules {
         if let Some(place) = self.places.get(&offset) {
             return Ok(*place);
         }
-        let rule = self.rows(file, offset..offset.saturating_add(1))?.0[0].1;
+        let mut rule = self.tabled_rows(file, offset..offset.saturating_add(1))?.rule_at(offset);
+        if rule == Rule::UNCOVERED && self.deduces() && offset < file.size() {
+            rule = self.deduced_rule(file, offset)?;
+        }
         let mut code = [0; 9];
         let has_code =
             rule == Rule::UNCOVERED && file.read(|file| file.read_at(&mut code, offset)).is_ok();
@@ -191,13 +281,15 @@ impl FileRules {
     }
 }
 
-/// The names of the tables that a file is unwound with.
+/// What a file is unwound with, before frame pointers.
 pub fn tables_in(file: &PinnedFile) -> Vec<&'static str> {
     let rules = FileRules::open(file).unwrap_or_default();
+    let deduced = (rules.deduces() && !rules.segments.is_empty()).then_some("its instructions");
     let tables = [
         rules.go.map(|_| "Go's .gopclntab"),
         rules.eh_frame.map(|_| ".eh_frame"),
         rules.debug_frame.map(|_| ".debug_frame"),
+        deduced,
     ];
     tables.into_iter().flatten().collect()
 }

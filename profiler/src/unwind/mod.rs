@@ -8,6 +8,8 @@ mod file_rules;
 mod pack;
 mod pool;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod walk;
 mod x86_64;
 

@@ -34,7 +34,7 @@ fn says_what_a_file_has_and_how_to_get_the_rest() {
     case.shell("cp timed app.debug");
     says(&["app.debug, which belongs to another build"]);
     case.shell("cp kept app.debug; objcopy -R .eh_frame -R .eh_frame_hdr app");
-    says(&["DWARF (debug file /", "frame pointers", "-fasynchronous-unwind-tables"]);
+    says(&["DWARF (debug file /", "unwound with  its instructions"]);
 }
 
 #[test]

@@ -54,14 +54,15 @@ fn no_section_headers() {
     case.check("./app", &["(no_symbols) [libc] (no_symbols) (no_symbols) (no_symbols)"]);
 }
 
+/// It has neither unwind tables nor frame pointers.
 #[test]
 fn musl() {
     apt(&["musl-tools"]);
     let case = Case::default();
-    case.shell(
-        "musl-gcc -O2 -fomit-frame-pointer -DNAME=first -I$SOURCES/.. $SOURCES/plain.c -o app",
-    );
-    case.check("./app", &["_start? _start_c? [libc] main first_outer first_inner"]);
+    case.shell("musl-gcc -O2 -fomit-frame-pointer -DMUSL -I$SOURCES/.. $SOURCES/libc.c -o app");
+    case.check("./app callback", &[&from_main("callback [libc] compare")]);
+    case.check("./app alternate_stack", &[&from_main("alternate_stack [libc] handler leaf")]);
+    case.check("./app thread", &["[libc] thread_main leaf"]);
 }
 
 #[test]

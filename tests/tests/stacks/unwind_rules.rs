@@ -30,6 +30,7 @@ cases! {
     other_register: "counts_from_rbx clobbers_rbx leaf",
     return_in_register: "returns_by_r12 leaf",
     frame_pointer_only: "has_no_rules leaf",
+    bare_assembly: "has_no_frame_pointer leaf",
     huge_frame: "leaf",
 }
 
@@ -76,8 +77,10 @@ fn compiler_flags() {
 }
 
 #[test]
-fn frame_pointers_and_no_tables() {
-    plain("-fno-omit-frame-pointer -fno-asynchronous-unwind-tables").check("./app", &[FIRST]);
+fn no_tables() {
+    for flags in ["-fno-omit-frame-pointer", "-fomit-frame-pointer"] {
+        plain(&format!("{flags} -fno-asynchronous-unwind-tables")).check("./app", &[FIRST]);
+    }
 }
 
 #[test]

@@ -74,10 +74,15 @@ CALLER(return_in_register, returns_by_r12())
 ASSEMBLY(has_no_rules, "push %rbp; mov %rsp, %rbp; call leaf; pop %rbp; ret")
 CALLER(frame_pointer_only, has_no_rules())
 
-ASSEMBLY(hides_its_caller, "push %rbp; xor %ebp, %ebp; call leaf; nop; pop %rbp; ret")
+ASSEMBLY(has_no_frame_pointer, "push %rbx; push %rbp; sub $24, %rsp; mov $1, %ebp; call leaf;"
+                               "add $24, %rsp; pop %rbp; pop %rbx; ret")
+CALLER(bare_assembly, USE(alloca(strlen(arguments[1]))); has_no_frame_pointer())
+
+ASSEMBLY(hides_its_caller, "push %rbp; push %rbx; mov %rsp, %rbx; and $-64, %rsp; xor %ebp, %ebp;"
+                           "call leaf; mov %rbx, %rsp; pop %rbx; pop %rbp; ret")
 CALLER(dead_end, hides_its_caller())
 
 MAIN(CASE(recursion), CASE(large_frame), CASE(huge_frame), CASE(variable_frame),
      CASE(realigned_frame), CASE(needs_rbp), CASE(last_instruction), CASE(cold_part),
      CASE(tail_call), CASE(prologues), CASE(stack_probes), CASE(other_register),
-     CASE(return_in_register), CASE(frame_pointer_only), CASE(dead_end))
+     CASE(return_in_register), CASE(frame_pointer_only), CASE(bare_assembly), CASE(dead_end))

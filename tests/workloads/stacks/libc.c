@@ -71,6 +71,9 @@ KEEP int clone_main(void *unused) {
 }
 CALLER(raw_clone, waitpid(clone(clone_main, memory + sizeof memory, SIGCHLD, NULL), NULL, 0))
 
+#ifdef MUSL
+CALLER(coroutine, )
+#else
 CALLER(coroutine_main, leaf())
 KEEP void coroutine(void) {
   static ucontext_t back, context;
@@ -80,6 +83,7 @@ KEEP void coroutine(void) {
   makecontext(&context, coroutine_main, 0);
   swapcontext(&back, &context);
 }
+#endif
 
 static jmp_buf place;
 CALLER(jumps_back, longjmp(place, 1))
