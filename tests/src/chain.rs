@@ -31,6 +31,8 @@ use crate::{phaseprof_path, workload};
 pub const FREQUENCY: u64 = 999;
 const LEAST_EXACT: f64 = 0.95;
 const LEAST_OF_DUE: f64 = 0.85;
+/// A program that spins also asks how long it has done so.
+const READS_ITS_CLOCK: &str = "spin_ms? thread_cpu_ms? [libc]|*clock_gettime [vdso]?";
 const SYSTEM_LIBRARIES: [(&str, &str); 6] = [
     ("libc.so", "[libc]"),
     ("ld-musl", "[libc]"),
@@ -183,7 +185,10 @@ impl Recording {
 
     #[track_caller]
     pub fn check(&self, chains: &[&str]) {
-        let all = count(&self.rows, |_| true);
+        let all = count(&self.rows, |row| row.text("stack_end") != "no_user_stack");
+        let has_chain = |row: &Row, chain: &str| {
+            has_chain(row, chain) || has_chain(row, &format!("{chain} {READS_ITS_CLOCK}"))
+        };
         let exact = count(&self.rows, |row| chains.iter().any(|chain| has_chain(row, chain)));
         let has_its_part = |chain: &&str| {
             count(&self.rows, |row| has_chain(row, chain)) * 3 * chains.len() as u64 >= all

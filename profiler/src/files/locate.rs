@@ -73,10 +73,20 @@ impl Request<'_> {
         })
     }
 
+    fn at(&self, root: &Root, path: &[u8]) -> Option<Located> {
+        self.accept(root.find(path, Links::Follow).ok()?)
+    }
+
+    /// A file's own name may end as the kernel marks a deleted one.
+    pub(super) fn at_marked_path(&self, root: &Root) -> Option<Located> {
+        (self.path != self.plain_path()).then(|| self.at(root, self.path))?
+    }
+
     /// Works after the process's exit.
     pub(super) fn by_path(&self) -> Option<(Located, Arc<Root>)> {
         self.roots().find_map(|root| {
-            let located = self.accept(root.find(self.plain_path(), Links::Follow).ok()?)?;
+            let located =
+                self.at(&root, self.plain_path()).or_else(|| self.at_marked_path(&root))?;
             // A file that was rewritten has its old inode number, and so may one that was replaced.
             let changed_ns =
                 monotonic_of_unix(located.metadata.ctime(), located.metadata.ctime_nsec());

@@ -84,8 +84,9 @@ impl Files {
             return Err("too_many_files");
         }
         let root = root.or_else(|| request.roots().next()).unwrap_or_else(Root::ours);
+        let path = request.at_marked_path(&root).map_or(request.plain_path(), |_| request.path);
         let file = open_for_reading(handle)
-            .and_then(|file| MappedFile::new(&file, request.plain_path(), root))
+            .and_then(|file| MappedFile::new(&file, path, root))
             .map(Arc::new)
             .map_err(|_| "file_unreadable")?;
         let known = Known { file: file.clone(), used_ns: monotonic_ns() };

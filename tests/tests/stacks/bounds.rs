@@ -33,7 +33,10 @@ fn two_thousand_programs_with_256_descriptors() {
 
 #[test]
 fn three_million_unwind_rows() {
-    Case::of("rows.c", "").check("./app", &[&from_main("rows")]);
+    // On a busy machine, making that many rows takes longer than the usual ring lasts at this rate.
+    Case::of("rows.c", "")
+        .with_flags(&["--ring-size", "262144"])
+        .check("./app", &[&from_main("rows")]);
 }
 
 #[test]

@@ -71,7 +71,10 @@ ASSEMBLY(returns_by_r12,
          "pop %rax; pop %rax; push %r12; mov %rax, %r12; ret; .cfi_endproc")
 CALLER(return_in_register, returns_by_r12())
 
-ASSEMBLY(has_no_rules, "push %rbp; mov %rsp, %rbp; call leaf; pop %rbp; ret")
+// Its symbol has neither a type nor a size.
+void has_no_rules(void);
+__asm__(".text; .globl has_no_rules; has_no_rules: push %rbp; label: mov %rsp, %rbp; call leaf;"
+        "pop %rbp; ret");
 CALLER(frame_pointer_only, has_no_rules())
 
 ASSEMBLY(has_no_frame_pointer, "push %rbx; push %rbp; sub $24, %rsp; mov $1, %ebp; call leaf;"

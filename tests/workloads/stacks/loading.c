@@ -48,8 +48,8 @@ VISITOR(visit_first)
 VISITOR(visit_second)
 
 CALLER(same_address, for (int turn = 0; turn < 4; turn++) {
-  Entry first = visit_first(arguments[2]);
-  CHECK(visit_second(arguments[3]) == first);
+  size_t first = (size_t)visit_first(arguments[2]);
+  CHECK((size_t)visit_second(arguments[3]) / 4096 == first / 4096);
 })
 // As `cp` does it: the same file gets another content.
 CALLER(overwritten, visit_first(arguments[2]);

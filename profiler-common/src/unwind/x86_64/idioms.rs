@@ -45,10 +45,12 @@ pub(super) fn rule_for(code: u64, interrupted: bool) -> Rule {
         || starts_with(code, [0xf3, 0x0f, 0x1e, 0xfa, 0x55])
         // sub rsp, 8; call rcx: the start of Python's trampoline.
         || starts_with(code, [0x48, 0x83, 0xec, 0x08, 0xff, 0xd1])
-        // test rax, rax; jl; jz; ret: glibc's tables leave out the end of `clone`.
-        || starts_with(code & !(0xff << 32), [0x48, 0x85, 0xc0, 0x7c, 0, 0x74, 0x01, 0xc3])
     {
         return Rule::FRAMELESS;
+    }
+    // test rax, rax; jl; jz; ret: glibc's tables leave out the end of `clone`.
+    if starts_with(code & !(0xff << 32), [0x48, 0x85, 0xc0, 0x7c, 0, 0x74, 0x01, 0xc3]) {
+        return Rule::CLONED;
     }
     // mov rbp, rsp
     if starts_with(code, [0x48, 0x89, 0xe5]) {

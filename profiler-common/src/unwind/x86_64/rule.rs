@@ -18,6 +18,7 @@ pub(super) mod kind {
     pub const SIGNAL: u32 = 5;
     pub const STACK_SWITCH: u32 = 6;
     pub const ODD: u32 = 7;
+    pub const CLONED: u32 = 8;
 }
 
 const FAR: u32 = 4;
@@ -37,6 +38,8 @@ impl Rule {
     pub const STACK_SWITCH: Self = Self::special(kind::STACK_SWITCH);
     /// Only the agent can evaluate it.
     pub const ODD: Self = Self::special(kind::ODD);
+    /// Just after the system call in `clone`. The parent has no frame, and the child no caller.
+    pub const CLONED: Self = Self::special(kind::CLONED);
     /// As at a function's first instruction.
     pub const FRAMELESS: Self = Self::pack(kind::FROM_SP, 0, 1);
 

@@ -35,6 +35,14 @@ pub fn step(cursor: &mut Cursor, mut rule: Rule, memory: &mut impl Memory) -> St
             rule = FRAME_POINTER;
             cursor.bp
         }
+        // A new thread's stack has nothing on it, and often no page yet.
+        kind::CLONED if memory.word(cursor.sp).unwrap_or(0) == 0 => {
+            return Step::End(StackEnd::Root);
+        }
+        kind::CLONED => {
+            rule = Rule::FRAMELESS;
+            cursor.sp
+        }
         kind::SIGNAL => return leave_signal_handler(cursor, memory),
         kind::ROOT => return Step::End(StackEnd::Root),
         _ => return Step::Odd,

@@ -14,6 +14,8 @@ const LONGEST_NAME: usize = 4096;
 const SMALL_STRINGS: u64 = 64 << 10;
 /// How far back a function that encloses others is looked for.
 const MOST_NESTED: usize = 16;
+/// For a function that states no size.
+const LONGEST_UNSIZED: u64 = 64 << 10;
 
 pub struct Symbols {
     base: u64,
@@ -48,19 +50,29 @@ impl Symbols {
         if left > MOST_SYMBOLS * size_of::<Sym64<Le>>() as u64 {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
-        let mut functions = Vec::new();
+        let (mut functions, mut open_ended, mut has_locals) = (Vec::new(), Vec::new(), false);
         let mut buffer = vec![0; 2048 * size_of::<Sym64<Le>>()];
         while left > 0 {
             let size = left.min(buffer.len() as u64);
             let chunk = &mut buffer[..size as usize];
             content.read_exact(chunk)?;
             left -= size;
-            functions.extend(records::<Sym64<Le>>(chunk).iter().filter_map(|symbol| {
-                let section = elf.section_at(symbol.st_shndx.get(Le).into()).filter(is_code)?;
-                Function::of(symbol, &section, base)
-            }));
+            for symbol in records::<Sym64<Le>>(chunk) {
+                let section = elf.section_at(symbol.st_shndx.get(Le).into()).filter(is_code);
+                let function = section.and_then(|section| Function::of(symbol, &section, base));
+                has_locals |= function.is_some() && symbol.st_bind() == elf::STB_LOCAL;
+                if symbol.st_size.get(Le) > 0 { &mut functions } else { &mut open_ended }
+                    .extend(function);
+            }
         }
-        functions.sort_unstable_by_key(|function| (function.start, function.name));
+        let by_address = |function: &Function| (function.start, function.name);
+        functions.sort_unstable_by_key(by_address);
+        // Only a table that lists every function tells where the next one starts.
+        if has_locals && !open_ended.is_empty() {
+            open_ended.sort_unstable_by_key(by_address);
+            functions.extend(end_at_the_next(&open_ended, &functions));
+            functions.sort_by_key(by_address);
+        }
         let strings = match elf.read(&strings, SMALL_STRINGS) {
             Ok(bytes) => Strings::Kept(bytes),
             Err(_) => Strings::InFile(strings),
@@ -109,16 +121,33 @@ impl Symbols {
     }
 }
 
+/// Assembly often states no size. A label inside another function is left out.
+fn end_at_the_next(open_ended: &[Function], sized: &[Function]) -> Vec<Function> {
+    let end = |function: &Function| {
+        let after = |all: &[Function]| all.partition_point(|it| it.start <= function.start);
+        let (before, later) = sized.split_at(after(sized));
+        let next = later.first().into_iter().chain(open_ended.get(after(open_ended)));
+        let size = next.fold(function.size, |size, next| size.min(next.start - function.start));
+        let is_label = before.last().is_some_and(|it| function.start - it.start < it.size);
+        (!is_label).then_some(Function { size, ..*function })
+    };
+    open_ended.iter().filter_map(end).collect()
+}
+
 impl Function {
+    /// One that states no size gets the most that it could have.
     fn of(symbol: &Sym64<Le>, section: &Section, base: u64) -> Option<Self> {
         let (address, size) = (symbol.st_value.get(Le), symbol.st_size.get(Le));
-        // Assembly often leaves out a function's type.
-        let is_function =
-            matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC | elf::STT_NOTYPE);
-        let in_section = address.checked_sub(section.address)? < section.size;
-        (is_function && in_section && size > 0).then_some(Self {
+        let is_function = match symbol.st_type() {
+            elf::STT_FUNC | elf::STT_GNU_IFUNC => true,
+            // Assembly often leaves out a function's type too.
+            elf::STT_NOTYPE => size > 0 || symbol.st_bind() != elf::STB_LOCAL,
+            _ => false,
+        };
+        let room = section.size.checked_sub(address.checked_sub(section.address)?)?;
+        (is_function && room > 0).then_some(Self {
             start: address.checked_sub(base)?.try_into().ok()?,
-            size: size.try_into().ok()?,
+            size: if size > 0 { size } else { room.min(LONGEST_UNSIZED) }.try_into().ok()?,
             name: symbol.st_name.get(Le),
         })
     }
