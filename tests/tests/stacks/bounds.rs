@@ -91,7 +91,7 @@ fn damaged_sections() {
     check_damaged(&plain(""), &fill(".symtab", "377"), unnamed);
     check_damaged(&plain("-g"), &fill(".debug_info", "377"), FIRST);
     check_damaged(&plain(""), &fill(".eh_frame_hdr", "377"), FIRST);
-    check_damaged(&plain(""), &fill(".eh_frame", "377"), "!* ... first_inner");
+    check_damaged(&plain(""), &fill(".eh_frame", "377"), FIRST);
 }
 
 #[test]

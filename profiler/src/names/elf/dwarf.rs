@@ -8,11 +8,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use blazesym::helper::ElfResolver;
 use blazesym::symbolize::{CodeInfo, FindSymOpts, Symbolize as _};
-use object::elf::{NT_GNU_BUILD_ID, SHT_NOTE, SHT_PROGBITS};
 
 use super::debug_file::{Finder, is_the_systems};
 use super::dwarf_check;
 use super::dwarf_copy::{self, DwarfCopy};
+use super::dwarf_shared::SharedDwarf;
 use crate::files::MappedFile;
 use crate::files::elf::{Elf, corrupt};
 use crate::model::{Line, text_of};
@@ -23,54 +23,70 @@ const MOST_INLINED: usize = 64;
 const LONGEST_TEXT: usize = 4096;
 
 pub struct Dwarf {
-    resolver: ElfResolver,
+    resolver: Resolver,
     pub size: u64,
+}
+
+enum Resolver {
+    Whole(ElfResolver),
+    Shared(SharedDwarf),
 }
 
 impl Dwarf {
     pub fn load(holder: &MappedFile, finder: &Finder, budget: u64) -> io::Result<Self> {
-        let (mut copy, mut size, link) = holder.pinned.read(|open| {
+        let (copy, size, link) = holder.pinned.read(|open| {
             let elf = Elf::parse(open)?;
             let link = elf.section(".gnu_debugaltlink").map(|link| elf.read(&link, 4096));
             let (copy, size) = copy_within(&elf, budget)?;
             Ok((copy, size, link.transpose()?))
         })?;
-        let mut _shared_copy = None;
-        if let Some(link) = link {
-            let end = link.iter().position(|&byte| byte == 0).ok_or_else(|| corrupt("bad link"))?;
-            let (path, build_id) = (&link[..end], &link[end + 1..]);
-            let shared = finder.find_shared(holder, path, &hex(build_id));
-            let source = shared.map_err(|_| io::ErrorKind::NotFound)?.file;
-            let (mut shared, shared_size) =
-                source.pinned.read(|open| copy_within(&Elf::parse(open)?, budget - size))?;
-            shared.add(".note.gnu.build-id", SHT_NOTE, &build_id_note(build_id)[..])?;
-            let shared = _shared_copy.insert(finish(shared, &source)?);
-            let link = [path_of(shared).as_bytes(), b"\0", build_id].concat();
-            copy.add(".gnu_debugaltlink", SHT_PROGBITS, &link[..])?;
-            size += shared_size;
-        }
         let copy = finish(copy, holder)?;
-        let open = || ElfResolver::open_with_debug_dirs(path_of(&copy), [""; 0]);
-        let resolver = catch_unwind(open).map_err(|_| corrupt("damaged DWARF"))?;
-        Ok(Self { resolver: resolver.map_err(io::Error::other)?, size })
+        let Some(link) = link else {
+            let open = || ElfResolver::open_with_debug_dirs(path_of(&copy), [""; 0]);
+            let resolver = catch_unwind(open).map_err(|_| corrupt("damaged DWARF"))?;
+            return Ok(Self {
+                resolver: Resolver::Whole(resolver.map_err(io::Error::other)?),
+                size,
+            });
+        };
+        let end = link.iter().position(|&byte| byte == 0).ok_or_else(|| corrupt("bad link"))?;
+        let shared = finder.find_shared(holder, &link[..end], &hex(&link[end + 1..]));
+        let source = shared.map_err(|_| io::ErrorKind::NotFound)?.file;
+        let (shared, shared_size) =
+            source.pinned.read(|open| copy_within(&Elf::parse(open)?, budget - size))?;
+        let resolver = Resolver::Shared(SharedDwarf::load(&copy, &finish(shared, &source)?)?);
+        Ok(Self { resolver, size: size + shared_size })
     }
 
     /// Inlined calls first. A function's name may be empty.
     pub fn lines(&self, address: u64) -> Option<Vec<Line>> {
-        let find = || self.resolver.find_sym(address, &FindSymOpts::CodeInfoAndInlined);
-        let found = catch_unwind(AssertUnwindSafe(find)).ok()?.ok()?.ok()?;
-        let inlined = found.inlined.iter().take(MOST_INLINED).rev();
-        let inlined = inlined.map(|call| line(&call.name, call.code_info.as_ref()));
-        Some(inlined.chain([line(found.name, found.code_info.as_deref())]).collect())
+        let find = || match &self.resolver {
+            Resolver::Whole(resolver) => lines_by(resolver, address),
+            Resolver::Shared(resolver) => resolver.lines(address),
+        };
+        let mut lines = catch_unwind(AssertUnwindSafe(find)).ok()??;
+        lines.drain(..lines.len().saturating_sub(MOST_INLINED + 1));
+        Some(lines)
     }
 }
 
-fn line(function: &str, place: Option<&CodeInfo<'_>>) -> Line {
+fn lines_by(resolver: &ElfResolver, address: u64) -> Option<Vec<Line>> {
+    let found = resolver.find_sym(address, &FindSymOpts::CodeInfoAndInlined).ok()?.ok()?;
+    let line_of = |function: &str, place: Option<&CodeInfo<'_>>| {
+        let path = place.map(CodeInfo::to_path);
+        let path = path.as_deref().map(|path| path.as_os_str().as_bytes());
+        line(function.as_bytes(), path, place.and_then(|place| place.line))
+    };
+    let inlined = found.inlined.iter().rev().map(|it| line_of(&it.name, it.code_info.as_ref()));
+    Some(inlined.chain([line_of(found.name, found.code_info.as_deref())]).collect())
+}
+
+pub(super) fn line(function: &[u8], file: Option<&[u8]>, line: Option<u32>) -> Line {
     let cut = |bytes: &[u8]| bytes[..bytes.len().min(LONGEST_TEXT)].to_vec();
     Line {
-        function: demangle(&cut(function.as_bytes())),
-        file: place.map(|place| text_of(&cut(place.to_path().as_os_str().as_bytes())).into()),
-        line: place.and_then(|place| place.line).unwrap_or(0),
+        function: demangle(&cut(function)),
+        file: file.map(|file| text_of(&cut(file)).into()),
+        line: line.unwrap_or(0),
     }
 }
 
@@ -91,9 +107,4 @@ fn finish(copy: DwarfCopy, source: &MappedFile) -> io::Result<File> {
 
 fn path_of(copy: &File) -> String {
     format!("/proc/self/fd/{}", copy.as_raw_fd())
-}
-
-fn build_id_note(build_id: &[u8]) -> Vec<u8> {
-    let header = [4, build_id.len() as u32, NT_GNU_BUILD_ID].map(u32::to_le_bytes);
-    [header.as_flattened(), b"GNU\0", build_id].concat()
 }

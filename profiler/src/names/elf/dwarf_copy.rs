@@ -53,7 +53,7 @@ impl DwarfCopy {
         Ok(copy)
     }
 
-    pub fn add(&mut self, name: &str, kind: u32, mut content: impl io::Read) -> io::Result<()> {
+    fn add(&mut self, name: &str, kind: u32, mut content: impl io::Read) -> io::Result<()> {
         let offset = self.align()?;
         let mut buffered = io::BufWriter::with_capacity(256 << 10, &self.file);
         let size = io::copy(&mut content, &mut buffered)?;

@@ -6,6 +6,7 @@ mod debuginfod;
 mod dwarf;
 mod dwarf_check;
 mod dwarf_copy;
+mod dwarf_shared;
 mod identity;
 mod later;
 mod plt;
