@@ -114,6 +114,7 @@ impl<C: CodeMap> Walk<'_, C> {
         };
         let step = unwind::step(&mut cursor, rule, &mut self.memory);
         *registers = cursor.into();
-        step
+        let leaves_copy = rule == Rule::STACK_SWITCH && cursor.bp != 0 && step != Step::Caller;
+        if leaves_copy { Step::End(StackEnd::CopyLimit) } else { step }
     }
 }

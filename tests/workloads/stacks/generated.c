@@ -68,7 +68,7 @@ CALLER(device, CHECK(mknod(map, S_IFCHR | 0644, makedev(1, 5)) == 0); code(leaf)
   CALLER(name, tell("/tmp/secret", "secret");                                \
          CHECK(chmod("/tmp/secret", mode) == 0 && chown("/tmp/secret", owner, 0) == 0); \
          CHECK(place("/tmp/secret", map) == 0 && setuid(65534) == 0);        \
-         execl("/proc/self/exe", "app", "untold", NULL))
+         execl(arguments[0], "app", "untold", NULL))
 AS_NOBODY(symbolic_link, 0600, 0, symlink)
 AS_NOBODY(hard_link, 0600, 0, link)
 AS_NOBODY(planted, 0644, 1234, rename)
