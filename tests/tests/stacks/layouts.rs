@@ -61,7 +61,7 @@ fn musl() {
     let case = Case::default();
     case.shell("musl-gcc -O2 -fomit-frame-pointer -DMUSL -I$SOURCES/.. $SOURCES/libc.c -o app");
     case.check("./app callback", &[&from_main("callback [libc] compare")]);
-    case.check("./app alternate_stack", &[&from_main("alternate_stack [libc] handler leaf")]);
+    case.check("./app signal_handler", &[&from_main("signal_handler [libc] handler leaf")]);
     case.check("./app thread", &["[libc] thread_main leaf"]);
 }
 

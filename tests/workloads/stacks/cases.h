@@ -6,7 +6,9 @@
 
 #include "spin.h"
 
+#ifndef WORK_MS
 #define WORK_MS 250
+#endif
 #define CHECK(condition) ((condition) ? (void)0 : (perror(#condition), exit(1)))
 
 #define LEAF(name, ms) \

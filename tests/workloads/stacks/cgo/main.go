@@ -18,7 +18,7 @@ func count(turns int) (sum int) {
 
 //export calledBack
 func calledBack() {
-	total = count(200_000_000)
+	total = count(400_000_000)
 }
 
 func main() {

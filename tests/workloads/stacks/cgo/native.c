@@ -1,6 +1,6 @@
 #include "../cases.h"
 #include "_cgo_export.h"
 
-LEAF(c_inner, WORK_MS)
+LEAF(c_inner, 1500)
 CALLER(c_outer, c_inner())
 CALLER(c_calls_back, calledBack())
