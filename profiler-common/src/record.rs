@@ -87,8 +87,9 @@ pub struct StackCopy {
     /// As they were sampled. The first segment starts at their stack pointer.
     pub registers: crate::unwind::SavedRegisters,
     /// The frame that the kernel could not step from, which is not among the sample's user frames.
-    /// The second segment starts at its stack pointer.
     pub stopped_at: crate::unwind::Cursor,
+    /// That frame's stack pointer if it is far away, or else just below the main stack's top.
+    pub second_start: u64,
     pub first_len: u32,
     pub second_len: u32,
 }

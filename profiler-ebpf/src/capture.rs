@@ -127,12 +127,18 @@ impl Capture {
         if self.walk.end != Sample::UNFINISHED {
             return Urgency::NextRound;
         }
-        self.add_copy(registers, sp, mm.address(Field::MmStartStack));
+        self.add_copy(registers, sp, mm.address(Field::MmStartStack), task.is_leader());
         Urgency::Now
     }
 
     #[inline(always)]
-    fn add_copy(&mut self, registers: *const SavedRegisters, sp: u64, main_stack_top: u64) {
+    fn add_copy(
+        &mut self,
+        registers: *const SavedRegisters,
+        sp: u64,
+        main_stack_top: u64,
+        is_main: bool,
+    ) {
         // SAFETY: the tail has room for this after the frames, and any bits are a `StackCopy`.
         let copy = unsafe { &mut *self.end::<StackCopy>(USER_END) };
         let to = (&raw mut copy.registers).cast();
@@ -146,8 +152,13 @@ impl Capture {
         copy.first_len = self.add_segment(sp, MAX_COPY, main_stack_top);
         let stopped_at = self.walk.cursor.sp;
         let is_far = stopped_at.wrapping_sub(sp) > (MAX_COPY - MAX_SECOND_COPY) as u64;
-        copy.second_len =
-            if is_far { self.add_segment(stopped_at, MAX_SECOND_COPY, main_stack_top) } else { 0 };
+        // A large frame, or the way back from a signal's own stack, usually leads to near the top.
+        let lacks_top = is_main && main_stack_top.wrapping_sub(sp) > MAX_COPY as u64;
+        let top = main_stack_top.wrapping_sub(MAX_SECOND_COPY as u64);
+        (copy.second_start, copy.second_len) = (if is_far { stopped_at } else { top }, 0);
+        if is_far || lacks_top {
+            copy.second_len = self.add_segment(copy.second_start, MAX_SECOND_COPY, main_stack_top);
+        }
     }
 
     /// Above the main stack's top lie the arguments and the environment, which no walk needs.

@@ -76,6 +76,7 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
             registers: copy.registers,
             stopped_at: copy.stopped_at,
             first: reader.bytes(copy.first_len as usize)?.to_vec(),
+            second_start: copy.second_start,
             second: reader.bytes(copy.second_len as usize)?.to_vec(),
         }))
     } else {

@@ -86,6 +86,7 @@ pub struct StackCopy {
     pub registers: SavedRegisters,
     pub first: Vec<u8>,
     pub stopped_at: Cursor,
+    pub second_start: u64,
     pub second: Vec<u8>,
 }
 

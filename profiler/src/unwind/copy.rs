@@ -13,7 +13,7 @@ impl Memory for Copied<'_> {
     fn word(&mut self, address: u64) -> Option<u64> {
         let copy = self.copy;
         let segments =
-            [(copy.registers.cursor().sp, &copy.first), (copy.stopped_at.sp, &copy.second)];
+            [(copy.registers.cursor().sp, &copy.first), (copy.second_start, &copy.second)];
         segments.into_iter().find_map(|(start, bytes)| {
             let at = usize::try_from(address.checked_sub(start)?).ok()?;
             Some(u64::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))

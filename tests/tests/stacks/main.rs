@@ -20,10 +20,6 @@ use profiler_tests::workload;
 const FIRST: &str = "_start [libc] main first_outer first_inner";
 const SECOND: &str = "_start [libc] main second_outer second_inner";
 
-/// A stack that no copy holds is whole once the kernel has its tables. On a busy machine that takes
-/// a while, so such a case runs for longer.
-const BEYOND_COPIES: &str = "-DWORK_MS=1500";
-
 fn plain(flags: &str) -> Case {
     Case::of("plain.c", &format!("-DNAME=first {flags}"))
 }

@@ -3,22 +3,22 @@
 use profiler_tests::chain::{Case, has_chain};
 use profiler_tests::recording::{Row, share};
 
-use crate::{BEYOND_COPIES, FIRST, from_main, plain};
+use crate::{FIRST, from_main, plain};
 
 /// One test for each case of a program: the chain from the case's own function on.
 macro_rules! cases {
-    ($source:literal, $flags:expr, $($name:ident: $chain:literal,)*) => {$(
+    ($source:literal, $($name:ident: $chain:literal,)*) => {$(
         #[test]
         fn $name() {
             let name = stringify!($name);
             let chain = from_main(&format!("{name} {}", $chain));
-            Case::of($source, $flags).check(&format!("./app {name}"), &[&chain]);
+            Case::of($source, "").check(&format!("./app {name}"), &[&chain]);
         }
     )*};
 }
 
 cases! {
-    "frames.c", "",
+    "frames.c",
     variable_frame: "leaf",
     realigned_frame: "leaf",
     needs_rbp: "clobbers_rbp leaf",
@@ -30,26 +30,18 @@ cases! {
     return_in_register: "returns_by_r12 leaf",
     frame_pointer_only: "has_no_rules leaf",
     bare_assembly: "has_no_frame_pointer leaf",
-}
-
-cases! {
-    "frames.c", BEYOND_COPIES,
     large_frame: "leaf",
     huge_frame: "leaf",
 }
 
 cases! {
-    "libc.c", "",
+    "libc.c",
     callback: "[libc] compare",
     string_function: "[libc]",
     page_faults: "[libc]?",
     signal_handler: "[libc] handler leaf",
     first_instruction: "traps [libc] handler leaf",
     long_jump: "leaf",
-}
-
-cases! {
-    "libc.c", BEYOND_COPIES,
     alternate_stack: "[libc] handler leaf",
     nested_signals: "[libc] first_handler [libc] handler leaf",
 }
@@ -63,7 +55,8 @@ fn recursion_400_deep() {
 #[test]
 fn recursion_past_the_limit_says_so() {
     let chain = format!("!depth_limit {} leaf", "descend ".repeat(511));
-    Case::of("frames.c", BEYOND_COPIES).check("./app recursion 5000", &[&chain]);
+    // No copy holds it, and on a busy machine the kernel gets its tables late. So it runs for longer.
+    Case::of("frames.c", "-DWORK_MS=1500").check("./app recursion 5000", &[&chain]);
 }
 
 #[test]
