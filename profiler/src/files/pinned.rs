@@ -1,11 +1,15 @@
 use std::ffi::c_void;
 use std::fs::{File, Metadata};
 use std::io;
+use std::os::fd::AsRawFd as _;
 use std::os::unix::fs::MetadataExt as _;
+use std::sync::OnceLock;
 
 use rustix::mm::{MapFlags, ProtFlags};
 
 const PAGE: usize = 4096;
+
+static MAY_REOPEN: OnceLock<bool> = OnceLock::new();
 
 /// The file was written to or truncated since it was pinned, so its content is not what ran.
 #[derive(Debug, thiserror::Error)]
@@ -21,6 +25,8 @@ pub struct Changed;
 pub struct PinnedFile {
     address: usize,
     stamp: Stamp,
+    /// Only root may open `map_files`, and `symbolize` needs no root.
+    descriptor: Option<File>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +51,16 @@ impl PinnedFile {
         // SAFETY: the kernel picks the address, and nothing reads or writes the mapping.
         let page =
             unsafe { rustix::mm::mmap(anywhere, PAGE, no_access, MapFlags::PRIVATE, file, 0) }?;
-        Ok(Self { address: page as usize, stamp: Stamp::of(&metadata) })
+        let mut pinned =
+            Self { address: page as usize, stamp: Stamp::of(&metadata), descriptor: None };
+        if !*MAY_REOPEN.get_or_init(|| pinned.metadata().is_ok()) {
+            pinned.descriptor = Some(file.try_clone()?);
+        }
+        Ok(pinned)
+    }
+
+    pub fn takes_descriptors() -> bool {
+        MAY_REOPEN.get() == Some(&false)
     }
 
     pub fn size(&self) -> u64 {
@@ -77,7 +92,10 @@ impl PinnedFile {
     }
 
     fn link(&self) -> String {
-        format!("/proc/self/map_files/{:x}-{:x}", self.address, self.address + PAGE)
+        match &self.descriptor {
+            Some(file) => format!("/proc/self/fd/{}", file.as_raw_fd()),
+            None => format!("/proc/self/map_files/{:x}-{:x}", self.address, self.address + PAGE),
+        }
     }
 
     fn check(&self, file: &File) -> io::Result<()> {

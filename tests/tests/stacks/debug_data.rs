@@ -48,6 +48,16 @@ fn compressed_sections() {
     }
 }
 
+/// Makes the DWARF of `app` 20 MiB larger.
+pub const ENLARGE: &str = "truncate -s 20M zeros; objcopy --add-section .debug_addr=zeros app";
+
+#[test]
+fn record_loads_more_dwarf_than_the_agent() {
+    let case = Case::of("inlined.c", "-g");
+    case.shell(ENLARGE);
+    check_whole(&case, "./app");
+}
+
 #[test]
 fn a_stripped_program_gets_no_names_of_exported_neighbours() {
     let case = split("-rdynamic");

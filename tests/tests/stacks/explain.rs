@@ -7,6 +7,7 @@ use profiler_tests::chain::Case;
 use profiler_tests::phaseprof_path;
 use profiler_tests::process::Running;
 
+use crate::debug_data::ENLARGE;
 use crate::perf_maps::in_own_tmp;
 
 /// The paragraph under `title`, for a command that says something once it is ready.
@@ -29,7 +30,9 @@ fn says_what_a_file_has_and_how_to_get_the_rest() {
         text
     };
     assert!(!says(&["unwound with  .eh_frame", "the symbol table, DWARF"]).contains("to do"));
-    case.shell("objcopy --only-keep-debug app kept; strip app");
+    case.shell(&format!("objcopy --only-keep-debug app kept; {ENLARGE}"));
+    says(&["phaseprof symbolize", "21 MiB of DWARF is too much for the agent"]);
+    case.shell("strip app");
     says(&["for names", "/usr/lib/debug/.build-id/ab/cdef01.debug"]);
     case.shell("cp timed app.debug");
     says(&["app.debug, which belongs to another build"]);

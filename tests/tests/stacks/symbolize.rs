@@ -40,6 +40,19 @@ fn names_a_stripped_program_where_only_its_debug_file_is() {
 }
 
 #[test]
+fn needs_no_root() {
+    let case = split("");
+    case.shell("mkdir -m 777 store; mv app.debug store");
+    case.record(Mode::Command, "./app");
+    case.shell(&format!(
+        "chmod 644 Command.pb; cp {:?} phaseprof
+         setpriv --reuid 65534 ./phaseprof symbolize Command.pb --debug-dir store -o store/named.pb",
+        phaseprof_path()
+    ));
+    Recording::read(&case.path("store/named.pb")).check(&[WHOLE]);
+}
+
+#[test]
 fn knows_a_program_without_a_build_id_by_its_content() {
     let case = split("-Wl,--build-id=none -no-pie");
     case.shell(&format!("{LINK}; mkdir store; mv app.debug store"));

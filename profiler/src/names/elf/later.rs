@@ -12,9 +12,12 @@ use super::debug_file::Finder;
 use super::identity::identify;
 use super::sources::Sources;
 use crate::files::elf::Elf;
-use crate::files::{Links, MappedFile, Root};
+use crate::files::{Links, MappedFile, PinnedFile, Root};
 use crate::model::Module;
 use crate::names::{Lines, Options, reason};
+
+/// Modules, where each takes a few descriptors.
+const MOST_OPEN: usize = 48;
 
 pub struct LaterNames {
     finder: Finder,
@@ -36,6 +39,10 @@ impl LaterNames {
 
     pub fn name(&mut self, module: &Module, offsets: &[u64]) -> Vec<Lines> {
         if !self.modules.contains_key(module) {
+            if PinnedFile::takes_descriptors() {
+                let excess = self.modules.len().saturating_sub(MOST_OPEN);
+                self.modules.extract_if(|_, _| true).take(excess).for_each(drop);
+            }
             self.modules.insert(module.clone(), self.sources_of(module));
         }
         let mut best: Vec<Lines> = vec![Err(reason::NO_SYMBOLS); offsets.len()];
