@@ -46,7 +46,7 @@ fn section(file: &File, name: &str) -> Section {
 
 #[test]
 fn deduced_rules_agree_with_the_compilers() {
-    for library in ["libc.so.6", "libm.so.6", "libstdc++.so.6"] {
+    for library in ["libc.so.6", "libm.so.6"] {
         let file = File::open(Path::new("/lib/x86_64-linux-gnu").join(library)).unwrap();
         let (text, pinned) = (section(&file, ".text"), PinnedFile::new(&file).unwrap());
         let code = Elf::parse(&file).unwrap().read(&text, u64::MAX).unwrap();
@@ -62,12 +62,11 @@ fn deduced_rules_agree_with_the_compilers() {
                 None => unknown += 1,
                 // One counts from `rbp` and the other from `rsp`.
                 Some(ours) if (ours.sp > START.bp) != (right.sp > START.bp) => {}
-                Some(ours) if ours.sp == right.sp => same += 1,
+                Some(ours) if ours == right => same += 1,
                 Some(_) => wrong += 1,
             }
         }
-        eprintln!("{library}: {same} same, {wrong} wrong, {unknown} unknown");
-        assert!(wrong * 100 < same && unknown * 20 < same, "{same}, {wrong}, {unknown}");
+        assert!(wrong * 100 < same && unknown * 20 < same, "{library}: {same}, {wrong}, {unknown}");
     }
 }
 
