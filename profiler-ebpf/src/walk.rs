@@ -63,13 +63,15 @@ impl Walk {
 /// Gives 1 to end the walk.
 extern "C" fn next_frame(_: u32, context: &mut Context) -> i64 {
     let walk = &mut *context.walk;
-    let address = walk.cursor.address();
+    let (address, before) = (walk.cursor.address(), walk.cursor);
+    walk.memory.lacked_code = false;
     let step = match walk.rule_at(address, context.plan) {
         Some(rule) => unwind::step(&mut walk.cursor, rule, &mut walk.memory),
         None => Step::Odd,
     };
-    if step == Step::Odd {
-        walk.end = Sample::UNFINISHED;
+    // Code that has yet to run, such as a coroutine's end, may have no page. The agent can read it.
+    if step == Step::Odd || walk.memory.lacked_code {
+        (walk.cursor, walk.end) = (before, Sample::UNFINISHED);
         return 1;
     }
     context.frames[walk.depth as usize % MAX_USER_FRAMES] = address;
@@ -116,7 +118,10 @@ impl Pool for Tables {
 }
 
 #[repr(C)]
-struct LiveMemory([u64; 16]);
+struct LiveMemory {
+    words: [u64; 16],
+    lacked_code: bool,
+}
 
 impl Memory for LiveMemory {
     #[inline(always)]
@@ -130,7 +135,7 @@ impl Memory for LiveMemory {
     #[inline(always)]
     fn words(&mut self, low: u64, high: u64) -> Option<(u64, u64)> {
         let last = at_most((high.wrapping_sub(low) / 8) as usize, 15);
-        let words = self.0.as_mut_ptr();
+        let words = self.words.as_mut_ptr();
         // SAFETY: `last` is within the array.
         unsafe {
             user::read_bytes(words.cast(), last * 8 + 8, low).then(|| (*words, *words.add(last)))
@@ -139,6 +144,8 @@ impl Memory for LiveMemory {
 
     #[inline(always)]
     fn code(&mut self, address: u64) -> Option<u64> {
-        self.word(address)
+        let code = self.word(address);
+        self.lacked_code = code.is_none();
+        code
     }
 }

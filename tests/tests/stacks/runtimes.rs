@@ -72,7 +72,7 @@ fn go_whole_and_stripped() {
 
 #[test]
 fn go_through_cgo() {
-    let case = go("cgo", "-buildmode=exe");
+    let case = go("cgo", "-buildmode=exe").with_flags(&["--ordered"]);
     let call = |function: &str| {
         let stubs = "runtime.cgocall runtime.asmcgocall _cgo_*?";
         format!("runtime.goexit runtime.main main.main main._Cfunc_{function} {stubs} {function}")
