@@ -110,9 +110,9 @@ fn visits(way: &str) -> [String; 2] {
 #[test]
 fn a_library_loaded_where_another_was() {
     let [first, second] = visits("same_address");
-    let case = loader("-DMS=50");
+    let case = loader("-DMS=150");
     // The same addresses need other rules, too.
-    case.compile("plain.c", "second.so", "-shared -fPIC -DLIBRARY -DNAME=second -DMS=50 -O0");
+    case.compile("plain.c", "second.so", "-shared -fPIC -DLIBRARY -DNAME=second -DMS=150 -O0");
     case.check("./app same_address ./first.so ./second.so", &[&first, &second]);
 }
 
@@ -126,7 +126,7 @@ fn a_library_overwritten_in_place_and_loaded_again() {
 #[test]
 fn two_libraries_with_one_build_id() {
     let [first, second] = visits("same_address");
-    let case = loader("-DMS=50 -Wl,--build-id=0x0123456789abcdef");
+    let case = loader("-DMS=150 -Wl,--build-id=0x0123456789abcdef");
     case.check("./app same_address ./first.so ./second.so", &[&first, &second]);
 }
 
