@@ -20,6 +20,7 @@ use crate::files::go::GoTable;
 
 const MAX_REMEMBERED: usize = 8192;
 const MAX_SPANS: usize = 16;
+const LONG_ENTRY_BYTES: usize = 64 << 10;
 /// A program with more code than this that leaves out its tables keeps frame pointers (Chromium).
 const MAX_DEDUCED_BYTES: u64 = 16 << 20;
 /// Less than this between two entries is padding.
@@ -65,8 +66,10 @@ pub struct FileRules {
     implied: Vec<(Range<u64>, Rule)>,
     context: UnwindContext<usize>,
     places: FxHashMap<u64, Place>,
-    /// The latest spans in which a place had no table, by their start.
+    /// The latest spans that were made for one place, by their start.
     spans: Vec<(u64, Rows)>,
+    /// An entry is read from its start, so these are not read again for each place.
+    has_long_entries: bool,
 }
 
 impl FileRules {
@@ -147,8 +150,7 @@ impl FileRules {
         }
     }
 
-    /// Rules are deduced a span at a time, so that the kernel's walk and the agent's agree.
-    fn deduced_rule(&mut self, file: &PinnedFile, offset: u64) -> io::Result<Rule> {
+    fn rule_by_span(&mut self, file: &PinnedFile, offset: u64) -> io::Result<Rule> {
         let start = offset / SPAN_BYTES * SPAN_BYTES;
         if let Some((_, rows)) = self.spans.iter().find(|(known, _)| *known == start) {
             return Ok(rows.rule_at(offset));
@@ -209,6 +211,8 @@ impl FileRules {
         if let Some(eh_frame) = &mut self.eh_frame {
             eh_frame.visit(file, wanted.clone(), |section, bases, entry| {
                 fill_gap(&others, covered_until..entry.initial_address(), &mut set);
+                self.has_long_entries |=
+                    entry.entry_len() + entry.cie().entry_len() > LONG_ENTRY_BYTES;
                 let mut reached = entry.initial_address();
                 if let Ok(mut table) = entry.rows(section, bases, &mut self.context) {
                     while let Ok(Some(row)) = table.next_row() {
@@ -236,9 +240,14 @@ impl FileRules {
         if let Some(place) = self.places.get(&offset) {
             return Ok(*place);
         }
-        let mut rule = self.tabled_rows(file, offset..offset.saturating_add(1))?.rule_at(offset);
-        if rule == Rule::UNCOVERED && self.deduces() && offset < file.size() {
-            rule = self.deduced_rule(file, offset)?;
+        let mut rule = Rule::UNCOVERED;
+        if !self.has_long_entries {
+            rule = self.tabled_rows(file, offset..offset.saturating_add(1))?.rule_at(offset);
+        }
+        // Rules are deduced a span at a time, so that the kernel's walk and the agent's agree.
+        let is_deduced = rule == Rule::UNCOVERED && self.deduces();
+        if (is_deduced || self.has_long_entries) && offset < file.size() {
+            rule = self.rule_by_span(file, offset)?;
         }
         let mut code = [0; 9];
         let has_code =

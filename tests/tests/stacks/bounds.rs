@@ -40,6 +40,12 @@ fn three_million_unwind_rows() {
 }
 
 #[test]
+fn three_million_unwind_rows_in_one_function() {
+    let case = Case::of("rows.c", "-DONE_ENTRY");
+    case.record(Mode::Command, "./app").check(&[&from_main("rows")]);
+}
+
+#[test]
 fn sixty_thousand_mappings() {
     let case = Case::of("large.c", "").with_flags(&["--ordered"]);
     case.check("./app mappings", &[&from_main("mappings leaf")]);
