@@ -1,7 +1,9 @@
 //! Everything that CI checks.
 
+use std::process::Command;
+
 use anyhow::Result;
-use profiler_tests::{tools, web};
+use profiler_tests::{tools, web, workspace};
 
 use crate::bpf;
 use crate::shell::{self, cargo};
@@ -16,6 +18,7 @@ pub fn run() -> Result<()> {
     shell::run(&mut cargo(&["fmt", "--all", "--check"]))?;
     lint(&[PYTHON_MODULE, "--target-dir", "target/python"])?;
     shell::run(&mut cargo(&["fmt", PYTHON_MODULE, "--check"]))?;
+    lint_python_tests()?;
     bpf::lint()?;
     bpf::check_committed()?;
     shell::run(&mut web::script("check"))?;
@@ -31,4 +34,12 @@ pub fn run() -> Result<()> {
 fn lint(packages: &[&str]) -> Result<()> {
     let mut clippy = cargo(&["clippy", "--all-targets", "--locked"]);
     shell::run(clippy.args(packages).args(["--", "-D", "warnings"]))
+}
+
+/// The library's own Python is checked with its wheel, in `tests/tests/bindings`.
+fn lint_python_tests() -> Result<()> {
+    let ruff = tools::pip("ruff-0.14.4", &["ruff==0.14.4"]).join("bin/ruff");
+    [["check", "--no-fix"], ["format", "--diff"]].iter().try_for_each(|words| {
+        shell::run(Command::new(&ruff).args(words).arg("--no-cache").arg(workspace().join("tests")))
+    })
 }
