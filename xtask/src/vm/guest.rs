@@ -37,7 +37,7 @@ pub fn run(kernel: &Kernel, folder: &Path) -> Result<PathBuf> {
     // Emulated interrupts are so slow that the kernel would lower the sampling rate.
     qemu.args([
         "-append",
-        "console=ttyS0 quiet panic=-1 sysctl.kernel.perf_cpu_time_max_percent=0",
+        "console=ttyS0 quiet no_timer_check panic=-1 sysctl.kernel.perf_cpu_time_max_percent=0",
     ]);
     let console = || fs::read_to_string(folder.join("console")).unwrap_or_default();
     shell::run(qemu.stdin(Stdio::null())).with_context(console)?;
