@@ -110,7 +110,7 @@ fn inside_a_system_call() {
 #[test]
 fn every_linkers_stubs() {
     profiler_tests::tools::apt(&["lld", "mold"]);
-    let chain = from_main("linkage_table sched_getcpu@plt|[libc]? [vdso]?");
+    let chain = from_main("linkage_table sched_getcpu@plt|sched_getcpu$plt|[libc]? [vdso]?");
     for flags in ["-Wl,-z,ibtplt", "-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=mold"] {
         Case::of("libc.c", flags).check("./app linkage_table", &[&chain]);
     }
