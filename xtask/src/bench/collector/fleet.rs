@@ -101,7 +101,7 @@ fn record() -> Result<Batch> {
     let pids = format!("{},{}", server.pid(), load.pid());
     stdout_of(phaseprof().args(words.split(' ')).arg(pids).current_dir(&folder));
     load.0.wait()?;
-    let batches: Result<Vec<_>, _> = Reader::open(&folder.path().join("recording.pb"))?.collect();
+    let batches: Result<Vec<_>, _> = Reader::open(folder.path().join("recording.pb"))?.collect();
     batches?.into_iter().max_by_key(Batch::samples_delivered).context("the recording is empty")
 }
 
