@@ -13,7 +13,7 @@ use std::io::{self, Write};
 use console::Term;
 
 pub use self::escape::printable;
-pub use self::numbers::{counted, duration};
+pub use self::numbers::{counted, duration, percent};
 use self::table::Page;
 use crate::Summary;
 

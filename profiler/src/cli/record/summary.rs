@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish};
+use profiler_report::text::percent;
 
 use super::Args;
 use super::keeper::Kept;
@@ -42,8 +43,7 @@ impl Progress {
 }
 
 fn samples(tally: Tally) -> String {
-    let whole =
-        tally.whole_share().map(|share| format!(", {:.1}% whole", (share * 1000.0).floor() / 10.0));
+    let whole = tally.whole_share().map(|share| format!(", {} whole", percent(share)));
     format!("{} samples{}", HumanCount(tally.samples), whole.unwrap_or_default())
 }
 
@@ -74,6 +74,7 @@ pub fn print(args: &Args, books: &Books, kept: &Kept, elapsed: Duration) {
                 "no process of a listed type used the CPU: `phaseprof explain PID --config FILE` says which type one gets"
             );
         }
+        0 if args.off_cpu => {}
         0 => log::warn!(
             "the targets used too little CPU time to be sampled: run them for longer, or raise -F"
         ),
