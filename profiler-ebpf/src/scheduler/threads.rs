@@ -116,6 +116,7 @@ fn enter<'a>(
     counted_until_ns: Option<u64>,
 ) -> Option<&'a mut Thread> {
     let (pid, now) = (task.pid(), maps::now());
+    #[expect(clippy::needless_borrows_for_generic_args, reason = "a copy would fill the stack")]
     if THREADS.insert(task.0 as u64, &BLANK, 0).is_err() {
         super::note_uncounted();
     }
