@@ -3,7 +3,7 @@
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::elf::FileNames;
 use super::jit::{JitNames, JitProcess};
@@ -12,8 +12,10 @@ use super::{Options, module_at, reason};
 use crate::files::MappedFile;
 use crate::model::{Frame, Naming, text_of};
 
-/// Waking a thread costs more than naming a frame, so work gathers for this long.
-const GATHER: Duration = Duration::from_millis(500);
+/// Waking a thread costs more than naming a frame, so work gathers. It gathers least while there are
+/// new files and runtimes, which are the likeliest to go.
+const SHORTEST_GATHER: Duration = Duration::from_millis(500);
+const LONGEST_GATHER: Duration = Duration::from_secs(3);
 /// Past this many waiting frames, new ones are given up at once.
 const MOST_WAITING: usize = 200_000;
 
@@ -56,6 +58,7 @@ impl Drop for Job {
 struct Inbox {
     jobs: Vec<Job>,
     urgent: bool,
+    has_new_source: bool,
     flush: bool,
     sweep: bool,
     stop: bool,
@@ -75,10 +78,10 @@ impl Shared {
         self.changed.notify_one();
     }
 
-    fn receive(&self, has_own_work: bool) -> Inbox {
+    fn receive(&self, has_own_work: bool, gather: Duration) -> Inbox {
         let idle = |inbox: &mut Inbox| !has_own_work && !inbox.urgent && inbox.jobs.is_empty();
         let inbox = self.changed.wait_while(self.inbox.lock().unwrap(), idle).unwrap();
-        let gathered = self.changed.wait_timeout_while(inbox, GATHER, |inbox| !inbox.urgent);
+        let gathered = self.changed.wait_timeout_while(inbox, gather, |inbox| !inbox.urgent);
         std::mem::take(&mut gathered.unwrap().0)
     }
 }
@@ -97,6 +100,7 @@ impl Flusher {
 pub(super) struct Worker {
     shared: Arc<Shared>,
     newest_file: u64,
+    newest_runtime: u64,
 }
 
 impl Worker {
@@ -105,7 +109,7 @@ impl Worker {
         let thread = std::thread::Builder::new().name("names".into()).stack_size(32 << 20);
         let theirs = shared.clone();
         thread.spawn(move || run(&theirs, options))?;
-        Ok(Self { shared, newest_file: 0 })
+        Ok(Self { shared, newest_file: 0, newest_runtime: 0 })
     }
 
     /// Whether the job was taken.
@@ -115,14 +119,16 @@ impl Worker {
             job.give_up(reason::NAMING_BACKLOG);
             return false;
         }
-        let mut wake = inbox.jobs.is_empty();
         // A new file is read before a build can overwrite it, or its container can go.
-        if let Place::File { file, .. } = &job.place
-            && file.id > self.newest_file
-        {
-            self.newest_file = file.id;
-            (inbox.urgent, wake) = (true, true);
-        }
+        let is_newer = |newest: &mut u64, id: u64| std::mem::replace(newest, id.max(*newest)) < id;
+        let is_new = match &job.place {
+            Place::File { file, .. } => is_newer(&mut self.newest_file, file.id),
+            Place::Jit { process, .. } => is_newer(&mut self.newest_runtime, process.id),
+            Place::Kernel { .. } => false,
+        };
+        let wake = is_new || inbox.jobs.is_empty();
+        inbox.urgent |= is_new;
+        inbox.has_new_source |= is_new;
         inbox.jobs.push(job);
         drop(inbox);
         if wake {
@@ -150,8 +156,14 @@ fn run(shared: &Shared, options: Options) {
     let mut files = FileNames::new(options);
     let mut kernel = KernelNames::default();
     let mut jit = JitNames::default();
+    let mut last_new_source = Instant::now();
     loop {
-        let Inbox { mut jobs, flush, sweep, stop, .. } = shared.receive(jit.is_waiting());
+        let gather = (last_new_source.elapsed() / 4).clamp(SHORTEST_GATHER, LONGEST_GATHER);
+        let Inbox { mut jobs, flush, sweep, stop, has_new_source, .. } =
+            shared.receive(jit.is_waiting(), gather);
+        if has_new_source {
+            last_new_source = Instant::now();
+        }
         let file_of = |job: &Job| match &job.place {
             Place::File { file, .. } => Some(file.id),
             _ => None,

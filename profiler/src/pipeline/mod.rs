@@ -172,7 +172,7 @@ impl Pipeline {
 pub struct Round {
     /// Copies of stacks woke the agent, and it had nothing new for the kernel.
     pub had_idle_copies: bool,
-    /// When a plan last got a mapping. New code is the likeliest to be replaced.
+    /// When the newest file in any plan was mapped. New code is the likeliest to be replaced.
     pub new_code_ns: u64,
 }
 

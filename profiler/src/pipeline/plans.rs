@@ -20,6 +20,7 @@ const MAX_WANTED: usize = 4096;
 pub struct Plans {
     by_image: FxHashMap<ImageId, Planned>,
     due: FxHashSet<ImageId>,
+    /// The latest of any living image.
     pub new_code_ns: u64,
 }
 
@@ -32,6 +33,8 @@ struct Planned {
     /// What the kernel has, but for the generation; `None` where that is not known.
     published: Option<Option<Box<Plan>>>,
     replan_ns: u64,
+    /// When the newest file among `hot` was mapped.
+    new_code_ns: u64,
 }
 
 impl Plans {
@@ -64,7 +67,10 @@ impl Plans {
     }
 
     pub fn end(&mut self, image: ImageId) {
-        self.by_image.remove(&image);
+        let ended_ns = self.by_image.remove(&image).map_or(0, |planned| planned.new_code_ns);
+        if ended_ns != 0 && ended_ns == self.new_code_ns {
+            self.new_code_ns = self.by_image.values().map(|it| it.new_code_ns).max().unwrap_or(0);
+        }
         self.due.remove(&image);
     }
 }
@@ -100,7 +106,10 @@ impl Pipeline {
                     planned.hot.remove(0);
                 }
                 planned.hot.push(address);
-                (has_learnt, self.plans.new_code_ns) = (true, self.now_ns);
+                has_learnt = true;
+                let mapped_ns = range.backing.as_ref().map_or(0, |file| file.mapped_ns());
+                planned.new_code_ns = planned.new_code_ns.max(mapped_ns);
+                self.plans.new_code_ns = self.plans.new_code_ns.max(mapped_ns);
             }
             if let Some(backing) = &range.backing
                 && let Some(Content::File(file)) = backing.opened()

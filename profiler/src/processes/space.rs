@@ -64,6 +64,11 @@ impl Backing {
         address.wrapping_sub(self.mapping.start).wrapping_add(self.mapping.offset)
     }
 
+    /// When it was mapped, or when the agent first read of it.
+    pub fn mapped_ns(&self) -> u64 {
+        self.time_ns
+    }
+
     pub fn opened(&self) -> Option<&Content> {
         self.content.get()
     }
