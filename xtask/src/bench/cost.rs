@@ -54,6 +54,37 @@ pub fn run() -> Result<()> {
     compare(&[phaseprof("phaseprof", ""), phaseprof("phaseprof --unwind copy", "--unwind copy")])
 }
 
+/// In its first minute the profiler still meets new code, for which it makes tables and names.
+pub fn run_warm() -> Result<()> {
+    let (_timing, busy, folder) =
+        (usage::time_bpf_programs()?, start_busy_programs(), tempfile::tempdir()?);
+    let mut record = profiler_tests::phaseprof();
+    let record = Running::start(
+        record.args(["record", "-a", "-o"]).arg(folder.path().join("out")).stderr(Stdio::null()),
+    );
+    let after = |time| {
+        sleep(time);
+        anyhow::Ok((
+            Usage::of(record.pid())?,
+            busy.iter().map(|it| usage::cpu_ns(it.pid())).sum::<u64>(),
+        ))
+    };
+    let readings =
+        [3, 1, 1, 1].map(|turns| after(turns * STEADY)).into_iter().collect::<Result<Vec<_>>>()?;
+    let percent = |ns: fn(&Usage) -> u64| {
+        let share = |[(first, from_ns), (last, to_ns)]: &[(Usage, u64); 2]| {
+            100.0 * (ns(last) - ns(first)) as f64 / (to_ns - from_ns) as f64
+        };
+        spread(readings.array_windows().map(share), 2)
+    };
+    println!(
+        "in the second minute: {}%, of it in BPF {} (goal 0.3%)",
+        percent(Usage::cpu_ns),
+        percent(|it| it.bpf_ns)
+    );
+    Ok(())
+}
+
 pub fn run_beside_peers() -> Result<()> {
     let profilers: Vec<_> =
         [phaseprof("phaseprof", "")].into_iter().chain(peers::install()).collect();

@@ -25,6 +25,7 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 #[rustfmt::skip]
 const BENCHMARKS: &[Benchmark] = &[
     ("cost", cost::run),
+    ("warm", cost::run_warm),
     ("host", host::run),
     ("programs", programs::run),
     ("services", services::run),

@@ -15,7 +15,7 @@ use super::cost::{NODE_WORK, PYTHON_WORK};
 
 type Program = (&'static str, fn(&Path) -> PathBuf);
 
-const PROGRAMS: [Program; 10] = [
+const PROGRAMS: [Program; 11] = [
     ("PostgreSQL, under pgbench", postgres),
     ("Redis, under redis-benchmark", redis),
     ("nginx, under wrk", nginx),
@@ -26,7 +26,8 @@ const PROGRAMS: [Program; 10] = [
         for_a_while(folder, web::program("node").args(["--perf-basic-prof", "-e", NODE_WORK]))
     }),
     ("Java, `-XX:+PreserveFramePointer`", java),
-    ("Go (`gofmt`)", go),
+    ("Go: its compiler", go),
+    ("Go: `gofmt` on Go's sources", gofmt),
     ("Chromium", chromium),
 ];
 
@@ -212,6 +213,11 @@ fn java(folder: &Path) -> PathBuf {
 }
 
 fn go(folder: &Path) -> PathBuf {
+    let mut go = Command::new(tools::conda("go", &["go-nocgo"]).join("bin/go"));
+    to_its_end(folder, go.args(["build", "fmt"]).env("GOCACHE", folder.join("cache")))
+}
+
+fn gofmt(folder: &Path) -> PathBuf {
     let root = tools::conda("go", &["go-nocgo"]).join("go");
     for_a_while(folder, Command::new(root.join("../bin/gofmt")).arg("-l").arg(root.join("src")))
 }

@@ -6,7 +6,9 @@
 //! the fastest with nothing running just before. The monitor holds `jank` and `blocked`. Without a
 //! type, the processes are followed all the same, as they are under the agent.
 
+use std::ffi::CStr;
 use std::io::{BufRead as _, BufReader, Write as _};
+use std::os::fd::{AsRawFd as _, FromRawFd as _, OwnedFd};
 use std::process::{ChildStdout, Command, Stdio};
 use std::time::Duration;
 
@@ -43,6 +45,26 @@ fn median(mut figures: Vec<f64>) -> f64 {
     figures[figures.len() / 2]
 }
 
+/// What the kernel takes to run a program there is the least that any monitor can cost.
+fn attach_empty_program(tracepoint: &CStr) -> Result<OwnedFd> {
+    const PROG_LOAD: i32 = 5;
+    const RAW_TRACEPOINT_OPEN: i32 = 17;
+    const RAW_TRACEPOINT_PROGRAM: u64 = 17;
+    static RETURN_ZERO: [u64; 2] = [0xb7, 0x95];
+    let bpf = |command: i32, attributes: [u64; 3]| {
+        // SAFETY: the kernel only reads the attributes, and what they point to.
+        let result =
+            unsafe { libc::syscall(libc::SYS_bpf, command, &attributes, size_of_val(&attributes)) };
+        ensure!(result >= 0, "bpf: {}", std::io::Error::last_os_error());
+        // SAFETY: the descriptor is ours alone.
+        Ok(unsafe { OwnedFd::from_raw_fd(result as i32) })
+    };
+    let type_and_length = RAW_TRACEPOINT_PROGRAM | (RETURN_ZERO.len() as u64) << 32;
+    let program =
+        bpf(PROG_LOAD, [type_and_length, RETURN_ZERO.as_ptr() as u64, c"GPL".as_ptr() as u64])?;
+    bpf(RAW_TRACEPOINT_OPEN, [tracepoint.as_ptr() as u64, program.as_raw_fd() as u64, 0])
+}
+
 pub fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let program = workload::compile("ping_pong.c", &folder.path().join("ping_pong"), &[]);
@@ -63,6 +85,15 @@ pub fn run() -> Result<()> {
     let attached = attached_for_monitors(record.pid()).len();
     println!("programs on the scheduler with no monitor  {attached:5}      goal 0");
     drop(record);
+
+    let mut added = Vec::new();
+    for _ in 0..TURNS {
+        let bare_ns = ping_pong.switch_ns()?;
+        let _links =
+            [attach_empty_program(c"sched_switch")?, attach_empty_program(c"sched_waking")?];
+        added.push(ping_pong.switch_ns()? - bare_ns);
+    }
+    println!("a switch with empty programs on the tracepoints {:+5.0} ns", median(added));
 
     for (what, goal_ns, config) in
         [("has no type", 100, Some(&no_types)), ("is watched", 300, None)]
