@@ -9,6 +9,8 @@ pub const MAX_KERNEL_FRAMES: usize = 127;
 pub const MAX_COPY: usize = 48 << 10;
 /// Of the stack from where the kernel's walk stopped, if that is far away or on another stack.
 pub const MAX_SECOND_COPY: usize = 16 << 10;
+/// Those two, for a stack whose top is known, while the ring has room to spare.
+pub const LONG_COPIES: (usize, usize) = (160 << 10, 64 << 10);
 pub const MAX_TITLE: usize = 4096;
 pub const MAX_ENVIRONMENT_TYPE: usize = 256;
 
@@ -88,7 +90,7 @@ pub struct StackCopy {
     pub registers: crate::unwind::SavedRegisters,
     /// The frame that the kernel could not step from, which is not among the sample's user frames.
     pub stopped_at: crate::unwind::Cursor,
-    /// That frame's stack pointer if it is far away, or else just below the main stack's top.
+    /// That frame's stack pointer if it is far away, or else just below the stack's top.
     pub second_start: u64,
     pub first_len: u32,
     pub second_len: u32,

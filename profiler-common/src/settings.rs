@@ -25,6 +25,8 @@ fields! {
     TaskUserTime = "task_struct"."utime",
     TaskSystemTime = "task_struct"."stime",
     TaskEntity = "task_struct"."se",
+    TaskThread = "task_struct"."thread",
+    ThreadPointer = "thread_struct"."fsbase",
     EntityRuntime = "sched_entity"."sum_exec_runtime",
     EntityRuntimeWhenPicked = "sched_entity"."prev_sum_exec_runtime",
     SignalLive = "signal_struct"."live",

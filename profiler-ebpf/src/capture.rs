@@ -5,15 +5,15 @@ use core::ffi::c_void;
 use aya_ebpf::helpers::generated as sys;
 use profiler_common::control::{Plan, Process};
 use profiler_common::record::{
-    Header, MAX_COPY, MAX_KERNEL_FRAMES, MAX_SECOND_COPY, MAX_USER_FRAMES, Sample, StackCopy,
-    annotated,
+    Header, LONG_COPIES, MAX_COPY, MAX_KERNEL_FRAMES, MAX_SECOND_COPY, MAX_USER_FRAMES, Sample,
+    StackCopy, annotated,
 };
 use profiler_common::region::state::{self, State, ThreadState, WAYS};
 use profiler_common::settings::{Field, unwind_mode};
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::{Cursor, SavedRegisters};
 
-use crate::maps::{Urgency, at_most, setting};
+use crate::maps::{self, Urgency, at_most, setting};
 use crate::task::Task;
 use crate::user;
 use crate::walk::Walk;
@@ -21,7 +21,10 @@ use crate::walk::Walk;
 const PAGE: usize = 4096;
 const KERNEL_END: usize = size_of::<State>() + MAX_KERNEL_FRAMES * 8;
 const USER_END: usize = KERNEL_END + MAX_USER_FRAMES * 8;
-const COPY_END: usize = USER_END + size_of::<StackCopy>() + MAX_COPY + MAX_SECOND_COPY;
+const LONGEST_COPY: usize = LONG_COPIES.0 + LONG_COPIES.1;
+const COPY_END: usize = USER_END + size_of::<StackCopy>() + LONGEST_COPY;
+/// An address further above the stack pointer than this is not taken for its stack's top.
+const DEEPEST_STACK: u64 = 8 << 20;
 
 /// `sample` and the first `used` bytes of `tail` are the record.
 #[repr(C)]
@@ -127,7 +130,7 @@ impl Capture {
         if self.walk.end != Sample::UNFINISHED {
             return Urgency::NextRound;
         }
-        self.add_copy(registers, sp, mm.address(Field::MmStartStack), task.is_leader());
+        self.add_copy(registers, sp, mm.address(Field::MmStartStack), task);
         Urgency::Now
     }
 
@@ -137,7 +140,7 @@ impl Capture {
         registers: *const SavedRegisters,
         sp: u64,
         main_stack_top: u64,
-        is_main: bool,
+        task: Task,
     ) {
         // SAFETY: the tail has room for this after the frames, and any bits are a `StackCopy`.
         let copy = unsafe { &mut *self.end::<StackCopy>(USER_END) };
@@ -149,15 +152,25 @@ impl Capture {
         copy.stopped_at = self.walk.cursor;
         self.used += size_of::<StackCopy>();
 
-        copy.first_len = self.add_segment(sp, MAX_COPY, main_stack_top);
+        let depth = main_stack_top.wrapping_sub(sp).min(task.thread_pointer().wrapping_sub(sp));
+        let knows_top = depth <= DEEPEST_STACK;
+        let (first, second) = match knows_top && maps::ring_is_roomy_for(LONGEST_COPY as u64) {
+            true => LONG_COPIES,
+            false => (MAX_COPY, MAX_SECOND_COPY),
+        };
+        let len = depth.min(first as u64);
+        copy.first_len = self.add_segment(sp, len as usize, main_stack_top);
+
         let stopped_at = self.walk.cursor.sp;
-        let is_far = stopped_at.wrapping_sub(sp) > (MAX_COPY - MAX_SECOND_COPY) as u64;
+        let near = if len == depth { len } else { len - MAX_SECOND_COPY as u64 };
+        let is_far = stopped_at.wrapping_sub(sp) > near;
         // A large frame, or the way back from a signal's own stack, usually leads to near the top.
-        let lacks_top = is_main && main_stack_top.wrapping_sub(sp) > MAX_COPY as u64;
-        let top = main_stack_top.wrapping_sub(MAX_SECOND_COPY as u64);
-        (copy.second_start, copy.second_len) = (if is_far { stopped_at } else { top }, 0);
+        let top = if task.is_leader() { main_stack_top } else { sp.wrapping_add(depth) };
+        let lacks_top = (knows_top || task.is_leader()) && top.wrapping_sub(sp) > len;
+        let start = if is_far { stopped_at } else { top.wrapping_sub(second as u64) };
+        (copy.second_start, copy.second_len) = (start, 0);
         if is_far || lacks_top {
-            copy.second_len = self.add_segment(copy.second_start, MAX_SECOND_COPY, main_stack_top);
+            copy.second_len = self.add_segment(start, second, main_stack_top);
         }
     }
 
@@ -168,7 +181,8 @@ impl Capture {
         self.copy_from = from;
         self.copy_until = from.wrapping_add(main_stack_top.wrapping_sub(from).min(limit as u64));
         let mut context = core::ptr::from_mut(self);
-        let (pages, callback) = ((limit / PAGE + 1) as u32, copy_page as *mut c_void);
+        // Both ends may be parts of pages.
+        let (pages, callback) = ((limit / PAGE + 2) as u32, copy_page as *mut c_void);
         // SAFETY: the callback has the type that the helper calls, and gets the context it expects.
         unsafe { sys::bpf_loop(pages, callback, (&raw mut context).cast(), 0) };
         (self.used - before) as u32

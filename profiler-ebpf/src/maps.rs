@@ -88,6 +88,13 @@ fn ring() -> *mut core::ffi::c_void {
     (&raw const EVENTS).cast_mut().cast()
 }
 
+#[inline(always)]
+pub fn ring_is_roomy_for(len: u64) -> bool {
+    // SAFETY: the helper only reads the ring's positions.
+    let filled = unsafe { sys::bpf_ringbuf_query(ring(), BPF_RB_AVAIL_DATA) };
+    filled + len <= u64::from(setting!(ring_bytes) / 2)
+}
+
 /// Sends the first `len` bytes of `record`, unless that would fill more than `room` of the ring.
 #[inline(always)]
 fn send<T>(record: &T, len: usize, urgency: Urgency, room: u32) -> bool {

@@ -142,6 +142,12 @@ impl Task {
         Mm(probe(self.0 as u64 + offset(Field::TaskMm) as u64))
     }
 
+    /// glibc and musl put what it points to just above a thread's stack.
+    #[inline(always)]
+    pub fn thread_pointer(self) -> u64 {
+        probe(self.0 as u64 + (offset(Field::TaskThread) + offset(Field::ThreadPointer)) as u64)
+    }
+
     /// They are right whether the task is in user code or in the kernel.
     #[inline(always)]
     pub fn user_registers(self) -> *const SavedRegisters {

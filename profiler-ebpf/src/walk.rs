@@ -7,7 +7,7 @@ use aya_ebpf::helpers::generated as sys;
 use profiler_common::control::{MAX_MAPPINGS, Mapping, Plan};
 use profiler_common::record::{MAX_USER_FRAMES, Sample};
 use profiler_common::stack_end::StackEnd;
-use profiler_common::unwind::table::{self, Page, Pool, Slot, all_ones_if_at_most};
+use profiler_common::unwind::table::{self, Page, Pool, RuleCache, Slot, all_ones_if_at_most};
 use profiler_common::unwind::{self, Cursor, Memory, Rule, Step};
 
 use crate::maps::{TABLE_PAGES, TABLE_SLOTS, at_most};
@@ -18,6 +18,7 @@ type Frames = [u64; MAX_USER_FRAMES];
 /// A walk's state is in a map, where the verifier does not follow its values from step to step.
 #[repr(C)]
 pub struct Walk {
+    rules: RuleCache,
     pub cursor: Cursor,
     /// That of the frame before, which is usually this frame's too.
     mapping: Mapping,
@@ -53,9 +54,13 @@ impl Walk {
         if !contains(&self.mapping, address) {
             self.mapping = *find_mapping(plan, address)?;
         }
-        match self.mapping.position {
-            Mapping::NO_TABLE => Some(Rule::UNCOVERED),
-            position => table::find_rule(&Tables, position + (address - self.mapping.start)),
+        if self.mapping.position == Mapping::NO_TABLE {
+            return Some(Rule::UNCOVERED);
+        }
+        let position = self.mapping.position + (address - self.mapping.start);
+        match self.cursor.returns {
+            0 => table::find_rule(&Tables, position),
+            _ => self.rules.find_caller(&Tables, position),
         }
     }
 }

@@ -77,6 +77,26 @@ pub fn find_rule(pool: &impl Pool, position: u64) -> Option<Rule> {
     Some(Rule::from_bits(page[first % PAGE_WORDS]))
 }
 
+/// The rules of recent return addresses, which then cost one line in a small place. A position's rule
+/// never changes, so nothing has to be removed.
+#[repr(C)]
+pub struct RuleCache([u64; Self::ENTRIES as usize]);
+
+impl RuleCache {
+    const ENTRIES: u64 = 1024;
+
+    /// As [`find_rule`]. A sampled address seldom comes again, so only callers are remembered.
+    #[inline(always)]
+    pub fn find_caller(&mut self, pool: &impl Pool, position: u64) -> Option<Rule> {
+        let (entry, tag) =
+            (&mut self.0[(position % Self::ENTRIES) as usize], position / Self::ENTRIES);
+        if *entry >> Rule::BITS != tag {
+            *entry = tag << Rule::BITS | u64::from(find_rule(pool, position)?.bits());
+        }
+        Some(Rule::from_bits(*entry as u32))
+    }
+}
+
 /// For numbers below 2^63. A branch would double the verifier's work at each step of a search.
 #[inline(always)]
 pub fn all_ones_if_at_most(value: u64, limit: u64) -> usize {

@@ -37,7 +37,7 @@ impl Cadence {
         (self.period_ns() as f64 * if lengthen { 1.0 + change } else { 1.0 - change }) as u64
     }
 
-    /// If every sample were a full copy of its stack.
+    /// If every sample were a full copy of its stack. Longer ones are sent only into spare room.
     fn most_bytes_a_second(&self) -> u64 {
         u64::from(self.cpus) * u64::from(self.frequency) * MAX_COPY as u64
     }

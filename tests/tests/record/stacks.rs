@@ -95,3 +95,17 @@ fn work_in_step_with_the_default_timer_gets_its_true_share() {
     let found = share(&rows, |row| row.calls("tick_work"));
     assert!((found - true_share).abs() <= 0.03, "{found} and not {true_share}");
 }
+
+#[test]
+fn a_copy_of_a_threads_deep_stack_is_whole() {
+    let scene = Scene::new();
+    workload::compile("record/deep_thread.c", &scene.path("deep"), &[]);
+    // This ring has room for every copy, however late the agent is.
+    stdout_of(&mut scene.record("-F 199 --unwind copy --ring-size 65536 -- ./deep"));
+    let rows: Vec<_> = scene.rows().into_iter().filter(|row| row.calls("work")).collect();
+    assert!(
+        count(&rows, |_| true) > 40
+            && rows.iter().all(|row| row.calls("middle") && row.calls("outer"))
+    );
+    assert_eq!(whole_share(&rows), 1.0);
+}
