@@ -72,7 +72,11 @@ impl Toolchain {
             "-Clink-arg=--btf".to_owned(),
             "-Ctarget-cpu=v3".to_owned(),
         ];
-        flags.push(format!("--remap-path-prefix={}=library", self.core_source.display()));
+        // The object names its sources, and must be the same wherever they lie.
+        let places = [(workspace().to_owned(), "."), (self.core_source.clone(), "library")];
+        for (folder, name) in places.into_iter().chain(registries()?.map(|it| (it, "registry"))) {
+            flags.push(format!("--remap-path-prefix={}={name}", folder.display()));
+        }
 
         let mut command = cargo(&[verb, "-p", "profiler-ebpf", "--features", "kernel"]);
         command.args(["--profile", "bpf", "--target", TARGET, "-Zbuild-std=core"]);
@@ -82,6 +86,15 @@ impl Toolchain {
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
         Ok(command)
     }
+}
+
+/// The folders into which cargo unpacks crates.
+fn registries() -> Result<impl Iterator<Item = PathBuf>> {
+    let home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let folder = home.context("set CARGO_HOME")?.join("registry/src");
+    Ok(fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()))
 }
 
 /// rustup's component, or where rustup cannot get it, conda-forge's build of the same.

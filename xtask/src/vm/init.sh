@@ -25,7 +25,7 @@ unshare -pf --mount-proc phaseprof record -F 299 -o namespace.pb -a -- steps for
 printf '[[type]]\nname = "probed"\nmatch.exe = "*/steps"\n[[type.phase]]\nname = "spinning"\nfunction = "spin"\n' > /probed.toml
 record probed --config /probed.toml -- steps spin=500
 record off_cpu --off-cpu -- scheduling calls unix
-phaseprof stats --format json -- scheduling calls unix > calls.json
+phaseprof stats --format json -- scheduling calls unix | tail -n 1 > calls.json
 phaseprof stats --format json -- scheduling bursts | tail -n 1 > bursts.json
 
 insmod /brd.ko rd_nr=1 rd_size=65536
