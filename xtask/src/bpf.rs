@@ -40,7 +40,19 @@ fn build() -> Result<Vec<u8>> {
     tools::apt(&["llvm"]);
     // DWARF goes; `.BTF` and `.BTF.ext` stay.
     run(Command::new("llvm-objcopy").arg("--strip-debug").arg(&built).arg(&stripped))?;
-    Ok(fs::read(stripped)?)
+    Ok(without_crate_hash(fs::read(stripped)?))
+}
+
+/// Mangled names hold `Cs<hash>_13profiler_ebpf`, whose hash changes with the folder of `core`.
+fn without_crate_hash(mut object: Vec<u8>) -> Vec<u8> {
+    const CRATE: &[u8] = b"_13profiler_ebpf";
+    const HASH_LEN: usize = 11;
+    for start in 2..object.len().saturating_sub(HASH_LEN) {
+        if object[..start].ends_with(b"Cs") && object[start + HASH_LEN..].starts_with(CRATE) {
+            object[start..start + HASH_LEN].fill(b'0');
+        }
+    }
+    object
 }
 
 /// A folder of its own, since the different flags would rebuild everything for the host.
