@@ -11,6 +11,13 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* The jump through the PLT would be a good part of a call's cost. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define PHASEPROF_CALL __attribute__((noplt))
+#else
+#define PHASEPROF_CALL
+#endif
+
 /*
  Stands for a string, in every thread of this process and in its forked children.
  */
@@ -23,92 +30,95 @@ extern "C" {
 /*
  The name for a string. Make it once and keep it. Text past 256 bytes is cut.
  */
-phaseprof_name phaseprof_intern(const char *name);
+PHASEPROF_CALL phaseprof_name phaseprof_intern(const char *name);
 
 /*
  The time on CLOCK_MONOTONIC, in nanoseconds; 0 under PHASEPROF_DISABLE=1.
  */
-uint64_t phaseprof_now(void);
+PHASEPROF_CALL uint64_t phaseprof_now(void);
 
 /*
  Declares what kind of process this is, such as "worker".
  */
-void phaseprof_set_process_type(const char *process_type);
+PHASEPROF_CALL void phaseprof_set_process_type(const char *process_type);
 
 /*
  Declares what kind of thread this is, such as "io".
  */
-void phaseprof_set_thread_type(const char *thread_type);
+PHASEPROF_CALL void phaseprof_set_thread_type(const char *thread_type);
 
 /*
  Describes the whole process. A later value replaces an earlier one.
  */
-void phaseprof_set_attribute(const char *key, const char *value);
+PHASEPROF_CALL void phaseprof_set_attribute(const char *key, const char *value);
 
 /*
  Says that the process has reached a milestone. A repeat is ignored.
  */
-void phaseprof_phase(phaseprof_name phase);
+PHASEPROF_CALL void phaseprof_phase(phaseprof_name phase);
 
 /*
  Begins an activity on this thread. One that is begun twice lasts until its second end.
  */
-void phaseprof_activity_begin(phaseprof_name activity);
+PHASEPROF_CALL void phaseprof_activity_begin(phaseprof_name activity);
 
 /*
  Ends an activity on this thread. Activities may end in any order.
  */
-void phaseprof_activity_end(phaseprof_name activity);
+PHASEPROF_CALL void phaseprof_activity_end(phaseprof_name activity);
 
 /*
  Begins an activity that the samples of every thread carry.
  */
-void phaseprof_process_activity_begin(phaseprof_name activity);
+PHASEPROF_CALL void phaseprof_process_activity_begin(phaseprof_name activity);
 
 /*
  Ends an activity of the process. Any thread may do so.
  */
-void phaseprof_process_activity_end(phaseprof_name activity);
+PHASEPROF_CALL void phaseprof_process_activity_end(phaseprof_name activity);
 
 /*
  Gives an activity to the samples that this thread has had since a time from phaseprof_now.
  */
-void phaseprof_completed(phaseprof_name activity, uint64_t since_ns);
+PHASEPROF_CALL void phaseprof_completed(phaseprof_name activity, uint64_t since_ns);
 
 /*
  Sets an integer that this thread's samples carry.
  */
-void phaseprof_set_value(phaseprof_name name, int64_t value);
+PHASEPROF_CALL void phaseprof_set_value(phaseprof_name name, int64_t value);
 
 /*
  Removes a value from this thread, if it is set.
  */
-void phaseprof_clear_value(phaseprof_name name);
+PHASEPROF_CALL void phaseprof_clear_value(phaseprof_name name);
 
 /*
  Sets an integer that the samples of every thread carry.
  */
-void phaseprof_set_process_value(phaseprof_name name, int64_t value);
+PHASEPROF_CALL void phaseprof_set_process_value(phaseprof_name name, int64_t value);
 
 /*
  Removes a value from the process, if it is set.
  */
-void phaseprof_clear_process_value(phaseprof_name name);
+PHASEPROF_CALL void phaseprof_clear_process_value(phaseprof_name name);
 
 /*
  Records this instant on this thread's timeline.
  */
-void phaseprof_mark(phaseprof_name name);
+PHASEPROF_CALL void phaseprof_mark(phaseprof_name name);
 
 /*
  Records an interval on this thread's timeline, between two times from phaseprof_now.
  */
-void phaseprof_mark_interval(phaseprof_name name, uint64_t start_ns, uint64_t end_ns);
+PHASEPROF_CALL
+void phaseprof_mark_interval(phaseprof_name name,
+                             uint64_t start_ns,
+                             uint64_t end_ns);
 
 /*
  If this thread has the value, stores it through `value` and returns true.
  */
-bool phaseprof_get_value(phaseprof_name name, int64_t *value);
+PHASEPROF_CALL bool phaseprof_get_value(phaseprof_name name, int64_t *value);
 
 #ifdef __cplusplus
 }  // extern "C"

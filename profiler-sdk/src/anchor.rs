@@ -78,7 +78,7 @@ pub fn get() -> Option<&'static Anchor> {
 /// Copies that get here at the same moment agree through the cell of the first one loaded.
 fn agree() -> Option<*mut Anchor> {
     let mut agreed: *mut Anchor = null_mut();
-    for_each_cell(&mut |cell| {
+    for_each_cell(&mut |cell: &Cell| {
         if agreed.is_null() {
             agreed = cell.load(Acquire);
         }
@@ -104,14 +104,14 @@ fn agree() -> Option<*mut Anchor> {
     (!agreed.is_null()).then_some(agreed)
 }
 
-fn for_each_cell(mut visit: &mut dyn FnMut(&Cell)) {
-    unsafe extern "C" fn in_file(
+fn for_each_cell<Visit: FnMut(&Cell)>(visit: &mut Visit) {
+    unsafe extern "C" fn in_file<Visit: FnMut(&Cell)>(
         file: *mut libc::dl_phdr_info,
         _: usize,
         visit: *mut c_void,
     ) -> c_int {
         // SAFETY: the loader passes a valid description, and `visit` is the closure below.
-        let (file, visit) = unsafe { (&*file, &mut *visit.cast::<&mut dyn FnMut(&Cell)>()) };
+        let (file, visit) = unsafe { (&*file, &mut *visit.cast::<Visit>()) };
         // SAFETY: the loader's table has that many headers.
         let headers = unsafe { std::slice::from_raw_parts(file.dlpi_phdr, file.dlpi_phnum.into()) };
         let is_loaded = |notes: &libc::Elf64_Phdr| {
@@ -134,19 +134,19 @@ fn for_each_cell(mut visit: &mut dyn FnMut(&Cell)) {
         0
     }
     // SAFETY: `visit` outlives the call, and has the type that `in_file` expects.
-    unsafe { libc::dl_iterate_phdr(Some(in_file), (&raw mut visit).cast()) };
+    unsafe { libc::dl_iterate_phdr(Some(in_file::<Visit>), std::ptr::from_mut(visit).cast()) };
 }
 
 fn cell_address(mut notes: &[u8], alignment: usize) -> Option<usize> {
     loop {
         let field = |at| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?) as usize);
         let (name_len, contents_len, kind) = (field(0)?, field(4)?, field(8)?);
-        let contents_start = (12 + name_len).next_multiple_of(alignment);
+        let contents_start = (12 + name_len).checked_next_multiple_of(alignment)?;
         let contents = notes.get(contents_start..)?;
-        if kind == VERSION as usize && &notes[12..12 + name_len] == NOTE_NAME {
+        if kind == VERSION as usize && notes.get(12..12 + name_len)? == NOTE_NAME {
             let distance = isize::from_ne_bytes(*contents.first_chunk()?);
             return Some((contents.as_ptr() as usize).wrapping_add_signed(distance));
         }
-        notes = contents.get(contents_len.next_multiple_of(alignment)..)?;
+        notes = contents.get(contents_len.checked_next_multiple_of(alignment)?..)?;
     }
 }

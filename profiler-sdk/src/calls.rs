@@ -12,7 +12,17 @@ use crate::{Name, os};
 /// Runs a call unless the library is off, and counts its misuse.
 #[inline]
 pub(crate) fn attempt<T>(call: impl FnOnce(Thread) -> Result<T, Misuse>) -> Option<T> {
-    let thread = Thread::current()?;
+    match Thread::remembered() {
+        Some(thread) => call(thread).map_err(|misuse| thread.region.count(misuse)).ok(),
+        None => attempt_first(call),
+    }
+}
+
+/// Kept apart, so that every later call of the thread has no registers to save.
+#[cold]
+#[inline(never)]
+fn attempt_first<T>(call: impl FnOnce(Thread) -> Result<T, Misuse>) -> Option<T> {
+    let thread = Thread::arrive()?;
     call(thread).map_err(|misuse| thread.region.count(misuse)).ok()
 }
 
@@ -22,7 +32,9 @@ fn with_name<T>(
     call: impl FnOnce(Thread, NameId) -> Result<T, Misuse>,
 ) -> Option<T> {
     let Name(name) = name.into();
-    attempt(|thread| if name == NO_NAME { Err(Misuse::BadArgument) } else { call(thread, name) })
+    attempt(
+        move |thread| if name == NO_NAME { Err(Misuse::BadArgument) } else { call(thread, name) },
+    )
 }
 
 /// The time on `CLOCK_MONOTONIC`, in nanoseconds. It is 0 under `PHASEPROF_DISABLE=1`, since

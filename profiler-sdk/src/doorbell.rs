@@ -30,8 +30,9 @@ pub fn ring(region: usize, kind: u32, news: News<'_>) {
         text: [0; MAX_TEXT],
         value: [0; MAX_TEXT],
     };
-    message.text[..news.text.len()].copy_from_slice(news.text);
-    message.value[..news.value.len()].copy_from_slice(news.value);
+    for (field, text) in [(&mut message.text, news.text), (&mut message.value, news.value)] {
+        field.iter_mut().zip(text).for_each(|(to, from)| *to = *from);
+    }
 
     // The kernel reads the message by its address, unknown to the compiler.
     let address = std::hint::black_box(&raw const message).expose_provenance();

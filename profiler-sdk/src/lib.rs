@@ -23,6 +23,7 @@ mod future;
 mod guards;
 #[cfg(feature = "tracing")]
 mod layer;
+mod local;
 mod name;
 mod os;
 mod region;

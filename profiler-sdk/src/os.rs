@@ -1,7 +1,6 @@
 //! Every system call that the library makes.
 
-use std::ffi::{CStr, c_int};
-use std::os::fd::{AsRawFd as _, FromRawFd as _, OwnedFd};
+use std::ffi::{CStr, c_int, c_void};
 use std::ptr::null_mut;
 
 /// The time on `CLOCK_MONOTONIC`, in nanoseconds: the clock of samples and markers.
@@ -18,11 +17,54 @@ pub fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
+pub fn process_id() -> u32 {
+    // SAFETY: the call takes no arguments.
+    unsafe { libc::getpid() as u32 }
+}
+
+/// Unlike libc's `nanosleep`, this is no point at which the thread can be cancelled.
+pub fn sleep_briefly() {
+    let time = libc::timespec { tv_sec: 0, tv_nsec: 50_000 };
+    // SAFETY: the call only reads `time`.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0_usize) };
+}
+
+/// Has the calling thread run `farewell` when it ends. The library stays loaded until then.
+#[cfg(target_env = "gnu")]
+pub fn at_thread_exit(farewell: extern "C" fn(*mut c_void), argument: *mut c_void) {
+    unsafe extern "C" {
+        static __dso_handle: u8;
+        fn __cxa_thread_atexit_impl(
+            run: extern "C" fn(*mut c_void),
+            argument: *mut c_void,
+            library: *const u8,
+        ) -> c_int;
+    }
+    // SAFETY: this is how C++ registers the destructor of a thread's variable.
+    unsafe { __cxa_thread_atexit_impl(farewell, argument, &raw const __dso_handle) };
+}
+
+#[cfg(not(target_env = "gnu"))]
+pub fn at_thread_exit(farewell: extern "C" fn(*mut c_void), argument: *mut c_void) {
+    struct Farewell(extern "C" fn(*mut c_void), *mut c_void);
+    impl Drop for Farewell {
+        fn drop(&mut self) {
+            self.0(self.1);
+        }
+    }
+    thread_local!(static FAREWELL: std::cell::OnceCell<Farewell> = const { std::cell::OnceCell::new() });
+    let _ = FAREWELL.try_with(|it| {
+        it.get_or_init(|| Farewell(farewell, argument));
+    });
+}
+
 /// Whether this process has no thread of that id.
 pub fn has_ended(tid: u32) -> bool {
-    // SAFETY: signal 0 is not delivered.
-    let result = unsafe { libc::syscall(libc::SYS_tgkill, std::process::id(), tid, 0) };
-    result != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+    // SAFETY: signal 0 is not delivered, and the pointer is to this thread's `errno`.
+    unsafe {
+        libc::syscall(libc::SYS_tgkill, process_id(), tid, 0) != 0
+            && *libc::__errno_location() == libc::ESRCH
+    }
 }
 
 pub fn is_switched_on(variable: &CStr) -> bool {
@@ -68,9 +110,7 @@ pub fn map_private(len: usize) -> Option<*mut u8> {
 }
 
 /// Maps a new memfd, which nothing but this mapping can change from then on.
-pub fn map_sealed(name: &str, len: usize) -> Option<*mut u8> {
-    let mut terminated = [0_u8; 32];
-    terminated[..name.len()].copy_from_slice(name.as_bytes());
+pub fn map_sealed(name: &CStr, len: usize) -> Option<*mut u8> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the calls get a valid `rlimit`, a terminated name, and a descriptor that is ours.
     unsafe {
@@ -80,18 +120,16 @@ pub fn map_sealed(name: &str, len: usize) -> Option<*mut u8> {
         }
         let create = |flags: u32| {
             let flags = flags | libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-            let descriptor = libc::syscall(libc::SYS_memfd_create, terminated.as_ptr(), flags);
-            (descriptor >= 0).then(|| OwnedFd::from_raw_fd(descriptor as c_int))
+            Some(libc::syscall(libc::SYS_memfd_create, name.as_ptr(), flags)).filter(|it| *it >= 0)
         };
         // Hardened hosts can demand this flag, and kernels before 6.3 refuse it.
         let file = create(libc::MFD_NOEXEC_SEAL).or_else(|| create(0))?;
-        if libc::ftruncate(file.as_raw_fd(), len as libc::off_t) != 0 {
-            return None;
-        }
-        let start = map(len, libc::MAP_SHARED, file.as_raw_fd())?;
+        let is_sized = libc::syscall(libc::SYS_ftruncate, file, len) == 0;
+        let start = is_sized.then(|| map(len, libc::MAP_SHARED, file as c_int)).flatten();
         let seals = libc::F_SEAL_SHRINK | libc::F_SEAL_GROW | libc::F_SEAL_FUTURE_WRITE;
-        libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals | libc::F_SEAL_SEAL);
-        Some(start)
+        libc::syscall(libc::SYS_fcntl, file, libc::F_ADD_SEALS, seals | libc::F_SEAL_SEAL);
+        libc::syscall(libc::SYS_close, file);
+        start
     }
 }
 

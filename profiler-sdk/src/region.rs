@@ -22,6 +22,7 @@ const ANNOUNCED_NAMES: u64 = 256;
 
 /// A mapping of [`layout::SIZE`] bytes that lasts as long as the process, and is gone in its child.
 #[derive(Clone, Copy)]
+#[repr(transparent)]
 pub struct Region(*mut u8);
 
 impl Region {
@@ -37,7 +38,7 @@ impl Region {
                 }
                 Err(maker) if maker == tid => return None,
                 // A sleep lets a maker of lower priority run, which a yield does not.
-                Err(_) => std::thread::sleep(std::time::Duration::from_micros(50)),
+                Err(_) => os::sleep_briefly(),
             }
         }
         Some(Self(own.region.load(Relaxed)))
@@ -113,7 +114,7 @@ impl Region {
         doorbell::ring(self.0.addr(), kind, news);
     }
 
-    #[cold]
+    #[inline]
     pub fn count(self, misuse: Misuse) {
         self.word(misuse.offset()).fetch_add(1, Relaxed);
     }
@@ -123,16 +124,19 @@ impl Region {
     }
 
     /// Cuts text that is too long, between two characters if it is UTF-8. Refuses empty text.
+    #[inline(never)]
     pub fn accept(self, text: &[u8]) -> Result<&[u8], Misuse> {
         if text.len() <= MAX_TEXT {
             return if text.is_empty() { Err(Misuse::BadArgument) } else { Ok(text) };
         }
         self.count(Misuse::TextCut);
-        let boundary = (MAX_TEXT - 3..=MAX_TEXT).rfind(|&end| text[end] & 0xc0 != 0x80);
-        Ok(&text[..boundary.unwrap_or(MAX_TEXT)])
+        let starts_character = |end: &usize| text.get(*end).is_some_and(|byte| byte & 0xc0 != 0x80);
+        let boundary = (MAX_TEXT - 3..=MAX_TEXT).rfind(starts_character);
+        text.get(..boundary.unwrap_or(MAX_TEXT)).ok_or(Misuse::BadArgument)
     }
 
     /// `text` has at most [`MAX_TEXT`] bytes. Gives [`NO_NAME`] if the table is full.
+    #[inline(never)]
     pub fn intern(self, text: &[u8]) -> NameId {
         let name = names::id_of(text);
         match names::insert(self.names(), name, text) {

@@ -121,7 +121,13 @@ impl Slot {
     #[inline]
     pub fn begin(&self, activity: NameId) -> Result<(), Misuse> {
         let used = self.used.load(Relaxed);
-        if let Some(index) = self.index_of(activity, used) {
+        if used == 0 {
+            // The usual case stores constants, and so need not wait for the last call's stores.
+            self.used.store(1, Release);
+            count(&self.outer_begins);
+            self.activities[0].store(activity, Release);
+            self.open_activities.store(1, Release);
+        } else if let Some(index) = self.index_of(activity, used) {
             let repeats = self.repeats[index].load(Relaxed).checked_add(1);
             self.repeats[index].store(repeats.ok_or(Misuse::ActivityLimit)?, Relaxed);
         } else {
@@ -142,6 +148,13 @@ impl Slot {
     #[inline]
     pub fn end(&self, activity: NameId) -> Result<(), Misuse> {
         let used = self.used.load(Relaxed);
+        let is_alone = used == 1 && self.repeats[0].load(Relaxed) == 0;
+        if is_alone && self.activities[0].load(Relaxed) == activity {
+            self.activities[0].store(NO_NAME, Release);
+            self.used.store(0, Release);
+            self.open_activities.store(0, Release);
+            return Ok(());
+        }
         let index = self.index_of(activity, used).ok_or(Misuse::UnmatchedEnd)?;
         if let Some(repeats) = self.repeats[index].load(Relaxed).checked_sub(1) {
             self.repeats[index].store(repeats, Relaxed);

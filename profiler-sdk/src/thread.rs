@@ -1,6 +1,6 @@
 //! What a thread remembers, so that its later calls are a few loads and stores.
 
-use std::cell::Cell;
+use std::ffi::c_void;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -8,8 +8,11 @@ use profiler_common::region::layout::Misuse;
 
 use crate::region::Region;
 use crate::slot::Slot;
-use crate::{anchor, os};
+use crate::{anchor, local, os};
 
+/// All zeros before the thread's first call. Copies of the library that are linked into one file
+/// share it, so its layout is part of the region's version.
+#[repr(C)]
 #[derive(Clone, Copy)]
 pub struct Thread {
     pub region: Region,
@@ -17,46 +20,50 @@ pub struct Thread {
     slot: Option<&'static Slot>,
     /// The rest is valid while these two are equal. A fork makes them differ.
     generation: u64,
-    current_generation: &'static AtomicU64,
-}
-
-thread_local! {
-    // This one has no destructor, so it is cheap to reach, and works while the thread ends.
-    static THREAD: Cell<Option<Thread>> = const { Cell::new(None) };
-    static DEPARTURE: Departure = const { Departure };
+    current_generation: Option<&'static AtomicU64>,
 }
 
 impl Thread {
-    /// `None` if the library is switched off, or cannot work.
+    /// `None` until the thread's first call in this process.
     #[inline]
-    pub fn current() -> Option<Self> {
-        match Self::remembered() {
-            Some(thread) => Some(thread),
-            None if is_disabled() => None,
-            None => {
-                Self::arrive();
-                Self::remembered()
-            }
-        }
+    pub fn remembered() -> Option<Self> {
+        // SAFETY: the memory is this thread's own.
+        Some(unsafe { *local::of_this_thread() }).filter(Self::is_current)
     }
 
     #[inline]
-    fn remembered() -> Option<Self> {
-        THREAD.get().filter(|thread| thread.current_generation.load(Relaxed) == thread.generation)
+    fn is_current(&self) -> bool {
+        self.current_generation.is_some_and(|current| current.load(Relaxed) == self.generation)
+    }
+
+    /// `None` if the library is switched off, or cannot work.
+    #[inline]
+    pub fn arrive() -> Option<Self> {
+        if !is_disabled() {
+            os::keeping_errno(|| Self::settle_in(local::of_this_thread()))?;
+        }
+        Self::remembered()
     }
 
     #[cold]
-    fn arrive() {
-        THREAD.set(os::keeping_errno(|| {
-            let (anchor, tid) = (anchor::get()?, os::thread_id());
-            let region = Region::of_this_process(anchor, tid)?;
-            // The main thread keeps its slot, for the sake of `atexit` handlers.
-            let may_claim = tid == std::process::id() || DEPARTURE.try_with(|_| ()).is_ok();
-            let slot = may_claim.then(|| Slot::claim(region, tid)).flatten();
-            let current_generation = &anchor.own.generation;
-            let generation = current_generation.load(Relaxed);
-            Some(Self { region, tid, slot, generation, current_generation })
-        }));
+    #[inline(never)]
+    fn settle_in(memory: *mut Self) -> Option<()> {
+        let (anchor, tid) = (anchor::get()?, os::thread_id());
+        let region = Region::of_this_process(anchor, tid)?;
+        let slot = Slot::claim(region, tid);
+        // The main thread keeps its slot, for the sake of `atexit` handlers.
+        if slot.is_some() && tid != os::process_id() {
+            os::at_thread_exit(depart, memory.cast());
+        }
+        let generation = anchor.own.generation.load(Relaxed);
+        // SAFETY: the memory is this thread's own. A signal handler may read it between any two
+        // stores, so the field that makes it valid comes last.
+        unsafe {
+            (&raw mut (*memory).current_generation).write_volatile(None);
+            memory.write_volatile(Self { region, tid, slot, generation, current_generation: None });
+            (&raw mut (*memory).current_generation).write_volatile(Some(&anchor.own.generation));
+        }
+        Some(())
     }
 
     #[inline]
@@ -65,14 +72,11 @@ impl Thread {
     }
 }
 
-struct Departure;
-
-impl Drop for Departure {
-    fn drop(&mut self) {
-        if let Some(thread) = Thread::remembered().filter(|thread| thread.slot.is_some()) {
-            THREAD.set(Some(Thread { slot: None, ..thread }));
-            Slot::release(thread.region, thread.tid);
-        }
+extern "C" fn depart(memory: *mut c_void) {
+    // SAFETY: it is what `settle_in` was given, on this thread.
+    let thread = unsafe { &mut *memory.cast::<Thread>() };
+    if thread.is_current() && thread.slot.take().is_some() {
+        Slot::release(thread.region, thread.tid);
     }
 }
 

@@ -9,7 +9,7 @@ pub mod state;
 pub mod word;
 
 /// The `memfd`'s name, by which a region that already exists shows in `/proc/PID/maps`.
-pub const FILE_NAME: &str = "phaseprof-region";
+pub const FILE_NAME: &core::ffi::CStr = c"phaseprof-region";
 pub const MAGIC: u64 = u64::from_le_bytes(*b"PHASEREG");
 /// Applications and agents are upgraded apart, so a reader must check this.
 pub const VERSION: u32 = 1;

@@ -49,8 +49,9 @@ pub struct Text {
 impl core::ops::Deref for Text {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
-        &self.bytes[..self.len]
+        &self.bytes[..self.len.min(MAX_TEXT)]
     }
 }
 

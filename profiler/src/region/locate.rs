@@ -23,7 +23,8 @@ pub fn find(pid: u32) -> Option<Location> {
 }
 
 fn is_region(path: &str) -> bool {
-    path.strip_prefix("/memfd:").and_then(|rest| rest.strip_suffix(" (deleted)")) == Some(FILE_NAME)
+    let name = path.strip_prefix("/memfd:").and_then(|rest| rest.strip_suffix(" (deleted)"));
+    name.is_some_and(|name| name.as_bytes() == FILE_NAME.to_bytes())
 }
 
 fn location_in(line: &str) -> Option<Location> {
@@ -42,6 +43,7 @@ fn location_in(line: &str) -> Option<Location> {
 pub(super) fn open(pid: u32, Location { address, len }: Location) -> Result<File, OpenError> {
     // The process chose the address, so a device or a file on a hung mount may be mapped there.
     // `O_PATH` pins it without opening it, and reading a link asks nothing of its file system.
+    let pid = crate::files::living_task(pid).unwrap_or(pid);
     let path = format!("/proc/{pid}/map_files/{address:x}-{:x}", address.wrapping_add(len));
     let pinned = File::options().read(true).custom_flags(libc::O_PATH).open(path)?;
     let path = format!("/proc/self/fd/{}", pinned.as_raw_fd());

@@ -58,6 +58,24 @@ fn the_cpp_example_works_with_the_shared_library() {
     example::check(&[&build(folder.path(), &source, &["g++", "-std=c++17"], &[])]);
 }
 
+/// One path that can panic would bring in most of `std`, and triple what the library costs in memory.
+#[test]
+fn the_optimized_library_needs_only_libc() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut build = Command::new(env!("CARGO"));
+    build.args(["build", "--release", "--locked", "--package=profiler-sdk", "--target-dir"]);
+    stdout_of(build.arg(folder.path()).current_dir(sdk()));
+    let library = |name| folder.path().join("release").join(name);
+    let include = format!("-I{}", sdk().join("include").display());
+    for library in [library("libphaseprof.a"), library("libphaseprof.so")] {
+        let flags = [&include, library.to_str().unwrap()];
+        let program = workload::compile("library/costs.c", &folder.path().join("app"), &flags);
+        assert!(stdout_of(Command::new(&program).arg("memory")).contains("resident"));
+        let needed = stdout_of(Command::new("ldd").arg(&program));
+        assert!(needed.contains("libc.so") && !needed.contains("libgcc_s"), "{needed}");
+    }
+}
+
 #[test]
 fn guards_restore_values_on_every_way_out() {
     let folder = tempfile::tempdir().unwrap();

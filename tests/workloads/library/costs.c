@@ -6,13 +6,14 @@
 #include "spin.h"
 
 #ifdef WITHOUT_LIBRARY
-static void annotate(void) {}
+static void describe(void) {}
+static void annotate(const char *text, int number) { (void)text, (void)number; }
 static void print_times(void) {}
 #else
 #include <phaseprof.h>
 
-#define ROUNDS 15
-#define CALLS 50000
+#define ROUNDS 200
+#define CALLS 20000
 
 // The fastest round is the one that the rest of the machine disturbed least.
 #define TIME(label, calls)                           \
@@ -32,30 +33,40 @@ static void print_times(void) {}
 static void print_times(void) {
   phaseprof_name name = phaseprof_intern("work");
   TIME("activity", phaseprof_activity_begin(name); phaseprof_activity_end(name));
+  phaseprof_name outer = phaseprof_intern("outer");
+  phaseprof_activity_begin(outer);
+  TIME("nested", phaseprof_activity_begin(name); phaseprof_activity_end(name));
+  phaseprof_activity_end(outer);
   TIME("value", phaseprof_set_value(name, call); phaseprof_clear_value(name));
   TIME("marker", phaseprof_mark(name));
   TIME("clock", phaseprof_now());
 }
 
-static void annotate(void) {
+static void describe(void) {
   phaseprof_set_process_type("service");
   phaseprof_set_attribute("version", "1.4");
-  for (int number = 0; number < 100; number++) {
-    char text[32];
-    snprintf(text, sizeof text, "requests/kind-%d", number);
-    phaseprof_name name = phaseprof_intern(text);
-    if (number < 5) phaseprof_phase(name);
-    phaseprof_activity_begin(name);
-    phaseprof_set_value(name, number);
-    phaseprof_clear_value(name);
-    phaseprof_activity_end(name);
-  }
+}
+
+static void annotate(const char *text, int number) {
+  phaseprof_name name = phaseprof_intern(text);
+  if (number < 5) phaseprof_phase(name);
+  phaseprof_activity_begin(name);
+  phaseprof_set_value(name, number);
+  phaseprof_clear_value(name);
+  phaseprof_activity_end(name);
 }
 #endif
 
 int main(int count, char **arguments) {
   if (count > 1 && !strcmp(arguments[1], "time")) return print_times(), 0;
-  annotate();
+  describe();
+  for (int number = 0; number < 100; number++) {
+    char text[32];
+    snprintf(text, sizeof text, "requests/kind-%d", number);
+    annotate(text, number);
+    // Both builds are to page in libc's code for formatting.
+    __asm__ volatile("" : : "r"(text) : "memory");
+  }
   FILE *rollup = fopen("/proc/self/smaps_rollup", "r");
   long own = 0;
   for (char line[256]; rollup && fgets(line, sizeof line, rollup);) {

@@ -1,6 +1,6 @@
 //! What the library costs a C program, linked statically and as a shared library.
 //!
-//! A time is the thread's CPU time for one call, in the fastest of 15 rounds of 50,000, alone and
+//! A time is the thread's CPU time for one call, in the fastest of 200 rounds of 20,000, alone and
 //! under `phaseprof record`. Memory is the median `Rss` of 21 runs that make 100 names, 5 phases and
 //! no marker, less that of the same program without the library. It includes the pages of code that
 //! the kernel maps, which processes share. A process's own part is its anonymous and shared memory.
@@ -13,8 +13,9 @@ use profiler_tests::process::stdout_of;
 use profiler_tests::{build_folder, phaseprof, workload, workspace};
 
 const SOURCE: &str = "library/costs.c";
-const TIMES: [(&str, &str, &str); 4] = [
+const TIMES: [(&str, &str, &str); 5] = [
     ("activity", "activity, begin and end", "goal: at most 10"),
+    ("nested", "the same inside another", ""),
     ("marker", "marker", "goal: at most 60"),
     ("clock", "the clock, which a marker reads", ""),
     ("value", "value, set and clear", ""),
