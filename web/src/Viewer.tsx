@@ -58,7 +58,7 @@ export function Viewer({ profile: recorded, dark, onTheme, onRange }: Props) {
   );
   const matches = useMemo(() => search(profile, view.search), [profile, view.search]);
   const found = useMemo(
-    () => matches && percent(profile.calls.weightUnder(matches, current.nodeTotal), current.weight),
+    () => matches && percent(profile.calls.weightUnder(matches, current.sums), current.weight),
     [profile, matches, current],
   );
   const focus = useMemo(

@@ -2,25 +2,12 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { blank, useSize } from "../frame/canvas";
 import { plural } from "../frame/format";
 import { Tooltip, type Point } from "../frame/Tooltip";
-import type { Comparison } from "../model/comparison";
-import { functionKey, functionOf, type Profile } from "../model/profile";
-import type { Tally } from "../model/tally";
-import type { Update, View } from "../model/view";
+import { functionKey, functionOf } from "../model/profile";
+import type { Shown } from "../model/shown";
 import { inverted, topDown } from "./branch";
 import { Details, Legend } from "./Details";
 import { draw, ROW_HEIGHT } from "./draw";
 import { layOut, pathTo, step, trunkDepth, type Box, type Layout } from "./layout";
-
-interface Props {
-  profile: Profile;
-  view: View;
-  current: Tally;
-  comparison?: Comparison;
-  matches?: Uint8Array;
-  focus?: number;
-  dark: boolean;
-  update: Update;
-}
 
 /** The box under the pointer, or that the keys have reached. */
 interface Cursor {
@@ -29,7 +16,7 @@ interface Cursor {
   at: Point;
 }
 
-export function FlameGraph(props: Props) {
+export function FlameGraph(props: Shown) {
   const { profile, view, current, comparison, matches, focus, dark, update } = props;
   const scroller = useRef<HTMLDivElement>(null);
   const canvas = useRef<HTMLCanvasElement>(null);

@@ -32,9 +32,9 @@ function sides(current: Tally, comparison: Comparison | undefined) {
 
 export function topDown(calls: CallTree, tally: Tally, comparison?: Comparison): Branch {
   const { current, baseline, factor } = sides(tally, comparison);
+  const beforeOf = (node: number) => (baseline ? calls.total(node, baseline.sums) : 0);
   const branch = (node: number): Branch => {
-    const now = current.nodeTotal[node];
-    const before = baseline?.nodeTotal[node] ?? 0;
+    const [now, before] = [calls.total(node, current.sums), beforeOf(node)];
     return {
       fn: node === 0 ? ROOT : calls.fn[node],
       inlined: calls.inlined[node] === 1,
@@ -45,7 +45,7 @@ export function topDown(calls: CallTree, tally: Tally, comparison?: Comparison):
         const wanted = [];
         let rest = 0;
         for (let child = node + 1; child < calls.end[node]; child = calls.end[child]) {
-          const size = current.nodeTotal[child] + (baseline?.nodeTotal[child] ?? 0) * factor;
+          const size = calls.total(child, current.sums) + beforeOf(child) * factor;
           if (size > 0 && isWanted(calls.fn[child], size)) wanted.push(branch(child));
           else rest += size;
         }
@@ -56,58 +56,81 @@ export function topDown(calls: CallTree, tally: Tally, comparison?: Comparison):
   return branch(0);
 }
 
-/** Stacks that agree from their leaves up to here. */
+/**
+ * Stacks that agree from their leaves up to here, as a range of `pairs`. Each is its leaf's number, and then
+ * its next node towards the root.
+ */
 interface Group {
-  leaves: number[];
-  /** For each leaf, the next node towards the root. */
-  next: number[];
+  pairs: Int32Array;
+  start: number;
+  end: number;
 }
 
 export function inverted(calls: CallTree, tally: Tally, comparison?: Comparison): Branch {
   const { current, baseline, factor } = sides(tally, comparison);
-  const { fn: fns, parent, inlined, functionCount } = calls;
-  // By function. They are zero between two splits.
+  const { fn: fns, parent, inlined, functionCount, leaves } = calls;
+  const all: Group = { pairs: new Int32Array(2 * leaves.length), start: 0, end: 0 };
+  for (let stack = 0; stack < leaves.length; stack++) {
+    if (current.leafSelf[stack] === 0 && !baseline?.leafSelf[stack]) continue;
+    all.pairs[all.end++] = stack;
+    all.pairs[all.end++] = leaves[stack];
+  }
+  // By function. The counts are zero between two splits.
   const [nows, befores] = [new Float64Array(functionCount), new Float64Array(functionCount)];
+  const [counts, places] = [new Int32Array(functionCount), new Int32Array(functionCount)];
+  const allInlined = new Uint8Array(functionCount);
 
-  /** Weighs first, so that the many narrow callers get no lists. */
-  const split = ({ leaves, next }: Group, isWanted: Wanted): Children => {
+  /** Adds a group's stacks up by their next function, and gives those functions. */
+  const weigh = ({ pairs, start, end }: Group): number[] => {
     const met = [];
-    for (let index = 0; index < leaves.length; index++) {
-      if (next[index] === 0) continue;
-      const fn = fns[next[index]];
-      if (nows[fn] + befores[fn] === 0) met.push(fn);
-      nows[fn] += current.nodeSelf[leaves[index]];
-      if (baseline) befores[fn] += baseline.nodeSelf[leaves[index]];
+    for (let at = start; at < end; at += 2) {
+      const node = pairs[at + 1];
+      if (node === 0) continue;
+      const fn = fns[node];
+      if (counts[fn]++ === 0) {
+        met.push(fn);
+        nows[fn] = befores[fn] = 0;
+        allInlined[fn] = 1;
+      }
+      nows[fn] += current.leafSelf[pairs[at]];
+      if (baseline) befores[fn] += baseline.leafSelf[pairs[at]];
+      allInlined[fn] &= inlined[node];
     }
-    const wanted = new Map<number, [Branch, Group]>();
-    let rest = 0;
-    for (const fn of met) {
+    return met;
+  };
+
+  /** Weighs first, so that the many narrow callers get no groups. */
+  const split = (group: Group, isWanted: Wanted): Children => {
+    const kept = [];
+    let [rest, length] = [0, 0];
+    for (const fn of weigh(group)) {
       const size = nows[fn] + befores[fn] * factor;
+      places[fn] = -1;
       if (isWanted(fn, size)) {
-        const group = { leaves: [], next: [] };
-        wanted.set(fn, [branch(fn, nows[fn], befores[fn], group), group]);
+        kept.push({ fn, start: length });
+        places[fn] = length;
+        length += 2 * counts[fn];
       } else rest += size;
-      nows[fn] = befores[fn] = 0;
+      counts[fn] = 0;
     }
-    for (let index = 0; index < leaves.length && wanted.size > 0; index++) {
-      const node = next[index];
-      const found = node !== 0 && wanted.get(fns[node]);
-      if (!found) continue;
-      found[0].inlined &&= inlined[node] === 1;
-      found[1].leaves.push(leaves[index]);
-      found[1].next.push(parent[node]);
+    if (length === 0) return { wanted: [], rest };
+    const pairs = new Int32Array(length);
+    for (let at = group.start; at < group.end; at += 2) {
+      const node = group.pairs[at + 1];
+      const fn = fns[node];
+      if (node === 0 || places[fn] < 0) continue;
+      pairs[places[fn]++] = group.pairs[at];
+      pairs[places[fn]++] = parent[node];
     }
-    return { wanted: Array.from(wanted.values(), ([child]) => child), rest };
+    const wanted = kept.map(({ fn, start }) =>
+      branch(fn, nows[fn], befores[fn], { pairs, start, end: places[fn] }),
+    );
+    return { wanted, rest };
   };
   const branch = (fn: number, now: number, before: number, group: Group): Branch => {
     const children = (isWanted: Wanted) => split(group, isWanted);
-    return { fn, inlined: fn !== ROOT, now, before, size: now + before * factor, children };
+    const size = now + before * factor;
+    return { fn, inlined: fn !== ROOT && allInlined[fn] === 1, now, before, size, children };
   };
-
-  const leaves = [];
-  for (let index = 0; index < calls.leaves.length; index++) {
-    const node = calls.leaves[index];
-    if (current.nodeSelf[node] || baseline?.nodeSelf[node]) leaves.push(node);
-  }
-  return branch(ROOT, current.weight, baseline?.weight ?? 0, { leaves, next: leaves });
+  return branch(ROOT, current.weight, baseline?.weight ?? 0, all);
 }

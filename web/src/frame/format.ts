@@ -22,7 +22,9 @@ export function percent(part: number, whole = 1): string {
   return `${(value < 100 - 1e-6 ? Math.min(value, 99.9) : value).toFixed(1)}%`;
 }
 
-export const count = (value: number): string => Math.round(value).toLocaleString("en-US");
+const WHOLE_NUMBER = new Intl.NumberFormat("en-US");
+
+export const count = (value: number): string => WHOLE_NUMBER.format(Math.round(value));
 
 export const plural = (value: number, one: string, many = `${one}s`): string =>
   `${count(value)} ${Math.round(value) === 1 ? one : many}`;

@@ -2,9 +2,9 @@ import { useMemo, useState } from "preact/hooks";
 import { functionColour } from "../flame/colours";
 import { bar, count, duration, percent, signed } from "../frame/format";
 import type { Comparison } from "../model/comparison";
-import { functionKey, type Profile } from "../model/profile";
-import type { Tally } from "../model/tally";
-import type { Column, Update, View } from "../model/view";
+import { functionKey } from "../model/profile";
+import type { Shown } from "../model/shown";
+import type { Column } from "../model/view";
 import { Name } from "./Name";
 import { Neighbours } from "./Neighbours";
 import { rank } from "./ranking";
@@ -12,18 +12,7 @@ import { rank } from "./ranking";
 const ROW_HEIGHT = 22;
 const MORE_ROWS = 100;
 
-interface Props {
-  profile: Profile;
-  view: View;
-  current: Tally;
-  comparison?: Comparison;
-  matches?: Uint8Array;
-  focus?: number;
-  dark: boolean;
-  update: Update;
-}
-
-export function FunctionTable(props: Props) {
+export function FunctionTable(props: Shown) {
   const { profile, view, current, comparison, matches, focus, dark, update } = props;
   const { sort, reversed } = view;
   const [limit, setLimit] = useState(Math.ceil(innerHeight / ROW_HEIGHT));

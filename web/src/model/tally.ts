@@ -1,6 +1,7 @@
 import type { Measure } from "./document";
 import type { Profile } from "./profile";
-import { partIn, takes, type Selection } from "./selection";
+import { partIn, takes, type Range, type Selection } from "./selection";
+import type { CallTree } from "./tree";
 
 /** The samples of one selection, added up. Weights are milliseconds. */
 export interface Tally {
@@ -10,8 +11,10 @@ export interface Tally {
   estimated: boolean;
   /** Samples by how their stacks ended. */
   stackEnds: Map<string, number>;
-  nodeSelf: Float64Array;
-  nodeTotal: Float64Array;
+  /** By leaf of the call tree: its own weight, and that of all the leaves before it. */
+  leafSelf: Float64Array;
+  sums: Float64Array;
+  /** By function. */
   self: Float64Array;
   total: Float64Array;
 }
@@ -22,24 +25,21 @@ export function tally(
   measure: Measure,
   baseline = false,
 ): Tally {
-  const { samples, contexts, calls } = profile;
+  const { contexts, calls } = profile;
   const taken = contexts.map(
     (context) =>
       context.measure === measure &&
       context.baseline === baseline &&
       takes(profile, selection, context),
   );
-  const nodeSelf = new Float64Array(calls.size);
-  const counts = new Float64Array(contexts.length);
-  let estimated = false;
-  for (let row = 0; row < samples.node.length; row++) {
-    const context = samples.context[row];
-    if (!taken[context]) continue;
-    const part = partIn(samples, row, selection.range);
-    estimated ||= part > 0 && part < 0.999;
-    nodeSelf[samples.node[row]] += part * samples.weight[row];
-    counts[context] += part * samples.count[row];
-  }
+  const [leafSelf, counts] = [calls.leaves, contexts].map(({ length }) => new Float64Array(length));
+  const estimated = addRows(
+    profile,
+    Uint8Array.from(taken, Number),
+    selection.range,
+    leafSelf,
+    counts,
+  );
 
   const stackEnds = new Map<string, number>();
   let count = 0;
@@ -48,23 +48,54 @@ export function tally(
     stackEnds.set(stack_end, (stackEnds.get(stack_end) ?? 0) + counts[index]);
     count += counts[index];
   });
-  const sums = sumUp(profile, nodeSelf);
-  return { ...sums, weight: sums.nodeTotal[0], count, estimated, stackEnds, nodeSelf };
+  const { sums, self } = sumLeaves(calls, leafSelf);
+  const [total, weight] = [sumFunctions(calls, sums), sums[leafSelf.length]];
+  return { weight, count, estimated, stackEnds, leafSelf, sums, self, total };
 }
 
-function sumUp({ calls, functions }: Profile, nodeSelf: Float64Array) {
-  const { fn, parent, outermost } = calls;
-  const nodeTotal = nodeSelf.slice();
-  const self = new Float64Array(functions.name.length);
-  const total = new Float64Array(functions.name.length);
-  for (let node = calls.size - 1; node > 0; node--) {
-    const weight = nodeTotal[node];
-    if (weight === 0) continue;
-    nodeTotal[parent[node]] += weight;
-    self[fn[node]] += nodeSelf[node];
-    if (outermost[node]) total[fn[node]] += weight;
+// Each long loop is a function of its own, so that it is compiled once and stays so.
+
+/** Says whether a row was taken in part. */
+function addRows(
+  { samples, calls }: Profile,
+  taken: Uint8Array,
+  range: Range | undefined,
+  leafSelf: Float64Array,
+  counts: Float64Array,
+): boolean {
+  const { context, weight, count } = samples;
+  let estimated = false;
+  for (let row = 0; row < context.length; row++) {
+    const part = taken[context[row]] * partIn(samples, row, range);
+    estimated ||= part > 0 && part < 0.999;
+    leafSelf[calls.leafOfRow[row]] += part * weight[row];
+    counts[context[row]] += part * count[row];
   }
-  return { nodeTotal, self, total };
+  return estimated;
+}
+
+function sumLeaves({ leaves, fn, functionCount }: CallTree, leafSelf: Float64Array) {
+  const sums = new Float64Array(leaves.length + 1);
+  const self = new Float64Array(functionCount);
+  const result = { sums, self };
+  for (let leaf = 0; leaf < leaves.length; leaf++) {
+    sums[leaf + 1] = sums[leaf] + leafSelf[leaf];
+    if (leaves[leaf] !== 0) self[fn[leaves[leaf]]] += leafSelf[leaf];
+  }
+  return result;
+}
+
+function sumFunctions(calls: CallTree, sums: Float64Array): Float64Array {
+  const { size, fn, end, outermost, leavesBefore } = calls;
+  const total = new Float64Array(calls.functionCount);
+  for (let node = 1; node < size;) {
+    const after = end[node];
+    const weight = sums[leavesBefore[after]] - sums[leavesBefore[node]];
+    total[fn[node]] += weight * outermost[node];
+    const next = node + 1;
+    node = weight === 0 ? after : next;
+  }
+  return total;
 }
 
 /** Whole stacks among those that have a user part, or nothing where none has. */
@@ -74,17 +105,18 @@ export function wholeShare({ count, stackEnds }: Tally): number | undefined {
 }
 
 /** Weight by function, of a function's direct callers and callees. Recursion counts once. */
-export function neighbours({ calls }: Profile, { nodeTotal }: Tally, fn: number) {
+export function neighbours({ calls }: Profile, { sums }: Tally, fn: number) {
   const side = () => ({ weights: new Map<number, number>(), until: new Map<number, number>() });
   const [callers, callees] = [side(), side()];
   const add = ({ weights, until }: typeof callers, other: number, node: number) => {
-    if (nodeTotal[node] === 0 || node < (until.get(other) ?? 0)) return;
+    const total = calls.total(node, sums);
+    if (total === 0 || node < (until.get(other) ?? 0)) return;
     until.set(other, calls.end[node]);
-    weights.set(other, (weights.get(other) ?? 0) + nodeTotal[node]);
+    weights.set(other, (weights.get(other) ?? 0) + total);
   };
   const calleeNodes = [];
   for (let node = calls.fn.indexOf(fn, 1); node > 0; node = calls.fn.indexOf(fn, node + 1)) {
-    if (nodeTotal[node] === 0) continue;
+    if (calls.total(node, sums) === 0) continue;
     if (calls.parent[node] !== 0) add(callers, calls.fn[calls.parent[node]], node);
     for (let child = node + 1; child < calls.end[node]; child = calls.end[child])
       calleeNodes.push(child);

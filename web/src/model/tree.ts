@@ -6,6 +6,10 @@ export class CallTree {
   readonly functionCount: number;
   /** The nodes that have samples of their own. */
   readonly leaves: Int32Array;
+  /** How many leaves come before each node, and before the end. */
+  readonly leavesBefore: Int32Array;
+  /** For each row of samples, its place in `leaves`. */
+  readonly leafOfRow: Int32Array;
   readonly fn: Int32Array;
   readonly inlined: Uint8Array;
   readonly parent: Int32Array;
@@ -36,6 +40,11 @@ export class CallTree {
     this.leaves = new Int32Array(samples.node)
       .sort()
       .filter((node, at, all) => node !== all[at - 1]);
+    const leavesBefore = new Int32Array(size + 1);
+    for (const leaf of this.leaves) leavesBefore[leaf + 1] = 1;
+    for (let node = 0; node < size; node++) leavesBefore[node + 1] += leavesBefore[node];
+    this.leavesBefore = leavesBefore;
+    this.leafOfRow = new Int32Array(samples.node).map((node) => leavesBefore[node]);
     this.fn = fn;
     this.inlined = new Uint8Array(tree.inlined);
     this.parent = parent;
@@ -43,13 +52,19 @@ export class CallTree {
     this.outermost = outermost;
   }
 
+  /** A node's weight with its descendants', where `sums` has the weight before each leaf. */
+  total(node: number, sums: Float64Array): number {
+    return sums[this.leavesBefore[this.end[node]]] - sums[this.leavesBefore[node]];
+  }
+
   /** The weight of the stacks that hold any of the marked functions. */
-  weightUnder(marked: Uint8Array, total: Float64Array): number {
+  weightUnder(marked: Uint8Array, sums: Float64Array): number {
     let weight = 0;
     for (let node = 1; node < this.size;) {
       const isMarked = marked[this.fn[node]] === 1;
-      if (isMarked) weight += total[node];
-      node = isMarked || total[node] === 0 ? this.end[node] : node + 1;
+      const total = this.total(node, sums);
+      if (isMarked) weight += total;
+      node = isMarked || total === 0 ? this.end[node] : node + 1;
     }
     return weight;
   }

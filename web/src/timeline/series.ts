@@ -56,7 +56,15 @@ function seriesOf(
         ]),
   );
 
-  // Each row adds a step up and a step down, whatever its length. Running sums then give the bins.
+  addRows(profile, targets, [from, to], bins);
+  for (const { total, phases, activities } of all) {
+    [total, ...phases.values(), ...activities.values()].forEach(accumulate);
+  }
+  return all;
+}
+
+/** Each row adds a step up and a step down, whatever its length. Running sums then give the bins. */
+function addRows(profile: Profile, targets: Float64Array[][], [from, to]: Range, bins: number) {
   const { context, start, end, weight, count } = profile.load ?? profile.samples;
   const perMs = bins / (to - from);
   for (let row = 0; row < context.length; row++) {
@@ -72,10 +80,6 @@ function seriesOf(
       addStep(values, right, -height);
     }
   }
-  for (const { total, phases, activities } of all) {
-    [total, ...phases.values(), ...activities.values()].forEach(accumulate);
-  }
-  return all;
 }
 
 function addStep(values: Float64Array, at: number, height: number) {
