@@ -1,5 +1,10 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=phaseprof.proto");
     let descriptors = protox::compile(["phaseprof.proto"], ["."])?;
-    Ok(prost_build::compile_fds(descriptors)?)
+    let mut config = prost_build::Config::new();
+    // prost derives these only for messages that hold no list of messages.
+    for message in [".phaseprof.v1.Module", ".phaseprof.v1.Frame"] {
+        config.message_attribute(message, "#[derive(Eq, Hash)]");
+    }
+    Ok(config.compile_fds(descriptors)?)
 }

@@ -24,7 +24,7 @@ use tokio::signal::unix::{SignalKind, signal};
 pub use self::http::access::{Access, Tokens};
 pub use self::http::listen::Tls;
 use self::ingest::Ingest;
-pub use self::remote::Download;
+pub use self::remote::{Download, is_loopback};
 use self::retention::Retention;
 pub use self::store::Location;
 use self::store::Store;

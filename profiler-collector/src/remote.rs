@@ -101,13 +101,17 @@ fn dimension_of(key: &Key) -> Option<Dimension> {
     })
 }
 
+/// A proxy would take such a URL for its own host.
+pub fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+}
+
 fn ask(mut url: Url, path: &str, parameters: &[(&str, String)]) -> Result<Response> {
     url.set_path(path);
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    let is_local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     let client = Client::builder().timeout(TIMEOUT).connect_timeout(Duration::from_secs(10));
     let client = client.tls_built_in_root_certs(url.scheme() == "https");
-    let client = if is_local { client.no_proxy() } else { client }.build()?;
+    let client = if is_loopback(&url) { client.no_proxy() } else { client }.build()?;
     let mut request = client.get(url).query(parameters);
     if let Ok(token) = std::env::var(TOKEN_VARIABLE) {
         request = request.bearer_auth(token.trim());

@@ -13,6 +13,17 @@ pub const MAX_MUTED_THREADS: usize = 16384;
 /// A plan lists only mappings that samples have been in. A walk that leaves them sends a copy.
 pub const MAX_MAPPINGS: usize = 64;
 
+/// The entries of the map that says whether any process can be due a sample.
+pub mod outlook {
+    /// The time up to which the agent has acted on events.
+    pub const CAUGHT_UP_NS: u32 = 0;
+    /// 1 while some process has a type.
+    pub const HAS_TYPES: u32 = 1;
+    /// The latest [`super::Process::provisional_until_ns`].
+    pub const PROVISIONAL_UNTIL_NS: u32 = 2;
+    pub const COUNT: usize = 3;
+}
+
 /// A process that is followed. Others have no entry, and cost one failed lookup.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]

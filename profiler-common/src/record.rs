@@ -2,7 +2,7 @@
 
 use crate::region::doorbell::Message;
 
-pub const MAX_USER_FRAMES: usize = 512;
+pub const MAX_USER_FRAMES: usize = 1024;
 /// The default of `kernel.perf_event_max_stack`, which is the kernel's own limit.
 pub const MAX_KERNEL_FRAMES: usize = 127;
 /// Of the stack from the sampled stack pointer on.

@@ -15,10 +15,9 @@ use profiler_common::unwind::{Cursor, SavedRegisters};
 
 use crate::maps::{self, Urgency, at_most, setting};
 use crate::task::Task;
-use crate::user;
+use crate::user::{self, PAGE};
 use crate::walk::Walk;
 
-const PAGE: usize = 4096;
 const KERNEL_END: usize = size_of::<State>() + MAX_KERNEL_FRAMES * 8;
 const USER_END: usize = KERNEL_END + MAX_USER_FRAMES * 8;
 const LONGEST_COPY: usize = LONG_COPIES.0 + LONG_COPIES.1;
@@ -116,7 +115,8 @@ impl Capture {
             return Urgency::NextRound;
         }
         let (ip, sp) = (register(SavedRegisters::IP), register(SavedRegisters::SP));
-        self.walk.start(Cursor { ip, sp, bp: register(SavedRegisters::BP), returns: 0 });
+        let start = Cursor { ip, sp, bp: register(SavedRegisters::BP), returns: 0 };
+        self.walk.start(start);
         if let Some(plan) = plan
             && setting!(unwind) == unwind_mode::AUTO
         {
@@ -124,6 +124,13 @@ impl Capture {
             let frames = self.end(KERNEL_END);
             // SAFETY: the tail has room for the user's frames after the kernel's.
             self.walk.run(plan, unsafe { &mut *frames });
+            // A plan that the agent replaces is freed at once, and its memory may be another's now.
+            // SAFETY: a reference is valid to read.
+            let now =
+                unsafe { [&plan.image, &plan.generation].map(|it| core::ptr::read_volatile(it)) };
+            if now[0] != process.image || now[1] != self.sample.generation {
+                self.walk.start(start);
+            }
         }
         (self.sample.end, self.sample.user_frames) = (self.walk.end, self.walk.depth as u16);
         self.used += self.walk.depth as usize * 8;

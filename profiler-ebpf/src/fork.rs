@@ -3,7 +3,7 @@
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use aya_log_ebpf::warn;
-use profiler_common::control::{Process, YOUNG_NS};
+use profiler_common::control::Process;
 use profiler_common::record::{Fork, Header, kind};
 
 use crate::maps::{self, PLANS, PROCESSES, Urgency, setting};
@@ -45,7 +45,7 @@ fn on_fork(ctx: BtfTracePointContext) -> u32 {
 /// Enters a new image of a process, which is sampled provisionally while it is young.
 #[inline(always)]
 pub fn enter(pid: u32, now: u64, task: Task) -> bool {
-    let provisional_until_ns = now + YOUNG_NS;
+    let provisional_until_ns = maps::begin_provisional(now);
     let mm = task.mm().0;
     let process =
         Process { image: now, provisional_until_ns, mm, region: 0, sampled: 0, exited: 0 };

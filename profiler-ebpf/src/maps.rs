@@ -5,7 +5,7 @@ use aya_ebpf::btf_maps::{Array, HashMap, PerCpuArray, RingBuf};
 use aya_ebpf::helpers::generated as sys;
 use aya_ebpf::macros::btf_map;
 use profiler_common::control::{
-    Counters, MAX_MUTED_THREADS, MAX_PROCESSES, MutedThread, Plan, Process,
+    Counters, MAX_MUTED_THREADS, MAX_PROCESSES, MutedThread, Plan, Process, YOUNG_NS, outlook,
 };
 use profiler_common::settings::Settings;
 use profiler_common::unwind::table::{Page, SLOTS, Slot};
@@ -32,9 +32,8 @@ pub static PROCESSES: HashMap<u32, Process, MAX_PROCESSES, ON_DEMAND> = HashMap:
 pub static PLANS: HashMap<u32, Plan, MAX_PROCESSES, ON_DEMAND> = HashMap::new();
 #[btf_map]
 pub static MUTED_THREADS: HashMap<u32, MutedThread, MAX_MUTED_THREADS, ON_DEMAND> = HashMap::new();
-/// The time up to which the agent has acted on events.
 #[btf_map]
-pub static CAUGHT_UP: Array<u64, 1> = Array::new();
+static OUTLOOK: Array<u64, { outlook::COUNT }> = Array::new();
 #[btf_map]
 pub static TABLE_SLOTS: Array<Slot, SLOTS> = Array::new();
 /// The agent sizes this map and the next.
@@ -61,6 +60,28 @@ pub fn process<'a>(pid: u32) -> Option<&'a mut Process> {
 #[inline(always)]
 pub fn plan_of<'a>(pid: u32, process: &Process) -> Option<&'a Plan> {
     entry(PLANS.get_ptr_mut(pid)).map(|plan| &*plan).filter(|plan| plan.image == process.image)
+}
+
+/// Whether the agent has yet to act on the events of this time.
+#[inline(always)]
+pub fn is_ahead_of_agent(time_ns: u64) -> bool {
+    OUTLOOK.get(outlook::CAUGHT_UP_NS).is_some_and(|caught_up_ns| *caught_up_ns < time_ns)
+}
+
+/// One cache line tells this, so a tick on such a host looks up nothing else.
+#[inline(always)]
+pub fn is_nothing_sampled() -> bool {
+    OUTLOOK.get(outlook::HAS_TYPES) == Some(&0)
+        && !OUTLOOK.get(outlook::PROVISIONAL_UNTIL_NS).is_some_and(|it| is_ahead_of_agent(*it))
+}
+
+/// Gives until when a process whose type is undecided from `now` on is sampled all the same.
+#[inline(always)]
+pub fn begin_provisional(now: u64) -> u64 {
+    if let Some(latest) = entry(OUTLOOK.get_ptr_mut(outlook::PROVISIONAL_UNTIL_NS)) {
+        *latest = now + YOUNG_NS;
+    }
+    now + YOUNG_NS
 }
 
 #[inline(always)]

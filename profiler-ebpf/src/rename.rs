@@ -4,7 +4,6 @@ use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::helpers::bpf_probe_read_kernel;
 use aya_ebpf::macros::{btf_map, btf_tracepoint};
 use aya_ebpf::programs::BtfTracePointContext;
-use profiler_common::control::YOUNG_NS;
 use profiler_common::record::{Announcement, Header, kind};
 use profiler_common::region::{self, doorbell};
 
@@ -51,7 +50,7 @@ fn answer(address: u64) -> Option<()> {
     let process = maps::process(pid)?;
     let declares_type = record.message.kind == doorbell::kind::PROCESS_TYPE;
     if declares_type {
-        process.provisional_until_ns = now + YOUNG_NS;
+        process.provisional_until_ns = maps::begin_provisional(now);
     }
     let is_news = declares_type || process.region != record.message.region;
     process.region = record.message.region;

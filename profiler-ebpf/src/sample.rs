@@ -11,7 +11,7 @@ use profiler_common::unwind::SavedRegisters;
 
 use crate::capture::Capture;
 use crate::describe;
-use crate::maps::{self, CAUGHT_UP, MUTED_THREADS, Urgency};
+use crate::maps::{self, MUTED_THREADS, Urgency};
 use crate::task::Task;
 
 #[repr(C)]
@@ -42,7 +42,9 @@ pub fn capture<'a>() -> Option<&'a mut Capture> {
 
 #[perf_event]
 fn on_timer(ctx: PerfEventContext) -> u32 {
-    sample(&ctx);
+    if !maps::is_nothing_sampled() {
+        sample(&ctx);
+    }
     // Perf itself is to write nothing.
     0
 }
@@ -56,7 +58,7 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
     let plan = maps::plan_of(pid, process);
     let now = maps::now();
     let planned = plan.is_some_and(|plan| plan.from_ns <= now && now < plan.until_ns);
-    if !planned && *CAUGHT_UP.get(0)? >= process.provisional_until_ns {
+    if !planned && !maps::is_ahead_of_agent(process.provisional_until_ns) {
         return None;
     }
     let keep = plan.map_or(Plan::KEEP_ALL, |plan| plan.keep);

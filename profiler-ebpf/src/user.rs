@@ -2,6 +2,8 @@
 
 use aya_ebpf::helpers::generated as sys;
 
+pub const PAGE: usize = 4096;
+
 /// `T` must be valid with any bits.
 #[inline(always)]
 pub fn read_into<T>(to: &mut T, address: u64) -> bool {

@@ -38,6 +38,7 @@ impl Walk {
     #[inline(always)]
     pub fn start(&mut self, cursor: Cursor) {
         (self.cursor, self.mapping.end, self.depth, self.end) = (cursor, 0, 0, Sample::UNFINISHED);
+        self.memory.window_len = 0;
     }
 
     #[inline(always)]
@@ -122,10 +123,16 @@ impl Pool for Tables {
     }
 }
 
+const WINDOW_WORDS: usize = 32;
+
 #[repr(C)]
 struct LiveMemory {
-    words: [u64; 16],
+    /// The part of the stack that `window` holds, in bytes. One read serves several frames, since
+    /// the call costs more than the bytes.
+    window_start: u64,
+    window_len: u64,
     lacked_code: bool,
+    window: [u64; WINDOW_WORDS],
 }
 
 impl Memory for LiveMemory {
@@ -136,15 +143,23 @@ impl Memory for LiveMemory {
         user::read_into(&mut word, address).then(|| unsafe { word.assume_init() })
     }
 
-    /// One read for both, since the call costs more than the bytes.
     #[inline(always)]
     fn words(&mut self, low: u64, high: u64) -> Option<(u64, u64)> {
-        let last = at_most((high.wrapping_sub(low) / 8) as usize, 15);
-        let words = self.words.as_mut_ptr();
-        // SAFETY: `last` is within the array.
-        unsafe {
-            user::read_bytes(words.cast(), last * 8 + 8, low).then(|| (*words, *words.add(last)))
+        let apart = high.wrapping_sub(low).min(120);
+        let mut at = low.wrapping_sub(self.window_start);
+        if at >= self.window_len || at + apart + 8 > self.window_len || !at.is_multiple_of(8) {
+            // The next page may not exist, and a read fails as a whole.
+            let len = (user::PAGE as u64 - low % user::PAGE as u64).max(apart + 8);
+            let len = at_most(len as usize, WINDOW_WORDS * 8);
+            // SAFETY: `len` is at most the window's size.
+            if !unsafe { user::read_bytes(self.window.as_mut_ptr().cast(), len, low) } {
+                self.window_len = 0;
+                return None;
+            }
+            (self.window_start, self.window_len, at) = (low, len as u64, 0);
         }
+        let word = |at: u64| self.window[at as usize / 8 % WINDOW_WORDS];
+        Some((word(at), word(at + apart)))
     }
 
     #[inline(always)]

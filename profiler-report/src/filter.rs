@@ -87,8 +87,24 @@ impl Filter {
         Ok(filter)
     }
 
+    /// With more filters. Where two of a name would select either, the new ones replace the old.
+    pub fn refined(&self, more: &[(&str, &str)]) -> Result<Self, FilterError> {
+        fn subject<'a>(name: &'a str, value: &'a str) -> Option<(&'a str, Option<&'a str>)> {
+            let all_must_hold = name.ends_with("after") || name.ends_with("before");
+            let key = value.split('=').next().filter(|_| name == "attribute");
+            (!all_must_hold).then_some((name, key))
+        }
+        let replaced: Vec<_> =
+            more.iter().filter_map(|(name, value)| subject(name, value)).collect();
+        let old = self.to_pairs();
+        let kept = old.iter().map(|(name, value)| (*name, value.as_str()));
+        let kept = kept
+            .filter(|(name, value)| subject(name, value).is_none_or(|it| !replaced.contains(&it)));
+        Self::from_pairs(kept.chain(more.iter().copied()))
+    }
+
     /// Does what `--name value` does.
-    pub fn add(&mut self, name: &str, value: &str) -> Result<(), FilterError> {
+    fn add(&mut self, name: &str, value: &str) -> Result<(), FilterError> {
         match name {
             "type" => self.types.push(value.into()),
             "thread" => self.threads.push(value.into()),
@@ -173,4 +189,18 @@ fn parse_time(text: &str) -> Result<u64, FilterError> {
         }
     };
     Ok(unix_ns.clamp(0, u64::MAX.into()) as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Filter;
+
+    #[test]
+    fn refining_never_widens() {
+        let shared = [("type", "web"), ("after", "a"), ("attribute", "v=1"), ("attribute", "os=x")];
+        let own = [("type", "web/api"), ("after", "b"), ("attribute", "v=2")];
+        let expected = [&[("after", "a"), ("attribute", "os=x")][..], &own].concat();
+        let refined = Filter::from_pairs(shared).unwrap().refined(&own).unwrap();
+        assert_eq!(refined, Filter::from_pairs(expected).unwrap());
+    }
 }

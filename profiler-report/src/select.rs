@@ -240,10 +240,13 @@ impl Filter {
     fn selects_batch(&self, batch: &Batch) -> bool {
         let is_snapshot = |profile: &Profile| batch.string(profile.trigger) == "snapshot";
         let is_snapshot = !batch.profiles.is_empty() && batch.profiles.iter().all(is_snapshot);
+        self.selects_host_and_window(batch) && (!is_snapshot || self.selects_trigger("snapshot"))
+    }
+
+    pub(crate) fn selects_host_and_window(&self, batch: &Batch) -> bool {
         allows(&self.hosts, &batch.host)
             && self.since_unix_ns.is_none_or(|since| batch.end_unix_ns > since)
             && self.until_unix_ns.is_none_or(|until| batch.start_unix_ns < until)
-            && (!is_snapshot || self.selects_trigger("snapshot"))
     }
 
     fn selects_trigger(&self, trigger: &str) -> bool {

@@ -1,39 +1,26 @@
 //! The agent: one module for each stage that a sample passes. `docs/architecture.md` follows one.
+//!
+//! What is public is for the program itself, the region's tests and the examples.
 
-pub mod agent;
-
+mod agent;
+mod annotations;
 pub mod cli;
-
-pub mod annotations;
-
-pub mod window;
-
-pub mod files;
-
-pub mod model;
-
-pub mod names;
-
-pub mod config;
-
-pub mod control;
-
-pub mod delivery;
-
-pub mod selection;
-
+mod config;
+mod control;
+mod delivery;
+mod files;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 pub mod kernel;
-
-pub mod monitor;
-
-pub mod region;
-
-pub mod uprobes;
-
-pub mod unwind;
-
-pub mod processes;
-
+pub mod model;
+mod monitor;
+mod names;
 pub mod pipeline;
-
-pub mod session;
+mod processes;
+pub mod region;
+pub mod selection;
+mod session;
+mod signals;
+pub mod unwind;
+mod uprobes;
+pub mod window;

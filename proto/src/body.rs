@@ -48,11 +48,6 @@ pub(crate) fn decode_body_reusing(body: &[u8], spare: &mut Spare) -> Result<Batc
     decode(&decompress(body)?, spare)
 }
 
-/// As [`decode_body`], for protobuf that is not compressed.
-pub fn decode_message(message: &[u8]) -> Result<Batch, BodyError> {
-    decode(message, &mut Spare::default())
-}
-
 fn decode(message: &[u8], spare: &mut Spare) -> Result<Batch, BodyError> {
     within(message.len(), MAX_ENCODED_BYTES, "encoded")?;
     if message.len() > MAX_MEMORY_BYTES / footprint::MAX_GROWTH {

@@ -21,10 +21,10 @@ mod schema {
 
 pub use annotations::{AnnotatedSample, Annotations, ChangeEncoder, Samples};
 pub use body::{BodyError, MAX_BODY_BYTES, MAX_ENCODED_BYTES, MAX_MEMORY_BYTES};
-pub use body::{decode_body, decode_message, encode_body};
+pub use body::{decode_body, encode_body};
 pub use schema::*;
 pub use spare::Spare;
-pub use tables::Tables;
+pub use tables::{Numbered, Tables};
 
 /// The value of [`Batch::version`] that this crate writes, and the highest that it reads.
 pub const BATCH_VERSION: u32 = 1;

@@ -1,7 +1,11 @@
-//! Reads a recording as users do: through `export` and `report`.
+//! Writes a recording, and reads one as users do: through `export` and `report`.
 
-use std::path::Path;
+use std::borrow::Borrow;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
+use profiler_proto::Batch;
+use profiler_proto::file::Writer;
 use serde_json::Value;
 
 use crate::phaseprof;
@@ -37,6 +41,16 @@ impl Row {
     pub fn calls(&self, function: &str) -> bool {
         self.functions().contains(&function)
     }
+}
+
+pub fn write<B: Borrow<Batch>>(
+    path: impl Into<PathBuf>,
+    batches: impl IntoIterator<Item = B>,
+) -> PathBuf {
+    let path = path.into();
+    let mut file = Writer::new(File::create(&path).expect("a file")).expect("a header");
+    batches.into_iter().for_each(|batch| file.write(batch.borrow()).expect("room for a batch"));
+    path
 }
 
 pub fn rows(input: &Path, filters: &[&str]) -> Vec<Row> {

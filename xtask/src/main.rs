@@ -3,6 +3,7 @@
 mod bench;
 mod bpf;
 mod demo;
+mod fuzz;
 mod package;
 mod shell;
 mod test;
@@ -21,6 +22,8 @@ enum Task {
     Bpf,
     /// Check other kernels and hosts' settings, in QEMU
     Vm(vm::Args),
+    /// Fuzz the parsers, guided by coverage
+    Fuzz(fuzz::Args),
     /// Make a Debian package
     Package(package::Args),
     /// Measure speed and memory on a release build
@@ -33,6 +36,7 @@ fn main() -> anyhow::Result<()> {
         Task::Test => test::run(),
         Task::Bpf => bpf::update(),
         Task::Vm(args) => vm::run(&args),
+        Task::Fuzz(args) => fuzz::run(&args),
         Task::Package(args) => package::run(&args),
         Task::Bench(args) => bench::run(&args),
     }

@@ -14,7 +14,11 @@ const PYTHON_MODULE: &str = "--manifest-path=profiler-sdk/python/Cargo.toml";
 pub fn run() -> Result<()> {
     shell::require_root("test")?;
     tools::apt(&["build-essential"]);
-    lint(&["--workspace", "--features", "profiler-sdk/tracing,profiler-common/loom"])?;
+    lint(&[
+        "--workspace",
+        "--features",
+        "profiler-sdk/tracing,profiler-common/loom,profiler/fuzz",
+    ])?;
     shell::run(&mut cargo(&["fmt", "--all", "--check"]))?;
     lint(&[PYTHON_MODULE, "--target-dir", "target/python"])?;
     shell::run(&mut cargo(&["fmt", PYTHON_MODULE, "--check"]))?;

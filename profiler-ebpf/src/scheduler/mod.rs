@@ -22,7 +22,7 @@ use profiler_common::scheduler::{Control, Watch};
 pub use threads::on_tick;
 pub use verdict::note_news;
 
-use crate::maps::{CAUGHT_UP, ON_DEMAND};
+use crate::maps::ON_DEMAND;
 
 #[btf_map]
 static SCHEDULER: Array<Control, 1> = Array::new();
@@ -46,7 +46,7 @@ fn watch_of<'a>(pid: u32, process: &Process) -> Option<&'a Watch> {
 /// The agent has yet to decide the process's type for good.
 #[inline(always)]
 fn is_provisional(process: &Process) -> bool {
-    CAUGHT_UP.get(0).is_some_and(|caught_up| *caught_up < process.provisional_until_ns)
+    crate::maps::is_ahead_of_agent(process.provisional_until_ns)
 }
 
 #[inline(always)]

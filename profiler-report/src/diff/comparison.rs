@@ -9,7 +9,7 @@ use super::sides::{Function, Side, Sides};
 
 /// What is taken to be equal on both sides.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(rename_all = "snake_case", tag = "scale", content = "marker")]
 pub enum Scale {
     /// The work done. Values are nanoseconds.
     Time,
@@ -55,6 +55,7 @@ pub struct FunctionChange {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diff {
+    #[serde(flatten)]
     pub scale: Scale,
     pub a: SideSummary,
     pub b: SideSummary,

@@ -20,7 +20,7 @@ pub fn stable_function(name: &str) -> Cow<'_, str> {
 
 /// Stands for all the code of a file that has no names, since offsets do not survive a rebuild.
 pub fn stable_module(path: &str) -> String {
-    let file = path.rsplit('/').next().unwrap_or(path);
+    let file = crate::stacks::file_name(path);
     let file = file.find(".so.").map_or(file, |at| &file[..at + ".so".len()]);
     match file.trim_matches(['[', ']']) {
         "" => "[unknown]".into(),

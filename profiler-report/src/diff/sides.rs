@@ -82,11 +82,7 @@ impl Sides {
         &self.functions
     }
 
-    /// Each stack as indexes into [`Self::functions`], leaf first, with its nanoseconds in A and B.
-    pub fn stacks(&self) -> impl Iterator<Item = (&[u32], [f64; 2])> {
-        self.tallies().map(|(stack, pair)| (stack, pair.map(|tally| tally.weight_ns)))
-    }
-
+    /// Each stack as indexes into [`Self::functions`], leaf first, with its samples in A and B.
     pub(super) fn tallies(&self) -> impl Iterator<Item = (&[u32], &[Tally; 2])> {
         self.stacks.iter().map(|(stack, &index)| (&**stack, &self.tallies[index]))
     }

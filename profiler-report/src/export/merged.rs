@@ -1,39 +1,16 @@
 //! Many batches as one set of tables, in the shape that pprof and OTLP share.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
 use std::io;
 
 use md5::{Digest as _, Md5};
-use profiler_proto::{Annotations, Batch, Frame, Line, Module, Segment, Stack, Tables};
-use rustc_hash::FxHashMap;
+use profiler_proto::{Annotations, Batch, Frame, Line, Module, Numbered, Segment, Stack, Tables};
 
 use super::labels::{self, Activities, Label};
 use super::{address_at, segment_at};
 use crate::stacks::placeholder;
 use crate::summary::Weight;
 use crate::{Sample, Thread, Visitor};
-
-/// Numbers distinct entries in order of first appearance, so that output is the same every time.
-pub struct Numbered<T> {
-    pub entries: Vec<T>,
-    indexes: FxHashMap<T, usize>,
-}
-
-impl<T> Default for Numbered<T> {
-    fn default() -> Self {
-        Self { entries: Vec::new(), indexes: FxHashMap::default() }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Numbered<T> {
-    pub fn index_of(&mut self, entry: T) -> usize {
-        *self.indexes.entry(entry).or_insert_with_key(|entry| {
-            self.entries.push(entry.clone());
-            self.entries.len() - 1
-        })
-    }
-}
 
 /// What tells samples apart. Sorted, each type's of each host are together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -166,7 +143,7 @@ impl Merger {
             host: self.string(&thread.batch.host),
             process_type: self.string(thread.process_type()),
             is_off_cpu: thread.is_off_cpu(),
-            labels: self.label_sets.index_of(labels) as u32,
+            labels: self.label_sets.insert_full(labels).0 as u32,
             stack: 0,
         };
         self.last = Some((sample.annotations.clone(), end, key));
@@ -178,17 +155,17 @@ impl Merger {
         let (mappings, mapping_of_frame) = mappings(&tables, self.program);
         let mut functions = Numbered::default();
         let locations = tables.frames.iter().zip(mapping_of_frame).map(|(frame, mapping)| {
-            let line = |it: &Line| (functions.index_of((it.function, it.file)), it.line);
+            let line = |it: &Line| (functions.insert_full((it.function, it.file)).0, it.line);
             let address = address_at(&tables.modules[frame.module as usize], frame.offset);
             Location { mapping, address, lines: frame.lines.iter().map(line).collect() }
         });
         let (start_unix_ns, end_unix_ns) = self.span_unix_ns.unwrap_or_default();
         Merged {
             locations: locations.collect(),
-            functions: functions.entries,
+            functions: Vec::from_iter(functions),
             mappings,
             tables,
-            label_sets: self.label_sets.entries,
+            label_sets: Vec::from_iter(self.label_sets),
             samples: self.samples.into_iter().collect(),
             start_unix_ns,
             duration_ns: end_unix_ns.saturating_sub(start_unix_ns),
@@ -205,7 +182,7 @@ fn mappings(tables: &Batch, program: Option<u32>) -> (Vec<Mapping>, Vec<usize>) 
     let mut numbered = Numbered::default();
     let mut number = |frame: &Frame| {
         let segment = segment_at(module_of(frame), frame.offset).unwrap_or(WITHOUT_FILE);
-        numbered.index_of((frame.module, segment))
+        numbered.insert_full((frame.module, segment)).0
     };
     if let Some(frame) = tables.frames.iter().find(|it| Some(module_of(it).path) == program) {
         number(frame);
@@ -213,7 +190,7 @@ fn mappings(tables: &Batch, program: Option<u32>) -> (Vec<Mapping>, Vec<usize>) 
     let indexes: Vec<usize> = tables.frames.iter().map(number).collect();
     let mapping =
         |(module, segment)| Mapping { module, segment, has_names: false, has_lines: false };
-    let mut mappings: Vec<_> = numbered.entries.into_iter().map(mapping).collect();
+    let mut mappings: Vec<_> = numbered.into_iter().map(mapping).collect();
     for (frame, &index) in tables.frames.iter().zip(&indexes) {
         mappings[index].has_names |= frame.unnamed_reason == 0;
         mappings[index].has_lines |= frame.lines[0].line > 0;

@@ -9,12 +9,12 @@ use md5::Digest as _;
 use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, KeyValue, any_value};
 use opentelemetry_proto::tonic::profiles::v1development as otlp;
 use opentelemetry_proto::tonic::resource::v1::Resource;
-use profiler_proto::Batch;
 use profiler_proto::frame::Kind;
+use profiler_proto::{Batch, Numbered};
 use prost::Message as _;
 
 use super::labels::{Activities, Label, Value};
-use super::merged::{Merged, Merger, Numbered, SampleKey};
+use super::merged::{Merged, Merger, SampleKey};
 use super::signed;
 use crate::summary::Weight;
 use crate::{Filter, Sample, Thread, Visitor};
@@ -103,7 +103,7 @@ impl Encoder<'_> {
     }
 
     fn attribute(&mut self, label: Label) -> i32 {
-        in_table(self.attributes.index_of(label))
+        in_table(self.attributes.insert_full(label).0)
     }
 
     fn any_value(&self, value: Value) -> Option<AnyValue> {
@@ -225,7 +225,7 @@ impl Encoder<'_> {
         let stacks = self.merged.tables.stacks.iter().map(|stack| otlp::Stack {
             location_indices: stack.frames.iter().map(|&frame| in_table(frame as usize)).collect(),
         });
-        let attributes = self.attributes.entries.iter().map(|label| otlp::KeyValueAndUnit {
+        let attributes = self.attributes.iter().map(|label| otlp::KeyValueAndUnit {
             key_strindex: label.key as i32,
             value: self.any_value(label.value),
             unit_strindex: 0,

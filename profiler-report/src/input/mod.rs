@@ -17,16 +17,14 @@ use crate::select::is_repeat;
 use crate::vocabulary::Vocabulary;
 use crate::{Filter, Visitor};
 
-/// Is told how the reading goes. `()` listens to nothing.
+/// Is told how the reading goes.
 pub trait Observer {
     /// A part of the input was skipped. The text is safe to print.
-    fn warning(&mut self, _message: &str) {}
+    fn warning(&mut self, message: &str);
 
     /// `total_bytes` is known where every source is a file.
-    fn progress(&mut self, _bytes: u64, _total_bytes: Option<u64>) {}
+    fn progress(&mut self, bytes: u64, total_bytes: Option<u64>);
 }
-
-impl Observer for () {}
 
 /// What a reading came to.
 #[derive(Debug, Default)]
@@ -44,12 +42,6 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let mut input = Self::default();
-        input.add_path(path.as_ref())?;
-        Ok(input)
-    }
-
     /// A file, or every file under a folder in order of name. `-` is the standard input.
     pub fn add_path(&mut self, path: &Path) -> Result<()> {
         if path == Path::new("-") {
@@ -94,7 +86,7 @@ impl Input {
     }
 
     /// Shows `visitor` all that `filter` selects. Unless the filter names triggers, snapshots count
-    /// if the input holds no ordinary profile, and hangs if it holds nothing else at all.
+    /// if the selected hosts and time hold no ordinary profile, and hangs if they hold nothing else.
     pub fn visit(
         self,
         filter: &Filter,
@@ -112,7 +104,7 @@ impl Input {
         let mut is_decided = !filter.triggers.is_empty();
         let mut held = Held::new()?;
         let mut reading = self.batches(observer, |batch| {
-            if !is_decided && !batch.profiles.is_empty() {
+            if !is_decided && !batch.profiles.is_empty() && filter.selects_host_and_window(batch) {
                 if batch.profiles.iter().all(|profile| is_repeat(batch.string(profile.trigger))) {
                     return held.push(batch);
                 }

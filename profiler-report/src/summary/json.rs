@@ -42,7 +42,7 @@ impl Summary {
             "groups": Vec::from_iter(groups),
             "phases": Vec::from_iter(self.phases().iter().map(|row| self.phase_json(row, top))),
             "markers": Vec::from_iter(markers),
-            "waits": waits_json(&self.waits),
+            "waits": waits_json(&self.waits, "weight_ns"),
             "counters": counters_json(&self.counters),
         });
         merge(self.group_json(&self.all, top), rest)
@@ -109,23 +109,30 @@ fn distribution_json(values: &Distribution) -> Value {
     json!({"p50": p50, "p95": p95, "p99": p99, "max": values.max, "sum": values.sum})
 }
 
-fn waits_json(waits: &BTreeMap<(String, String), Weight>) -> Value {
-    let wait = |((waker, class), time): (&(String, String), &Weight)| json!({"waker": waker, "wait_class": class, "count": time.samples, "weight_ns": time.ns});
+/// Sampled waits have a weight, and counted ones their exact time.
+fn waits_json(waits: &BTreeMap<(String, String), Weight>, ns_key: &str) -> Value {
+    let wait = |((waker, class), time): (&(String, String), &Weight)| json!({"waker": waker, "wait_class": class, "count": time.samples, ns_key: time.ns});
     waits.iter().map(wait).collect()
 }
 
+/// As in `stats`, what a probe that was off would give is left out.
 fn counters_json(groups: &BTreeMap<String, Counters>) -> Value {
     let group = |(name, counters): (&String, &Counters)| {
-        json!({
+        let mut group = json!({
             "name": name,
             "ticks": counters.ticks,
-            "user_ns": counters.user_ns,
-            "system_ns": counters.system_ns,
-            "durations": counters.durations,
-            "blocked_ns": counters.blocked_ns,
-            "waits": waits_json(&counters.waits),
             "children": counters_json(&counters.children),
-        })
+        });
+        if let Some((user_ns, system_ns)) = counters.user_ns.zip(counters.system_ns) {
+            let durations = &counters.durations;
+            let jank = json!({"user_ns": user_ns, "system_ns": system_ns, "durations": durations});
+            group = merge(group, jank);
+        }
+        if let Some(blocked_ns) = counters.blocked_ns {
+            let waits = waits_json(&counters.waits, "time_ns");
+            group = merge(group, json!({"blocked_ns": blocked_ns, "waits": waits}));
+        }
+        group
     };
     groups.iter().map(group).collect()
 }

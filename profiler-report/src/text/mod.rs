@@ -38,14 +38,7 @@ impl Default for Options {
 
 impl Options {
     pub fn for_stdout() -> Self {
-        Self::fitting(&Term::stdout(), console::colors_enabled())
-    }
-
-    pub fn for_stderr() -> Self {
-        Self::fitting(&Term::stderr(), console::colors_enabled_stderr())
-    }
-
-    fn fitting(terminal: &Term, color: bool) -> Self {
+        let (terminal, color) = (Term::stdout(), console::colors_enabled());
         let size = terminal.size_checked().filter(|_| terminal.is_term());
         Self { width: size.map(|(_, columns)| columns.into()), color, ..Self::default() }
     }
@@ -53,21 +46,12 @@ impl Options {
 
 pub fn write(summary: &Summary, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let page = &mut Page { out, options };
-    write_essentials(page, summary)?;
+    overview::write(page, summary)?;
+    sections::groups(page, summary)?;
+    sections::functions(page, summary)?;
     tree::write(page, summary)?;
     sections::phases(page, summary)?;
     sections::markers(page, summary)?;
     sections::waits(page, summary)?;
     sections::counters(page, summary)
-}
-
-/// Only how the recording went, its groups and its hottest functions.
-pub fn write_brief(summary: &Summary, options: &Options, out: &mut dyn Write) -> io::Result<()> {
-    write_essentials(&mut Page { out, options }, summary)
-}
-
-fn write_essentials(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
-    overview::write(page, summary)?;
-    sections::groups(page, summary)?;
-    sections::functions(page, summary)
 }

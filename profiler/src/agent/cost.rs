@@ -6,6 +6,9 @@ use std::time::{Duration, Instant};
 
 use rustix::time::{ClockId, clock_gettime};
 
+/// The maps grow slowly, and asking for their size costs more than all else that an idle agent does.
+const MAPS_INTERVAL: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Cost {
     /// Since the previous reading.
@@ -21,21 +24,27 @@ pub struct Meter {
     cpu: Duration,
     /// The `fdinfo` of each BPF map.
     maps: Vec<PathBuf>,
+    map_bytes: u64,
+    maps_due: Instant,
 }
 
 impl Meter {
     /// The maps must exist by now.
     pub fn start() -> Self {
-        Self { read_at: Instant::now(), cpu: cpu_time(), maps: find_maps() }
+        let now = Instant::now();
+        Self { read_at: now, cpu: cpu_time(), maps: find_maps(), map_bytes: 0, maps_due: now }
     }
 
     pub fn read(&mut self) -> Cost {
         let (now, cpu) = (Instant::now(), cpu_time());
-        let heap = field(Path::new("/proc/self/status"), "RssAnon:") << 10;
+        if now >= self.maps_due {
+            self.map_bytes = self.maps.iter().map(|map| field(map, "memlock:")).sum();
+            self.maps_due = now + MAPS_INTERVAL;
+        }
         Cost {
             elapsed: now - std::mem::replace(&mut self.read_at, now),
             cpu: cpu - std::mem::replace(&mut self.cpu, cpu),
-            memory: heap + self.maps.iter().map(|map| field(map, "memlock:")).sum::<u64>(),
+            memory: anonymous_bytes().unwrap_or(0) + self.map_bytes,
         }
     }
 }
@@ -49,6 +58,13 @@ impl Cost {
 
 pub fn cpu_time() -> Duration {
     clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
+}
+
+fn anonymous_bytes() -> Option<u64> {
+    let pages = fs::read_to_string("/proc/self/statm").ok()?;
+    let mut pages = pages.split(' ').skip(1).map(|field| field.parse::<u64>().ok());
+    let (resident, of_files) = (pages.next()??, pages.next()??);
+    Some(resident.saturating_sub(of_files) * rustix::param::page_size() as u64)
 }
 
 fn find_maps() -> Vec<PathBuf> {

@@ -42,7 +42,7 @@ fn lengths(counters: &Counters) -> Vec<Series> {
 
 fn waits(counters: &Counters, read: fn(Waited) -> f64) -> Vec<Series> {
     let series = |(waker, class, waited)| {
-        (vec![("waker", label_value(waker)), ("class", label_value(class))], read(waited))
+        (vec![("waker", label_value(waker)), ("wait_class", label_value(class))], read(waited))
     };
     counters.listed_waits().into_iter().map(series).collect()
 }

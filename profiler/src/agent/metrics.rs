@@ -28,12 +28,12 @@ const OF_AGENT: &[Metric<Status>] = &[
     ("batches", Counter, "Batches sealed", |it| it.batches as f64),
     ("spool_batches", Gauge, "Batches in the spool", |it| it.delivery.spool_batches as f64),
     ("spool_bytes", Gauge, "Size of the spool", |it| it.delivery.spool_bytes as f64),
-    ("spool_limit_bytes", Gauge, "Limit of the spool", |it| it.delivery.spool_limit as f64),
+    ("spool_limit_bytes", Gauge, "Limit of the spool", |it| it.delivery.spool_limit_bytes as f64),
     ("spool_failing", Gauge, "1 if the latest write failed", |it| it.delivery.spool_error.is_some().into()),
     ("cpu_seconds", Counter, "CPU time of the agent's process", |it| it.cpu_seconds),
     ("cpu_budget_ratio", Gauge, "CPU budget, as a share of one CPU", |it| it.cpu_budget),
     ("memory_bytes", Gauge, "The agent's heap, stacks and BPF maps", |it| it.memory_bytes as f64),
-    ("memory_budget_bytes", Gauge, "Memory budget", |it| it.memory_budget as f64),
+    ("memory_budget_bytes", Gauge, "Memory budget", |it| it.memory_budget_bytes as f64),
     ("rate_scale_ratio", Gauge, "Share of the configured rates in use", |it| it.rate_scale),
 ];
 

@@ -10,7 +10,6 @@ mod ledger;
 mod metrics;
 mod reload;
 mod requests;
-mod signals;
 mod snapshots;
 mod status;
 
@@ -27,7 +26,6 @@ use self::cost::{Cost, Meter};
 use self::governor::{Change, Governor};
 use self::ledger::Ledger;
 pub use self::reload::Checked;
-use self::signals::{Signal, Signals};
 pub use self::status::Status;
 use crate::config::{Config, DEFAULT_METRICS_ADDRESS};
 use crate::control::Server;
@@ -35,8 +33,9 @@ use crate::delivery::Delivery;
 use crate::kernel::requirements;
 use crate::selection::Selector;
 use crate::session::{Handle, Options, Session, Targets};
+use crate::signals::Signals;
 
-const TICK: Duration = Duration::from_secs(1);
+const TICK: Duration = Duration::from_secs(2);
 /// How long receivers get for the last batches.
 const LAST_CHANCE: Duration = Duration::from_secs(5);
 
@@ -62,7 +61,7 @@ struct State {
 
 /// Returns when it has been told to stop, and has.
 pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
-    let signals = Signals::block();
+    let signals = Signals::block([libc::SIGHUP, libc::SIGINT, libc::SIGTERM]);
     let Checked { config, receivers } = Checked::load(config_path)?;
     requirements::check_all()?;
     let delivery = Delivery::open(&config.spool_dir, config.spool_limit)?;
@@ -100,9 +99,9 @@ pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
 
     let mut meter = Meter::start();
     while session.is_running() {
-        match signals.wait(TICK) {
-            Some(Signal::Stop) => break,
-            Some(Signal::Reload) => agent.reload(),
+        match signals.next(TICK).map(|signal| signal.si_signo) {
+            Some(libc::SIGHUP) => agent.reload(),
+            Some(_) => break,
             None => agent.keep_budgets(meter.read()),
         }
     }

@@ -78,7 +78,7 @@ impl Agent {
             cpu_share: state.cost.cpu_share(),
             cpu_budget: state.config.budget.cpu,
             memory_bytes: state.cost.memory,
-            memory_budget: state.config.budget.memory,
+            memory_budget_bytes: state.config.budget.memory,
             rate_scale: state.governor.scale(),
         })
     }

@@ -34,7 +34,7 @@ pub struct Status {
     pub cpu_share: f64,
     pub cpu_budget: f64,
     pub memory_bytes: u64,
-    pub memory_budget: u64,
+    pub memory_budget_bytes: u64,
     /// Below 1 while the budgets hold the rates down.
     pub rate_scale: f64,
 }
@@ -71,7 +71,8 @@ impl fmt::Display for Status {
 impl Status {
     fn write_cost(&self, out: &mut Formatter) -> fmt::Result {
         let (cpu, cpu_budget) = (self.cpu_share * 100.0, (self.cpu_budget * 100.0) as f32);
-        let (memory, budget) = (HumanBytes(self.memory_bytes), HumanBytes(self.memory_budget));
+        let (memory, budget) =
+            (HumanBytes(self.memory_bytes), HumanBytes(self.memory_budget_bytes));
         write!(out, "cost      {cpu:.2}% of a CPU (budget {cpu_budget}%), ")?;
         writeln!(out, "{memory} of memory (budget {budget})")?;
         if self.rate_scale < 1.0 {
@@ -82,8 +83,8 @@ impl Status {
     }
 
     fn write_delivery(&self, out: &mut Formatter) -> fmt::Result {
-        let DeliveryStatus { spool_batches, spool_bytes, spool_limit, .. } = self.delivery;
-        let (bytes, limit) = (HumanBytes(spool_bytes), HumanBytes(spool_limit));
+        let DeliveryStatus { spool_batches, spool_bytes, spool_limit_bytes, .. } = self.delivery;
+        let (bytes, limit) = (HumanBytes(spool_bytes), HumanBytes(spool_limit_bytes));
         writeln!(out, "spool     {spool_batches} batches, {bytes} of {limit}")?;
         if let Some(error) = &self.delivery.spool_error {
             writeln!(out, "          cannot be written: {error}")?;
@@ -107,7 +108,7 @@ impl Status {
         let width = self.types.keys().map(|name| name.chars().count()).fold(5, usize::max);
         writeln!(out, "\n{:width$}  PROCESSES     HZ  SAMPLES/S     SAMPLES   WHOLE", "TYPE")?;
         let mut row = |name: &str, processes: u64, hertz: &str, totals: Samples| {
-            let whole = totals.whole_share().map(|share| format!("{:.1}%", share * 100.0));
+            let whole = totals.whole_share().map(profiler_report::text::percent);
             let Samples { samples, samples_per_second: rate, .. } = totals;
             write!(out, "{name:width$}  {processes:9}  {hertz:>5}  {rate:9.1}  {samples:10}")?;
             writeln!(out, "  {:>6}", whole.as_deref().unwrap_or("-"))

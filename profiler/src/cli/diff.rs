@@ -1,15 +1,16 @@
 //! `phaseprof diff`
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use profiler_report::Filter;
+use profiler_proto::Batch;
 use profiler_report::diff::{Diff, Gate, Limit, Scale, Side, Sides, write_text};
 use profiler_report::page::{Page, Part};
+use profiler_report::{Filter, Marker, Sample, Thread, Visitor};
 
-use super::page::{self, Both};
-use super::{Usage, input, output};
+use super::{Usage, input, output, page};
 
 /// Sides whose times are further apart than this were probably not the same work.
 const UNLIKE_RATIO: f64 = 1.5;
@@ -83,6 +84,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if inputs.iter().all(|input| *input == Path::new("-")) {
         bail!(Usage("the standard input can be only one side: save it to a file".into()));
     }
+    output::refuse_inputs(args.output.as_deref(), inputs)?;
     let filters = [args.filter_with(&args.a)?, args.filter_with(&args.b)?];
     let mut sides = Sides::default();
     let mut page = matches!(args.format, Format::Html).then(|| {
@@ -118,13 +120,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 
 impl Args {
     fn filter_with(&self, own: &[String]) -> Result<Filter, Usage> {
-        let mut filter = self.filter.clone();
+        let mut pairs = Vec::new();
         for text in own {
             let malformed = || Usage(format!("{text:?} is not FILTER=VALUE, such as phase=serve"));
-            let (name, value) = text.split_once('=').ok_or_else(malformed)?;
-            filter.add(name, value).map_err(|error| Usage(error.to_string()))?;
+            pairs.push(text.split_once('=').ok_or_else(malformed)?);
         }
-        Ok(filter)
+        self.filter.refined(&pairs).map_err(|error| Usage(error.to_string()))
     }
 
     fn scale(&self) -> Scale {
@@ -152,5 +153,26 @@ fn advise(diff: &Diff, gate: Option<&Gate>) {
             "with so few samples, a regression of {percent:.1}% could pass as noise: \
              record for longer, or with a higher -F"
         );
+    }
+}
+
+/// Fills a page beside another visitor, since a pipe cannot be read twice.
+struct Both<'a>(&'a mut dyn Visitor, &'a mut Page);
+
+impl Visitor for Both<'_> {
+    fn batch(&mut self, batch: &Batch) -> io::Result<()> {
+        self.0.batch(batch).and_then(|()| self.1.batch(batch))
+    }
+
+    fn thread(&mut self, thread: Thread<'_>) -> io::Result<()> {
+        self.0.thread(thread).and_then(|()| self.1.thread(thread))
+    }
+
+    fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
+        self.0.sample(sample).and_then(|()| self.1.sample(sample))
+    }
+
+    fn marker(&mut self, marker: &Marker<'_>) -> io::Result<()> {
+        self.0.marker(marker).and_then(|()| self.1.marker(marker))
     }
 }

@@ -7,27 +7,40 @@ use anyhow::Result;
 use crate::kernel::{self, Programs, Source, Unwind, requirements};
 
 pub fn run() -> Result<ExitCode> {
-    let mut is_fit = true;
-    for (name, check) in requirements::CHECKS {
-        is_fit &= show(name, check());
+    let mut lines = Vec::new();
+    let mut show = |name: &str, outcome: Result<()>| {
+        lines.push(match &outcome {
+            Ok(()) => format!("ok    {name}"),
+            Err(error) => format!("FAIL  {name}: {error:#}"),
+        });
+        outcome.is_ok()
+    };
+    let passed = requirements::CHECKS.map(|(name, check)| show(name, check()));
+    let is_fit = !passed.contains(&false) && show("BPF programs and timers", try_programs());
+    if is_fit {
+        if !shows_kernel_addresses() {
+            let remedy = "run `sysctl kernel.kptr_restrict=1`";
+            lines.push(format!("note  kernel frames will have no names: {remedy}"));
+        }
+        if balances_memory() {
+            let remedy = "run `sysctl kernel.numa_balancing=0`";
+            lines.push(format!(
+                "note  NUMA balancing can cut stacks short as `unreadable`: {remedy}"
+            ));
+        }
+        let highest = requirements::highest_frequency()?;
+        lines.push(format!("\nThis host can be profiled, at up to {highest} Hz."));
+    } else {
+        lines.push("\nThis host cannot be profiled until that is mended.".into());
     }
-    if !is_fit || !show("BPF programs and timers", try_programs()) {
-        println!("\nThis host cannot be profiled until that is mended.");
-        return Ok(ExitCode::FAILURE);
-    }
-    if !shows_kernel_addresses() {
-        println!("note  kernel frames will have no names: run `sysctl kernel.kptr_restrict=1`");
-    }
-    println!("\nThis host can be profiled, at up to {} Hz.", requirements::highest_frequency()?);
-    Ok(ExitCode::SUCCESS)
+    super::output::write(None, |out| Ok(writeln!(out, "{}", lines.join("\n"))?))?;
+    Ok(if is_fit { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn show(name: &str, outcome: Result<()>) -> bool {
-    match &outcome {
-        Ok(()) => println!("ok    {name}"),
-        Err(error) => println!("FAIL  {name}: {error:#}"),
-    }
-    outcome.is_ok()
+/// It takes pages away until their process next touches them, and BPF cannot bring them back.
+fn balances_memory() -> bool {
+    let mode = std::fs::read_to_string("/proc/sys/kernel/numa_balancing");
+    mode.is_ok_and(|mode| matches!(mode.trim(), "1" | "3"))
 }
 
 /// No process is entered, so none is sampled.

@@ -50,7 +50,11 @@ fn explain_type(Args { pid, config, socket, .. }: &Args) -> Result<String> {
         }
         None => {
             log::info!("there is no agent and no --config, so this is what `record` would do");
-            let defaults = Defaults { frequency: 99, manual: true, ordered: false };
+            let defaults = Defaults {
+                frequency: crate::config::DEFAULT_FREQUENCY,
+                manual: true,
+                ordered: false,
+            };
             Selector::new(None, Fallback::ExecutableName, defaults)
         }
     };

@@ -1,6 +1,6 @@
 //! `phaseprof export`
 
-use std::io::{IsTerminal as _, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -53,22 +53,19 @@ enum Format {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     check(args).map_err(|mistake| Usage(mistake.into()))?;
+    output::refuse_inputs(args.output.as_deref(), &args.selection.inputs)?;
+    if matches!(args.format, Format::Pprof | Format::Otlp | Format::Chromium) {
+        output::refuse_terminal(args.output.as_deref())?;
+    }
     output::write(args.output.as_deref(), |out| export(args, out))?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn check(args: &Args) -> Result<(), &'static str> {
-    let is_binary = matches!(args.format, Format::Pprof | Format::Otlp | Format::Chromium);
-    let output = args.output.as_ref().and_then(|path| path.canonicalize().ok());
-    let is_output = |input: &PathBuf| output.is_some() && input.canonicalize().ok() == output;
     if !args.by.is_empty() && args.format != Format::Folded {
         Err("--by is for --format folded: the other formats keep their labels anyway")
     } else if args.off_cpu && !matches!(args.format, Format::Folded | Format::Firefox) {
         Err("--off-cpu is for --format folded and firefox, which show one kind of time at once")
-    } else if is_binary && args.output.is_none() && std::io::stdout().is_terminal() {
-        Err("this format is binary, and would garble the terminal: add -o FILE")
-    } else if args.selection.inputs.iter().any(is_output) {
-        Err("the output is also an input, and would replace it: choose another -o FILE")
     } else {
         Ok(())
     }

@@ -7,15 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 
 use super::targets::TargetArgs;
-use super::watch::{Signals, Watch};
-use crate::config::DEFAULT_CONTROL_SOCKET;
+use super::watch::{self, Watch};
+use crate::config::{DEFAULT_CONTROL_SOCKET, DEFAULT_FREQUENCY};
 use crate::control::{Answers, Request, Socket};
 use crate::monitor::{GroupBy, Hot, MonitorId, Probes, Snapshot};
 use crate::selection::Defaults;
 use crate::session::{Monitor, Options, Session};
-
-/// The timer also brings the counters of a thread that never leaves its CPU up to date.
-const FREQUENCY: u32 = 99;
+use crate::signals::Signals;
 
 #[derive(clap::Args)]
 #[group(id = "monitored")]
@@ -67,14 +65,15 @@ impl Monitored {
         by: GroupBy,
         history_bytes: usize,
     ) -> Result<(Self, Snapshot)> {
-        let signals = Signals::block();
+        let signals = watch::block_signals();
         if args.asks_agent() {
             let monitored = Self::Agent(Box::new(Remote::open(args, probes, signals)?));
             let first = monitored.snapshot(None, by)?;
             return Ok((monitored, first));
         }
         let (targets, config) = (args.targets.targets()?, args.targets.load_config()?);
-        let defaults = Defaults { frequency: FREQUENCY, manual: true, ordered: false };
+        // The timer also brings the counters of a thread that never leaves its CPU up to date.
+        let defaults = Defaults { frequency: DEFAULT_FREQUENCY, manual: true, ordered: false };
         let selector = args.targets.selector(config.as_ref(), defaults)?;
         let session =
             Session::start(Options { history_bytes, ..Options::new(targets, selector) }, drop)?;
@@ -106,8 +105,10 @@ impl Monitored {
             Self::Own(own) => own.watch.goes_on(&own.session, limit),
             Self::Agent(remote) => {
                 let left = remote.deadline.map(|end| end.saturating_duration_since(Instant::now()));
-                let is_ended =
-                    remote.signals.end_within(left.map_or(limit, |left| left.min(limit)));
+                let is_ended = watch::is_ended_within(
+                    &remote.signals,
+                    left.map_or(limit, |left| left.min(limit)),
+                );
                 !is_ended && left.is_none_or(|left| left > limit)
             }
         }

@@ -1,14 +1,13 @@
 //! The page, for `--format html` and `report --open`.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
-use profiler_proto::Batch;
+use profiler_report::Filter;
 use profiler_report::page::Page;
-use profiler_report::{Filter, Marker, Sample, Thread, Visitor};
 
 use super::input::Selection;
 
@@ -63,25 +62,4 @@ fn start(browser: &mut Command) -> Result<()> {
         std::thread::sleep(Duration::from_millis(20));
     }
     Ok(())
-}
-
-/// Fills a page beside another visitor, since a pipe cannot be read twice.
-pub struct Both<'a>(pub &'a mut dyn Visitor, pub &'a mut Page);
-
-impl Visitor for Both<'_> {
-    fn batch(&mut self, batch: &Batch) -> io::Result<()> {
-        self.0.batch(batch).and_then(|()| self.1.batch(batch))
-    }
-
-    fn thread(&mut self, thread: Thread<'_>) -> io::Result<()> {
-        self.0.thread(thread).and_then(|()| self.1.thread(thread))
-    }
-
-    fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
-        self.0.sample(sample).and_then(|()| self.1.sample(sample))
-    }
-
-    fn marker(&mut self, marker: &Marker<'_>) -> io::Result<()> {
-        self.0.marker(marker).and_then(|()| self.1.marker(marker))
-    }
 }

@@ -1,20 +1,19 @@
 //! `phaseprof snapshot`
 
-use std::io::IsTerminal as _;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::{Usage, output};
+use super::output;
 use crate::control::snapshot::{self, Extent};
 use crate::control::{Request, Socket};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// How far to look back
-    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = super::duration)]
     last: Duration,
     /// Where to write; `-` is the standard output
     #[arg(short, long, value_name = "FILE")]
@@ -24,14 +23,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode> {
-    if args.last.is_zero() {
-        bail!(Usage("--last needs a length of time, such as 30s".into()));
-    }
-    if args.output == Path::new("-") && std::io::stdout().is_terminal() {
-        bail!(Usage("a snapshot is not text: name a file after -o, or use a pipe".into()));
-    }
     let mut written = None;
-    output::write(Some(&args.output), |out| {
+    output::write_recording(&args.output, |out| {
         let mut answers = args.socket.send(&Request::Snapshot { last: args.last })?;
         written = Some(snapshot::receive(&mut answers, out)?);
         Ok(())

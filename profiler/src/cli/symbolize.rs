@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use profiler_proto::file::Writer;
+use profiler_report::text::printable;
 
 use super::naming::Naming;
 use super::{input, output};
@@ -26,7 +27,10 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let input = input::open(&args.inputs, &Default::default())?;
     let mut symbolizer = Symbolizer::new(args.naming.add_to(Options::default()));
-    output::write(Some(&args.output), |output| {
+    // A link would be written through, and so emptied before it is read.
+    let is_input = output::refuse_inputs(Some(&args.output), &args.inputs).is_err();
+    let path = if is_input { args.output.canonicalize()? } else { args.output };
+    output::write_recording(&path, |output| {
         let mut writer = Writer::new(output)?;
         let each = |batch: &mut _| {
             symbolizer.add_names(batch);
@@ -46,9 +50,9 @@ fn summarize(Symbolizer { named, detailed, unnamed, .. }: &Symbolizer) {
     for ((path, build_id), count) in unnamed.iter().take(MOST_LISTED) {
         let needed = match build_id.as_str() {
             "" => "that very file, and the debug file that it links to,".into(),
-            id => format!("its debug file (build id {})", id.escape_debug()),
+            id => format!("its debug file (build id {})", printable(id)),
         };
-        let path = path.escape_debug();
+        let path = printable(path);
         log::info!("{count} frames of {path} have no name: put {needed} in a --debug-dir");
     }
     if unnamed.len() > MOST_LISTED {

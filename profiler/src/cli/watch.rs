@@ -12,49 +12,23 @@ use super::Usage;
 use super::caller::Caller;
 use super::targets::TargetArgs;
 use crate::session::Session;
+use crate::signals::Signals;
 
 const ENDING: [i32; 4] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
 const PASSED_ON: [i32; 2] = [libc::SIGUSR1, libc::SIGUSR2];
 /// How often running targets are looked at. A command's end is known at once.
 const TICK: Duration = Duration::from_millis(500);
 
-/// The signals that are blocked, and taken one at a time.
-#[derive(Clone, Copy)]
-pub struct Signals {
-    blocked: libc::sigset_t,
-    before: libc::sigset_t,
+/// Call it before any thread is started.
+pub fn block_signals() -> Signals {
+    Signals::block(ENDING.into_iter().chain(PASSED_ON).chain([libc::SIGCHLD]))
 }
 
-impl Signals {
-    /// Call it before any thread is started, so that they all inherit the mask.
-    pub fn block() -> Self {
-        // SAFETY: all zeros is a valid set, and the calls touch only the two sets.
-        unsafe {
-            let mut signals = std::mem::zeroed::<Self>();
-            for signal in ENDING.into_iter().chain(PASSED_ON).chain([libc::SIGCHLD]) {
-                libc::sigaddset(&mut signals.blocked, signal);
-            }
-            libc::pthread_sigmask(libc::SIG_BLOCK, &signals.blocked, &mut signals.before);
-            signals
-        }
-    }
-
-    /// Waits for `limit`, and says whether a signal has asked for the end before that.
-    pub fn end_within(&self, limit: Duration) -> bool {
-        let started = Instant::now();
-        std::iter::from_fn(|| self.next(limit.saturating_sub(started.elapsed())))
-            .any(|signal| ENDING.contains(&signal.si_signo))
-    }
-
-    fn next(&self, limit: Duration) -> Option<libc::siginfo_t> {
-        let limit =
-            libc::timespec { tv_sec: limit.as_secs() as i64, tv_nsec: limit.subsec_nanos().into() };
-        // SAFETY: all zeros is a valid `siginfo_t`, and the call writes only to that.
-        unsafe {
-            let mut info = std::mem::zeroed();
-            (libc::sigtimedwait(&self.blocked, &mut info, &limit) > 0).then_some(info)
-        }
-    }
+/// Waits for `limit`, and says whether a signal has asked for the end before that.
+pub fn is_ended_within(signals: &Signals, limit: Duration) -> bool {
+    let started = Instant::now();
+    std::iter::from_fn(|| signals.next(limit.saturating_sub(started.elapsed())))
+        .any(|signal| ENDING.contains(&signal.si_signo))
 }
 
 pub struct Watch {
@@ -197,7 +171,7 @@ fn spawn(args: &TargetArgs, signals: Signals) -> Result<Child, Usage> {
     // SAFETY: the call is safe between fork and exec.
     unsafe {
         command.pre_exec(move || {
-            libc::sigprocmask(libc::SIG_SETMASK, &signals.before, std::ptr::null_mut());
+            signals.unblock();
             Ok(())
         });
     }

@@ -12,11 +12,11 @@ use super::rule_sets::RuleSet;
 use super::types::{self, TypeTable};
 use super::upload::{Upload, UploadTable};
 use super::values::{FilePath, Frequency, Percent, Size, Span, parsed};
-use super::{Budget, Config, DEFAULT_CONTROL_SOCKET, DEFAULT_METRICS_ADDRESS};
+use super::{
+    BATCH_INTERVALS, Budget, Config, DEFAULT_CONTROL_SOCKET, DEFAULT_FREQUENCY,
+    DEFAULT_METRICS_ADDRESS,
+};
 use crate::cli::Usage;
-
-const BATCH_INTERVALS: std::ops::RangeInclusive<Duration> =
-    Duration::from_millis(100)..=Duration::from_secs(600);
 
 /// A few of the disk's blocks.
 const LEAST_SPOOL: u64 = 16 << 10;
@@ -77,7 +77,7 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
     let mut types = types::entries(file.r#type, text, &file_name)?;
     types.extend(file.rule_sets.into_iter().flat_map(RuleSet::entries));
     Ok(Config {
-        frequency: file.frequency.map_or(99, |frequency| frequency.0),
+        frequency: file.frequency.map_or(DEFAULT_FREQUENCY, |frequency| frequency.0),
         batch_interval: batch_interval(file.batch_interval)?,
         host: file.host.filter(|host| !host.is_empty()),
         spool_dir: located(file.spool_dir, "/var/lib/phaseprof/spool"),
@@ -123,8 +123,11 @@ fn uploads(tables: Vec<Spanned<UploadTable>>, folder: &Path) -> Result<Vec<Uploa
     for table in tables {
         let span = table.span();
         let upload = table.into_inner().check(folder)?;
-        if uploads.iter().any(|earlier| earlier.url == upload.url) {
-            return Err(Mistake::new(span, "this receiver is listed twice", "remove one"));
+        // The spool knows a receiver without its query, which may hold a key that changes.
+        let place = |it: &Upload| (it.url.origin(), it.url.path().to_owned());
+        if uploads.iter().any(|earlier| place(earlier) == place(&upload)) {
+            let help = "remove one: a URL's query does not tell receivers apart";
+            return Err(Mistake::new(span, "this receiver is listed twice", help));
         }
         uploads.push(upload);
     }

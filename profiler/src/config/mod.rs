@@ -15,14 +15,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use types::{
-    Conditions, Periodic, PhaseProbe, Probe, Settings, ThreadRule, TypeEntry, expand_captures,
-};
+pub use types::{Conditions, PhaseProbe, Probe, Settings, ThreadRule, TypeEntry, expand_captures};
 pub use upload::{Protocol, Upload};
-pub use values::{Glob, MAX_NAME_BYTES};
+pub use values::{Glob, MAX_NAME_BYTES, parse_size};
 
 use crate::cli::Usage;
 
+pub const DEFAULT_FREQUENCY: u32 = 99;
+pub const BATCH_INTERVALS: std::ops::RangeInclusive<Duration> =
+    Duration::from_millis(100)..=Duration::from_secs(600);
 pub const DEFAULT_PATH: &str = "/etc/phaseprof/agent.toml";
 pub const DEFAULT_CONTROL_SOCKET: &str = "/run/phaseprof/control";
 pub const DEFAULT_METRICS_ADDRESS: SocketAddr =

@@ -58,6 +58,12 @@ fn a_rule_that_can_never_match_is_refused() {
 }
 
 #[test]
+fn receivers_that_differ_only_in_their_query_are_refused() {
+    let upload = |key: u8| format!("[[upload]]\nurl = 'https://host/in?key={key}'\n");
+    assert_refused(&(upload(1) + &upload(2)), 3, "listed twice");
+}
+
+#[test]
 fn a_password_stays_out_of_the_message() {
     for line in ["url = 'https://me:hunter2@host'", "token = 'hunter2'"] {
         let message = parse(&format!("[[upload]]\n{line}")).unwrap_err();

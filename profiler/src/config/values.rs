@@ -60,7 +60,7 @@ value!(pub(super) struct Name(Arc<str>) = name);
 value!(pub(super) struct FilePath(PathBuf) = file_path);
 value!(pub(super) struct Frequency(u32) = frequency);
 value!(pub(super) struct Span(Duration) = duration);
-value!(pub(super) struct Size(u64) = size);
+value!(pub(super) struct Size(u64) = parse_size);
 value!(pub(super) struct Percent(f64) = percent);
 value!(pub(super) struct Fraction(f64) = fraction);
 value!(pub struct Regex(regex::Regex) = regex);
@@ -121,7 +121,7 @@ fn duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn size(text: &str) -> Result<u64, String> {
+pub fn parse_size(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit: Option<u64> = match unit.trim().to_lowercase().as_str() {
         "b" => Some(1),

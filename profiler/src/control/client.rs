@@ -70,11 +70,6 @@ impl Answers {
             Answer::Usage(message) => Err(Usage(message).into()),
         }
     }
-
-    /// For changing the time-out, or for ending the connection from another thread.
-    pub fn stream(&self) -> &UnixStream {
-        self.0.get_ref()
-    }
 }
 
 impl io::Read for Answers {

@@ -11,6 +11,7 @@ mod courier;
 mod pyroscope;
 mod receiver;
 mod spool;
+mod uploader;
 mod wire;
 
 use std::path::Path;
@@ -20,16 +21,18 @@ use std::time::Duration;
 use profiler_proto::Batch;
 use serde::{Deserialize, Serialize};
 
-use crate::config::Upload;
 use courier::Courier;
 pub use receiver::Receiver;
+#[cfg(feature = "fuzz")]
+pub use spool::fuzz::open_and_deliver as fuzz_spool;
 use spool::{ReceiverKey, Spool};
+pub use uploader::Uploader;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct DeliveryStatus {
     pub spool_batches: u64,
     pub spool_bytes: u64,
-    pub spool_limit: u64,
+    pub spool_limit_bytes: u64,
     /// Why the latest batch could not be written.
     pub spool_error: Option<String>,
     pub receivers: Vec<ReceiverStatus>,
@@ -137,39 +140,7 @@ impl Delivery {
     }
 }
 
-/// Sends a recording's batches as they come, with no spool.
-pub struct Uploader(Receiver);
-
-impl Uploader {
-    const ATTEMPTS: usize = 4;
-    const LONGEST_WAIT: Duration = Duration::from_secs(5);
-
-    pub fn new(url: &str) -> anyhow::Result<Self> {
-        let upload = Upload::native(url);
-        let mut upload = upload.map_err(|fault| crate::cli::Usage(format!("--upload: {fault}")))?;
-        upload.timeout = Duration::from_secs(10);
-        upload.token_file = std::env::var_os("PHASEPROF_TOKEN_FILE").map(Into::into);
-        upload.ca_file = std::env::var_os("PHASEPROF_CA_FILE").map(Into::into);
-        Receiver::new(upload).map(Self)
-    }
-
-    /// Blocks for up to a minute, so call it from a thread that sampling does not wait for.
-    pub fn send(&self, batch: &Batch) -> anyhow::Result<()> {
-        let parcel = self.0.pack(batch, profiler_proto::encode_body(batch));
-        let mut delays = self.0.backoff().take(Self::ATTEMPTS - 1);
-        let mut progress = Default::default();
-        loop {
-            let Err(failure) = self.0.send(&parcel, &mut progress) else { return Ok(()) };
-            let delay = delays.next().map(|delay| delay.max(failure.retry_after));
-            match delay.filter(|delay| !failure.is_final && *delay <= Self::LONGEST_WAIT) {
-                Some(delay) => std::thread::sleep(delay),
-                None => anyhow::bail!("cannot upload to {}: {}", self.0.url(), failure.reason),
-            }
-        }
-    }
-}
-
 /// As `Idempotency-Key` has it.
 pub fn id_text(batch: &Batch) -> String {
-    batch.id.iter().map(|byte| format!("{byte:02x}")).collect()
+    crate::model::hex(&batch.id)
 }

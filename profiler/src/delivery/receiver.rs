@@ -1,7 +1,6 @@
 //! One attempt to hand a batch over by HTTP, and what its answer means.
 
 use std::io::Read as _;
-use std::net::IpAddr;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -65,7 +64,7 @@ impl Receiver {
                 client = client.add_root_certificate(authority);
             }
         }
-        if upload.url.host_str().is_some_and(is_loopback) {
+        if profiler_collector::is_loopback(&upload.url) {
             client = client.no_proxy();
         }
         let origin = upload.url.origin().ascii_serialization();
@@ -130,7 +129,7 @@ impl Receiver {
         }
         let complaint = quote(&wire::complaint(protocol, &body), secrets);
         let reason = format!("{status} {complaint}").trim_end().to_owned();
-        Err(Failure { reason, is_final: wire::is_final(protocol, status), retry_after })
+        Err(Failure { reason, is_final: wire::is_final(protocol, status, &complaint), retry_after })
     }
 
     fn post(&self, request: &Request, token: Option<&str>) -> RequestBuilder {
@@ -158,11 +157,6 @@ impl Receiver {
         }
         anyhow::anyhow!(cause)
     }
-}
-
-fn is_loopback(host: &str) -> bool {
-    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
 fn read_token(path: &Path) -> anyhow::Result<String> {

@@ -68,9 +68,11 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// Whether sending the batch again cannot help.
-pub(super) fn is_final(protocol: Protocol, status: StatusCode) -> bool {
+pub(super) fn is_final(protocol: Protocol, status: StatusCode, complaint: &str) -> bool {
     match protocol {
-        Protocol::Otlp => !matches!(status.as_u16(), 429 | 502 | 503 | 504),
+        Protocol::Otlp => !matches!(status.as_u16(), 300..400 | 429 | 502 | 503 | 504),
+        // New series are refused for as long as the old ones live, which would hold up those too.
+        Protocol::Pyroscope if complaint.contains("active series limit exceeded") => true,
         // Other refusals, such as of a token, are not about the batch, and someone can mend them.
         _ => matches!(status.as_u16(), 400 | 409 | 413 | 415 | 422),
     }
@@ -103,6 +105,15 @@ mod tests {
         );
         assert_eq!(rejection(Protocol::Otlp, b"\n\x05\x12\x03old"), None);
         assert_eq!(rejection(Protocol::Otlp, b""), None);
+    }
+
+    #[test]
+    fn a_redirect_and_a_rate_limit_pass_but_a_limit_on_series_does_not() {
+        let (busy, series) =
+            (StatusCode::TOO_MANY_REQUESTS, "Maximum active series limit exceeded");
+        assert!(!is_final(Protocol::Otlp, StatusCode::PERMANENT_REDIRECT, ""));
+        assert!(!is_final(Protocol::Pyroscope, busy, "push rate limit exceeded"));
+        assert!(is_final(Protocol::Pyroscope, busy, series));
     }
 
     #[test]

@@ -139,3 +139,33 @@ fn copy_vdso() -> io::Result<MappedFile> {
     copy.write_all(&image)?;
     MappedFile::new(&copy, b"[vdso]", Root::ours())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStrExt as _;
+
+    use super::*;
+
+    #[test]
+    fn a_file_beyond_the_limit_is_refused_until_idle_ones_have_gone() {
+        let (folder, mut files) = (tempfile::tempdir_in("/dev/shm").unwrap(), Files::default());
+        let open = |files: &mut Files, number: usize| {
+            let path = folder.path().join(number.to_string());
+            let metadata = File::create(&path).and_then(|file| file.metadata()).unwrap();
+            files.open(Request {
+                pid: std::process::id(),
+                start: 0,
+                end: 0,
+                path: path.as_os_str().as_bytes(),
+                device: metadata.dev(),
+                inode: metadata.ino(),
+                time_ns: u64::MAX / 2,
+                other_pids: &[],
+            })
+        };
+        (0..MOST_FILES).for_each(|number| drop(open(&mut files, number).unwrap()));
+        assert_eq!(open(&mut files, MOST_FILES).err(), Some("too_many_files"));
+        files.sweep();
+        assert!(open(&mut files, MOST_FILES).is_ok());
+    }
+}

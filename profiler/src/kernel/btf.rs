@@ -6,8 +6,10 @@
 use anyhow::{Context as _, Result, ensure};
 
 const MAGIC: [u8; 2] = 0xeb9f_u16.to_ne_bytes();
+const POINTER: u32 = 2;
 const STRUCT: u32 = 4;
 const UNION: u32 = 5;
+const TYPEDEF: u32 = 8;
 const SECTION: u32 = 15;
 /// How deep anonymous structs and unions are searched.
 const MAX_NESTING: u32 = 8;
@@ -50,7 +52,7 @@ impl<'a> Btf<'a> {
                 STRUCT | UNION | SECTION | 19 => 12 * count,
                 // Enums and function prototypes.
                 6 | 13 => 8 * count,
-                2 | 7..=12 | 16 | 18 => 0,
+                POINTER | 7..=12 | 16 | 18 => 0,
                 // What a later kernel has added lies after its structs, or a member will be missed.
                 _ => break,
             };
@@ -60,10 +62,7 @@ impl<'a> Btf<'a> {
 
     /// In bytes. A member of an anonymous struct or union counts as its owner's.
     pub fn offset_of(&self, owner: &str, member: &str) -> Option<u32> {
-        let is_owner = |at: &usize| {
-            word(self.types, at + 4).is_some_and(|info| kind_and_count(info).0 == STRUCT)
-                && self.is_named(*at, owner)
-        };
+        let is_owner = |at: &usize| self.kind_at(*at) == Some(STRUCT) && self.is_named(*at, owner);
         let mut owners = self.starts.iter().map(|at| *at as usize).filter(is_owner);
         owners.find_map(|at| self.search(at, member, 0)).map(|bits| bits / 8)
     }
@@ -80,6 +79,31 @@ impl<'a> Btf<'a> {
                 word(self.types, at + 4).filter(|_| self.is_named(*declared as usize, variable))
             })
         })
+    }
+
+    /// All that aya needs to attach to these tracepoints: each one's type, at its own id. The types
+    /// before are blanks, which are far cheaper to parse than the real ones.
+    pub fn for_attaching(&self, tracepoints: &[&str]) -> Result<aya::Btf> {
+        let (mut types, mut strings) = (Vec::<[u32; 3]>::new(), vec![0]);
+        for tracepoint in tracepoints {
+            let name = format!("btf_trace_{tracepoint}");
+            let is_it = |&at: &u32| {
+                self.kind_at(at as usize) == Some(TYPEDEF) && self.is_named(at as usize, &name)
+            };
+            let index = self.starts.iter().position(is_it);
+            let index = index.with_context(|| format!("this kernel has no {tracepoint}"))?;
+            types.resize(types.len().max(index + 1), [0, POINTER << 24, 0]);
+            types[index] = [strings.len() as u32, TYPEDEF << 24, 0];
+            strings.extend(name.bytes().chain([0]));
+        }
+        let types: &[u8] = bytemuck::cast_slice(&types);
+        let sections = [24, 0, types.len(), types.len(), strings.len()].map(|it| it as u32);
+        let parts = [&MAGIC, &[1, 0][..], bytemuck::cast_slice(&sections), types, &strings];
+        Ok(aya::Btf::parse(&parts.concat(), aya::Endianness::default())?)
+    }
+
+    fn kind_at(&self, at: usize) -> Option<u32> {
+        word(self.types, at + 4).map(|info| kind_and_count(info).0)
     }
 
     fn is_named(&self, at: usize, name: &str) -> bool {

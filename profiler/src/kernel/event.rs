@@ -38,6 +38,8 @@ pub enum EventKind {
     /// The process has entered the function of a `[[type.phase]]`.
     ProbeHit(Cookie),
     ProbeHot(Cookie),
+    /// The kernel has stopped a timer until its next tick, for firing too often.
+    Throttled,
     /// Some `ExecBegan`, `Mapped` or `Renamed` events are missing, of any process.
     SideBandLost {
         records: u64,

@@ -1,6 +1,6 @@
 //! Loads the kernel programs. All that they own is held by descriptors, so it ends with the process.
 
-use std::os::fd::{AsFd as _, OwnedFd};
+use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd, OwnedFd};
 
 use anyhow::{Context as _, Result, anyhow};
 use aya::maps::{Map, MapError};
@@ -50,6 +50,7 @@ unsafe impl<T: Copy + 'static> aya::Pod for Shared<T> {}
 pub struct Programs {
     ebpf: Ebpf,
     logger: aya_log::EbpfLogger<&'static dyn log::Log>,
+    missed_runs: u64,
 }
 
 impl Programs {
@@ -57,13 +58,15 @@ impl Programs {
     pub fn load(options: &Options) -> Result<Self> {
         requirements::check_all()?;
         let bytes = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
-        let settings = Shared(settings(options, &bytes)?);
-        let btf = aya::Btf::parse(&bytes, aya::Endianness::default())?;
+        let kernel = Btf::parse(&bytes).with_context(|| format!("cannot read {BTF_PATH}"))?;
+        let settings = Shared(settings(options, &kernel)?);
+        let btf = kernel.for_attaching(&TRACEPOINTS.map(|(_, tracepoint)| tracepoint))?;
+        drop(kernel);
         drop(bytes);
 
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
         let mut ebpf = EbpfLoader::new()
-            .btf(Some(&btf))
+            .btf(None)
             .override_global("SETTINGS", &settings, true)
             .map_max_entries("EVENTS", options.ring_bytes)
             .map_max_entries("TABLE_PAGES", options.table_pages)
@@ -71,7 +74,7 @@ impl Programs {
             .load(PROGRAMS)
             .context(REFUSED)?;
         let logger = aya_log::EbpfLogger::init(&mut ebpf)?;
-        let mut programs = Self { ebpf, logger };
+        let mut programs = Self { ebpf, logger, missed_runs: 0 };
         programs.program::<PerfEvent>("on_timer")?.load().map_err(refusal)?;
         for (name, tracepoint) in TRACEPOINTS {
             let program = programs.program::<BtfTracePoint>(name)?;
@@ -97,10 +100,38 @@ impl Programs {
         Ok(self.program::<PerfEvent>("on_timer")?.fd()?.as_fd().try_clone_to_owned()?)
     }
 
+    /// How many forks, execs, exits and announcements the kernel has run no program for, since the
+    /// last call.
+    pub fn take_missed_runs(&mut self) -> u64 {
+        let programs =
+            TRACEPOINTS.iter().filter_map(|(name, _)| self.ebpf.program(name)?.fd().ok());
+        let missed = programs.map(|program| recursion_misses(program.as_fd())).sum::<u64>();
+        missed.saturating_sub(std::mem::replace(&mut self.missed_runs, missed))
+    }
+
     /// Passes on what the programs have logged.
     pub fn flush_log(&mut self) {
         self.logger.flush();
     }
+}
+
+/// aya has no accessor for this member of `bpf_prog_info`.
+fn recursion_misses(program: BorrowedFd) -> u64 {
+    const BPF_OBJ_GET_INFO_BY_FD: libc::c_int = 15;
+    #[repr(C)]
+    struct Request {
+        program: i32,
+        len: u32,
+        info: *mut u64,
+    }
+    let mut up_to_it = [0u64; 27];
+    let (program, len) = (program.as_raw_fd(), size_of_val(&up_to_it) as u32);
+    let mut request = Request { program, len, info: up_to_it.as_mut_ptr() };
+    // SAFETY: the kernel writes at most `len` bytes, and follows no pointer that is zero.
+    unsafe {
+        libc::syscall(libc::SYS_bpf, BPF_OBJ_GET_INFO_BY_FD, &raw mut request, size_of::<Request>())
+    };
+    up_to_it[26]
 }
 
 const REFUSED: &str = "the kernel refused the BPF programs (they need CONFIG_BPF_SYSCALL and \
@@ -116,8 +147,7 @@ fn refusal(error: ProgramError) -> anyhow::Error {
     anyhow!("{io_error}\n{}", lines[lines.len().saturating_sub(8)..].join("\n")).context(REFUSED)
 }
 
-fn settings(options: &Options, btf: &[u8]) -> Result<Settings> {
-    let btf = Btf::parse(btf).with_context(|| format!("cannot read {BTF_PATH}"))?;
+fn settings(options: &Options, btf: &Btf) -> Result<Settings> {
     let mut offsets = [0; FIELDS.len()];
     for (offset, (owner, member)) in offsets.iter_mut().zip(FIELDS) {
         *offset = btf.offset_of(owner, member).with_context(|| {

@@ -13,12 +13,13 @@ const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 
 pub type Check = (&'static str, fn() -> Result<()>);
 
-pub const CHECKS: [Check; 5] = [
+pub const CHECKS: [Check; 6] = [
     ("privileges", privileges),
     ("kernel version", kernel_version),
     ("kernel type information (BTF)", btf),
     ("perf events", perf_events),
     ("/proc", proc_file_system),
+    ("clock", clock),
 ];
 
 pub fn check_all() -> Result<()> {
@@ -88,6 +89,16 @@ fn proc_file_system() -> Result<()> {
     ensure!(
         own_id.is_some_and(|id| id == Path::new(&std::process::id().to_string())),
         "/proc is not that of this PID namespace: mount it with `mount -t proc proc /proc`"
+    );
+    Ok(())
+}
+
+/// BPF programs and perf read the host's clock, whatever a time namespace adds to ours.
+fn clock() -> Result<()> {
+    let offsets = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    ensure!(
+        offsets.lines().flat_map(|line| line.split_whitespace().skip(1)).all(|it| it == "0"),
+        "this time namespace has a clock of its own: run it in the host's"
     );
     Ok(())
 }

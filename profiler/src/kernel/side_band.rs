@@ -103,6 +103,10 @@ fn decode(record: &[u8]) -> Option<Event> {
             pid = 0;
             EventKind::SideBandLost { records: u64_at(16)? }
         }
+        perf::PERF_RECORD_THROTTLE => {
+            pid = 0;
+            EventKind::Throttled
+        }
         _ => return None,
     };
     Some(Event { time_ns: u64::from_ne_bytes(*time), pid, image: 0, kind })

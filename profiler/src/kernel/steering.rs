@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use aya::maps::{Array, HashMap, MapData};
-use profiler_common::control::{MutedThread, Plan, Process};
+use profiler_common::control::{MutedThread, Plan, Process, YOUNG_NS, outlook};
 use profiler_common::unwind::table::{Page, Slot};
 
 use super::programs::{Programs, Shared};
+use crate::model::monotonic_ns;
 
 const BPF_NOEXIST: u64 = 1;
 
@@ -25,6 +26,8 @@ pub trait Steering {
     fn set_plan(&mut self, pid: u32, plan: Option<&Plan>) -> bool;
     fn set_muted(&mut self, tid: u32, thread: Option<MutedThread>);
     fn set_caught_up(&mut self, time_ns: u64);
+    /// While no process has a type, only young ones are sampled.
+    fn set_has_types(&mut self, has_types: bool);
     /// Gives whether the kernel took the page.
     fn set_page(&mut self, index: u32, page: &Page) -> bool;
     fn set_slot(&mut self, index: u32, slot: Slot);
@@ -34,7 +37,7 @@ pub struct Maps {
     processes: HashMap<MapData, u32, Shared<Process>>,
     plans: HashMap<MapData, u32, Shared<Plan>>,
     muted_threads: HashMap<MapData, u32, Shared<MutedThread>>,
-    caught_up: Array<MapData, u64>,
+    outlook: Array<MapData, u64>,
     pages: Array<MapData, Page>,
     slots: Array<MapData, Shared<Slot>>,
 }
@@ -45,7 +48,7 @@ impl Maps {
             processes: programs.take_map("PROCESSES")?,
             plans: programs.take_map("PLANS")?,
             muted_threads: programs.take_map("MUTED_THREADS")?,
-            caught_up: programs.take_map("CAUGHT_UP")?,
+            outlook: programs.take_map("OUTLOOK")?,
             pages: programs.take_map("TABLE_PAGES")?,
             slots: programs.take_map("TABLE_SLOTS")?,
         })
@@ -54,6 +57,10 @@ impl Maps {
 
 impl Steering for Maps {
     fn follow(&mut self, pid: u32, process: Process) -> Option<Process> {
+        let now = monotonic_ns();
+        if process.provisional_until_ns > now {
+            let _ = self.outlook.set(outlook::PROVISIONAL_UNTIL_NS, now + YOUNG_NS, 0);
+        }
         let _ = self.processes.insert(pid, Shared(process), BPF_NOEXIST);
         self.entry(pid)
     }
@@ -91,7 +98,11 @@ impl Steering for Maps {
     }
 
     fn set_caught_up(&mut self, time_ns: u64) {
-        let _ = self.caught_up.set(0, time_ns, 0);
+        let _ = self.outlook.set(outlook::CAUGHT_UP_NS, time_ns, 0);
+    }
+
+    fn set_has_types(&mut self, has_types: bool) {
+        let _ = self.outlook.set(outlook::HAS_TYPES, u64::from(has_types), 0);
     }
 
     fn set_page(&mut self, index: u32, page: &Page) -> bool {

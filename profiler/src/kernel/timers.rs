@@ -125,7 +125,9 @@ impl Timer {
             );
             OwnedFd::from_raw_fd(checked(event)?)
         };
-        let ring = Ring::map(event.as_fd())?;
+        let ring = Ring::map(event.as_fd()).map_err(|error| {
+            io::Error::other(format!("cannot map its buffer (is `ulimit -l` too low?): {error}"))
+        })?;
         // SAFETY: neither request takes a pointer.
         unsafe {
             checked(perf_event_open_sys::ioctls::SET_BPF(

@@ -6,7 +6,7 @@ mod text;
 
 pub use frame::{Frame, FrameKind, Line, Module, Naming, Stack};
 pub use sample::{Annotated, ImageId, ProcessLabel, Sample, Subject, Trigger, Wait};
-pub use text::text_of;
+pub use text::{hex, text_of};
 
 pub fn monotonic_ns() -> u64 {
     let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);

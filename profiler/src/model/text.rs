@@ -12,6 +12,10 @@ pub fn text_of(bytes: &[u8]) -> String {
     text
 }
 
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]

@@ -28,8 +28,7 @@ pub fn hottest(batches: &[Batch], by: GroupBy, group: &str) -> Vec<Hot> {
             let Some(leaf) = batch.stacks[sample.stack as usize].frames.first() else { continue };
             let leaf = &batch.frames[*leaf as usize];
             let function = leaf.lines.first().map_or("[unnamed]", |it| batch.string(it.function));
-            let path = batch.string(batch.modules[leaf.module as usize].path);
-            let module = path.rsplit('/').next().unwrap_or(path);
+            let module = profiler_report::stacks::module_name(batch, leaf);
             *weights.entry((function, module)).or_default() += sample.weight_ns as f64;
         }
     }

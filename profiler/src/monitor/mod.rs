@@ -27,6 +27,6 @@ pub use counters::{Counters, Waited};
 pub use hottest::{Hot, hottest};
 pub use kept::Kept;
 pub use monitors::{MonitorId, Monitors};
-pub use probes::{ProbeError, Probes};
+pub use probes::Probes;
 pub use roster::{Member, nameless_waker};
 pub use snapshot::{Group, GroupBy, Groups, Snapshot};

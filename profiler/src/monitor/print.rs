@@ -2,7 +2,7 @@
 
 use std::fmt::Write as _;
 
-use profiler_report::text::printable;
+use profiler_report::text::{duration, printable};
 use serde_json::{Value, json};
 
 use super::{Counters, Group, Groups, Probes, Snapshot};
@@ -39,7 +39,7 @@ fn groups_json(groups: &Groups, probes: Probes, with_children: bool) -> Value {
             let waits = counters.listed_waits().into_iter().map(|(waker, class, waited)| {
                 json!({
                     "waker": waker,
-                    "class": class,
+                    "wait_class": class,
                     "count": waited.count,
                     "time_ns": waited.time_ns,
                     "blocked_ns": waited.blocked_ns,
@@ -72,11 +72,12 @@ pub fn text(snapshot: &Snapshot) -> String {
             rows.push(row(format!("  {}", printable(name)), &child.counters, probes));
         }
         waits.extend(group.counters.listed_waits().into_iter().map(|(waker, class, waited)| {
-            let numbers = [waited.count.to_string(), time(waited.time_ns), time(waited.blocked_ns)];
+            let numbers =
+                [waited.count.to_string(), duration(waited.time_ns), duration(waited.blocked_ns)];
             [[name, waker, class].map(|text| printable(text).into_owned()), numbers].concat()
         }));
     }
-    let mut text = format!("In {}:\n{}", time(snapshot.elapsed_ns), table(&rows, 1));
+    let mut text = format!("In {}:\n{}", duration(snapshot.elapsed_ns), table(&rows, 1));
     if waits.len() > 1 {
         let _ = write!(text, "\n{}", table(&waits, 3));
     }
@@ -101,12 +102,12 @@ fn cells(texts: &[&str]) -> Vec<String> {
 fn row(name: String, counters: &Counters, probes: Probes) -> Vec<String> {
     let mut row = vec![name, counters.ticks.to_string()];
     if probes.has(Probe::Jank) {
-        row.extend([time(counters.user_ns), time(counters.system_ns)]);
+        row.extend([duration(counters.user_ns), duration(counters.system_ns)]);
         row.extend([0, 4, 7].map(|index| counters.durations[index].to_string()));
         row.push(longest(counters));
     }
     if probes.has(Probe::Blocked) {
-        row.push(time(counters.blocked_ns));
+        row.push(duration(counters.blocked_ns));
     }
     row
 }
@@ -126,14 +127,6 @@ fn table(rows: &[Vec<String>], texts: usize) -> String {
 
 fn longest(counters: &Counters) -> String {
     counters.longest_ms().map_or_else(|| "-".into(), |ms| format!(">={ms}ms"))
-}
-
-fn time(ns: u64) -> String {
-    match ns {
-        0 => "0".into(),
-        1..1_000_000_000 => format!("{:.1}ms", ns as f64 / 1e6),
-        _ => format!("{:.2}s", ns as f64 / 1e9),
-    }
 }
 
 #[cfg(test)]
@@ -158,12 +151,12 @@ mod tests {
 
     #[test]
     fn prints_tables_with_no_control_characters() {
-        let expected = r"In 1.50s:
-group       ticks    user  system  >=1ms  >=16ms  >=128ms  longest  blocked
-cli\x1bent     21  20.0ms       0      1       1        0   >=16ms  500.0ms
+        let expected = r"In 1.50 s:
+group       ticks     user  system  >=1ms  >=16ms  >=128ms  longest  blocked
+cli\x1bent     21  20.0 ms       0      1       1        0   >=16ms   500 ms
 
-group       woken by  in    waits     time  blocked
-cli\x1bent  server    read     20  500.0ms  500.0ms
+group       woken by  in    waits    time  blocked
+cli\x1bent  server    read     20  500 ms   500 ms
 ";
         assert_eq!(text(&snapshot()), expected);
     }

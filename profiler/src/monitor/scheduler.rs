@@ -86,8 +86,9 @@ impl Scheduler {
 
     fn attach(&mut self, wanted: usize, level: Level, programs: &mut Programs) -> Result<()> {
         let bytes = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
+        let kernel = Btf::parse(&bytes)?;
         if level >= Level::Waits {
-            self.control.interrupts = interrupts(&Btf::parse(&bytes)?).context(
+            self.control.interrupts = interrupts(&kernel).context(
                 "cannot tell wakers from interrupts on this kernel: timing waits needs \
                  CONFIG_FAIR_GROUP_SCHED, and per-CPU variables in BTF (`--probes jank` does not)",
             )?;
@@ -97,7 +98,7 @@ impl Scheduler {
             self.threads().into_iter().for_each(|(key, _)| self.remove_thread(key));
             self.waits().into_iter().for_each(|(key, _)| self.remove_waits(key));
         }
-        let btf = aya::Btf::parse(&bytes, aya::Endianness::default())?;
+        let btf = kernel.for_attaching(&PROGRAMS.map(|(.., tracepoint)| tracepoint)[..wanted])?;
         for (_, name, tracepoint) in &PROGRAMS[self.attached..wanted] {
             let program = programs.program::<BtfTracePoint>(name)?;
             program.load(tracepoint, &btf).with_context(|| format!("the kernel refused {name}"))?;

@@ -15,7 +15,7 @@ pub enum GroupBy {
     #[default]
     Type,
     /// Thread type, whose children are threads
-    #[value(alias = "thread-type", alias = "thread_type")]
+    #[value(name = "thread-type", alias = "thread", alias = "thread_type")]
     Thread,
     /// Process, whose children are threads
     #[value(alias = "pid")]

@@ -17,14 +17,15 @@ mod worker;
 pub use demangle::demangle;
 pub use elf::{Explanation, FileNames};
 pub use jit::JitProcess;
+#[cfg(feature = "fuzz")]
+pub use jit::fuzz::read_as_it_grows as fuzz_perf_map;
 pub use namer::Namer;
 pub use options::Options;
 pub use recording::Symbolizer;
-pub use worker::Flusher;
 
 use std::sync::Arc;
 
-use crate::model::{Line, Module};
+use crate::model::{Line, Module, hex};
 
 /// The functions at one place, inlined calls first; or a [`reason`].
 pub type Lines = Result<Box<[Line]>, &'static str>;
@@ -36,8 +37,4 @@ fn only(function: Arc<str>) -> Box<[Line]> {
 /// A module of which only the path is known.
 fn module_at(path: impl Into<String>) -> Arc<Module> {
     Arc::new(Module { path: path.into(), ..Module::default() })
-}
-
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

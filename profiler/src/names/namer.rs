@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 
-use super::worker::{Flusher, Job, Place, Worker};
+use super::worker::{Job, Place, Worker};
 use super::{JitProcess, Options, kernel, module_at, reason};
 use crate::files::MappedFile;
 use crate::model::{Frame, FrameKind, Module, Naming, text_of};
@@ -120,12 +120,7 @@ impl Namer {
     /// Has every frame so far named now. Call it before waiting for names: frames are otherwise
     /// named in bunches, and generated code waits for a perf map that may be written late.
     pub fn flush(&self) {
-        self.worker.flusher().flush();
-    }
-
-    /// The same, for another thread.
-    pub fn flusher(&self) -> Flusher {
-        self.worker.flusher()
+        self.worker.flush();
     }
 
     /// Flushes, and forgets what is not in use. Call it once a batch.
@@ -136,8 +131,15 @@ impl Namer {
             let idle = self.sweeps - *used_in_sweep;
             let naming = frame.naming.get();
             let named = naming.is_some_and(|naming| naming.lines.is_ok());
+            let lacks_line = || {
+                let lines = naming.and_then(|naming| naming.lines.as_ref().ok());
+                lines.is_some_and(|lines| lines.iter().all(|line| line.file.is_none()))
+            };
             match key {
                 // A debug file or a perf map may have come since, or another BPF program.
+                Key::File { .. } if self.sweeps.is_multiple_of(IDLE_SWEEPS) && lacks_line() => {
+                    false
+                }
                 Key::File { .. } => named && (idle <= idle_sweeps || Arc::strong_count(frame) > 1),
                 Key::Jit { .. } => named && idle <= 1,
                 Key::Kernel { .. } => {

@@ -86,16 +86,6 @@ impl Shared {
     }
 }
 
-/// Asks for every frame so far to be named now.
-#[derive(Clone)]
-pub struct Flusher(Arc<Shared>);
-
-impl Flusher {
-    pub fn flush(&self) {
-        self.0.hurry(|inbox| inbox.flush = true);
-    }
-}
-
 /// When this is dropped, the thread names what is left and ends.
 pub(super) struct Worker {
     shared: Arc<Shared>,
@@ -137,8 +127,8 @@ impl Worker {
         true
     }
 
-    pub fn flusher(&self) -> Flusher {
-        Flusher(self.shared.clone())
+    pub fn flush(&self) {
+        self.shared.hurry(|inbox| inbox.flush = true);
     }
 
     pub fn sweep(&self) {
@@ -200,5 +190,24 @@ fn name(jobs: &[Job], files: &mut FileNames, kernel: &mut KernelNames) {
     };
     for (job, naming) in jobs.iter().zip(namings) {
         job.finish(naming);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::FrameKind;
+
+    #[test]
+    fn a_frame_beyond_the_backlog_gets_its_reason_at_once() {
+        // With no thread, as if that were stuck on one file.
+        let mut worker = Worker { shared: Arc::default(), newest_file: 0, newest_runtime: 0 };
+        let mut submit = |address| {
+            let frame = Arc::new(Frame { kind: FrameKind::Kernel, naming: Default::default() });
+            worker.submit(Job { frame: frame.clone(), place: Place::Kernel { address } });
+            frame.naming.get().and_then(|naming| naming.lines.as_ref().err().copied())
+        };
+        assert!((0..MOST_WAITING as u64).all(|address| submit(address).is_none()));
+        assert_eq!(submit(0), Some("naming_backlog"));
     }
 }

@@ -11,11 +11,12 @@ use super::Pipeline;
 use crate::model::Sample;
 
 const RING_FULL: &str = "ring_full";
-const EVENTS_LOST: &str = "events_lost";
+pub(super) const EVENTS_LOST: &str = "events_lost";
 const PROCESS_LIMIT: &str = "process_limit";
 const UNACCOUNTED: &str = "unaccounted";
 pub(super) const PROCESS_UNKNOWN: &str = "process_unknown";
 pub(super) const SIDE_BAND_LOST: &str = "side_band_lost";
+pub(super) const TIMER_THROTTLED: &str = "timer_throttled";
 /// Without a configuration there can be any number of types. Further ones count in the total alone.
 const MAX_TYPES: usize = 1024;
 

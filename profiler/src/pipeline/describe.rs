@@ -72,6 +72,7 @@ impl Pipeline {
     fn decide(&mut self, id: ImageId) {
         self.changed.push(id);
         if self.processes.get_mut(id).is_some_and(|image| image.decide(&mut self.selector)) {
+            self.set_has_types(true);
             self.unmute(id);
             self.probed.revisit(id);
             self.reach_probed_phases(id);

@@ -1,9 +1,10 @@
 //! Processes whose start the agent did not see.
 
 use profiler_common::control::{Process, YOUNG_NS};
+use profiler_proto::loss::Unit;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Pipeline;
+use super::{Pipeline, books};
 use crate::files::living_task;
 use crate::model::{ImageId, text_of};
 use crate::processes::proc_fs::{self, Stat};
@@ -33,8 +34,34 @@ impl Pipeline {
 
     /// Follows the running processes that `is_root` picks, and their descendants.
     pub fn follow_running(&mut self, is_root: impl Fn(u32) -> bool) {
+        self.follow_others(FxHashSet::default(), is_root);
+    }
+
+    /// The kernel skips a program that was preempted on the same CPU, so it has made no entry for a
+    /// fork or an exec, or not marked an exit.
+    pub fn recover_from_missed_events(&mut self, missed: u64, follow_all: bool) {
+        self.lose(books::EVENTS_LOST, Unit::Events, missed);
+        let living = self.processes.iter().filter(|image| image.is_alive());
+        let mut roots: FxHashSet<u32> = living.map(|image| image.pid).collect();
+        for &pid in &roots.clone() {
+            let Some(image) = self.processes.living(pid) else { continue };
+            let (id, kernel_image) = (image.id, image.kernel_image);
+            let is_untold = |entry: Process| entry.image == kernel_image && entry.exited == 0;
+            let is_gone = proc_fs::stat(pid).is_none();
+            if (is_gone || image.next.is_some()) && self.kernel.entry(pid).is_some_and(is_untold) {
+                self.end(id, self.now_ns);
+                self.kernel.forget(pid, kernel_image);
+            }
+            if is_gone {
+                roots.remove(&pid);
+            }
+        }
+        let followed = self.kernel.followed().into_iter().collect();
+        self.follow_others(followed, |pid| follow_all || roots.contains(&pid));
+    }
+
+    fn follow_others(&mut self, mut visited: FxHashSet<u32>, is_root: impl Fn(u32) -> bool) {
         let mut stats = FxHashMap::<u32, Stat>::default();
-        let mut visited = FxHashSet::default();
         // A child that is forked before its parent is entered shows in the next listing.
         for _ in 0..8 {
             for pid in proc_fs::pids() {

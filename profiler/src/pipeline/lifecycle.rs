@@ -96,7 +96,8 @@ impl Pipeline {
     pub(super) fn begin(&mut self, mut image: Image, origin: Origin) {
         let (id, pid) = (image.id, image.pid);
         image.decide(&mut self.selector);
-        self.recorder.started(id, pid, origin, image.start_ns);
+        self.set_has_types(self.has_types || image.typed().is_some());
+        self.recorder.started(id, pid, origin);
         if let Some(previous) = self.processes.living(pid).map(|previous| previous.id) {
             self.end(previous, self.now_ns);
         }

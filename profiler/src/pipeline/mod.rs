@@ -57,6 +57,8 @@ pub struct Pipeline {
     plans: Plans,
     held: Held,
     agenda: Agenda,
+    /// What the kernel was told. It turns false only at a cut.
+    has_types: bool,
     /// Every event up to this time has been handled.
     now_ns: u64,
 }
@@ -82,6 +84,7 @@ impl Pipeline {
             plans: Plans::default(),
             held: Held::default(),
             agenda: Agenda::default(),
+            has_types: false,
             now_ns: settings.start_ns,
             recorder: Recorder::new(settings),
         })
@@ -112,6 +115,7 @@ impl Pipeline {
             }
             EventKind::ProbeHit(cookie) => self.probe_hit(pid, image, cookie, time_ns),
             EventKind::ProbeHot(cookie) => self.probed.remove_hot(cookie),
+            EventKind::Throttled => self.lose(books::TIMER_THROTTLED, Unit::Events, 1),
             EventKind::SideBandLost { records } => {
                 self.lose(books::SIDE_BAND_LOST, Unit::Events, records);
                 self.distrust_mappings();
@@ -128,7 +132,11 @@ impl Pipeline {
         let has_learnt = self.publish_plans();
         self.kernel.set_caught_up(self.now_ns);
         let copies = std::mem::take(&mut self.books.copies_this_round);
-        Round { had_idle_copies: copies > 0 && !has_learnt, new_code_ns: self.plans.new_code_ns }
+        Round {
+            had_idle_copies: copies > 0 && !has_learnt,
+            has_types: self.has_types,
+            new_code_ns: self.plans.new_code_ns,
+        }
     }
 
     /// Gives how soon the busiest log needs the next call.
@@ -141,6 +149,8 @@ impl Pipeline {
         self.release_selected(end_ns);
         let sealed = self.recorder.cut(end_ns, end_unix_ns, &mut labels(&mut self.processes));
         self.sweep_processes(end_ns);
+        let has_types = self.processes.iter().any(|image| image.typed().is_some());
+        self.set_has_types(has_types);
         self.renew_probes();
         self.stacks.sweep();
         sealed
@@ -151,6 +161,12 @@ impl Pipeline {
         self.release_selected(cut_ns);
         self.stacks.namer.flush();
         self.recorder.snapshot(last, cut_ns, cut_unix_ns, &mut labels(&mut self.processes))
+    }
+
+    fn set_has_types(&mut self, has_types: bool) {
+        if std::mem::replace(&mut self.has_types, has_types) != has_types {
+            self.kernel.set_has_types(has_types);
+        }
     }
 
     fn run_agenda(&mut self, until_ns: u64) {
@@ -172,6 +188,7 @@ impl Pipeline {
 pub struct Round {
     /// Copies of stacks woke the agent, and it had nothing new for the kernel.
     pub had_idle_copies: bool,
+    pub has_types: bool,
     /// When the newest file in any plan was mapped. New code is the likeliest to be replaced.
     pub new_code_ns: u64,
 }

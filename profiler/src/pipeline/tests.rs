@@ -29,6 +29,7 @@ struct Told {
     images: BTreeMap<u32, u64>,
     plans: BTreeMap<u32, Plan>,
     muted: BTreeMap<u32, MutedThread>,
+    has_types: bool,
 }
 
 impl Steering for Rc<RefCell<Told>> {
@@ -55,6 +56,9 @@ impl Steering for Rc<RefCell<Told>> {
         self.borrow_mut().muted.extend(thread.map(|thread| (tid, thread)));
     }
     fn set_caught_up(&mut self, _: u64) {}
+    fn set_has_types(&mut self, has_types: bool) {
+        self.borrow_mut().has_types = has_types;
+    }
     fn set_page(&mut self, _: u32, _: &Page) -> bool {
         true
     }
@@ -225,4 +229,25 @@ fn every_sample_that_the_kernel_took_is_in_the_books() {
     lost.sort_unstable();
     assert_eq!(lost, [("process_unknown", 1), ("ring_full", 4), ("unaccounted", 3)]);
     assert!(batch.samples_taken == 9 && batch.is_balanced());
+}
+
+#[test]
+fn the_kernel_knows_whether_any_process_has_a_type() {
+    let mut rig = Rig::new("[[type]]\nname = 'worker'\nmatch.cmdline_regex = '^worker'", "app");
+    assert!(!rig.told.borrow().has_types);
+    rig.send(2, PID, EventKind::Described(titled("worker")));
+    rig.cut(10);
+    assert!(rig.told.borrow().has_types);
+    rig.send(20, PID, EventKind::Exited);
+    rig.cut(2000);
+    assert!(!rig.told.borrow().has_types);
+}
+
+#[test]
+fn a_process_whose_exit_was_missed_is_forgotten() {
+    let mut rig = Rig::new("[[type]]\nname = 'app'\nmatch.comm = 'app'", "app");
+    rig.pipeline.recover_from_missed_events(1, false);
+    let batch = rig.cut(2000);
+    assert!(rig.told.borrow().images.is_empty());
+    assert_eq!(rig.pipeline.books.lost["events_lost"].1, 1, "{batch:?}");
 }

@@ -50,6 +50,12 @@ impl Mapping {
             // SAFETY: the range is our mapping, and none of these changes its contents.
             let _ = unsafe { madvise(start, len, advice) };
         }
+        // NUMA balancing unmaps pages for a while, in which the kernel programs cannot read them. It
+        // leaves a file alone that has a policy, and this one is the default in all else.
+        // SAFETY: the range is our mapping, and this policy takes no list of nodes.
+        unsafe {
+            libc::syscall(libc::SYS_mbind, start, len, libc::MPOL_LOCAL, 0usize, 0usize, 0u32)
+        };
         Ok(Self {
             address: start.expose_provenance(),
             len,

@@ -7,6 +7,8 @@ use profiler_common::record::MAX_COPY;
 use crate::pipeline::Round;
 
 const LONGEST_SLEEP: Duration = Duration::from_millis(500);
+/// The first sample of a process that gets a type is a copy, which wakes the agent.
+const IDLE_SLEEP: Duration = Duration::from_secs(2);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 /// Replaced code spoils the kernel's walks until the agent wakes. It sleeps no longer than this part
 /// of the time for which the newest code has been in use.
@@ -42,6 +44,11 @@ impl Cadence {
         u64::from(self.cpus) * u64::from(self.frequency) * MAX_COPY as u64
     }
 
+    /// The more CPUs, the more code is in use at once.
+    pub fn table_pages(&self) -> u32 {
+        (self.cpus * 512).clamp(1536, 8192)
+    }
+
     pub fn ring_bytes(&self) -> u32 {
         (self.most_bytes_a_second() / 5).next_power_of_two().clamp(2 << 20, 64 << 20) as u32
     }
@@ -55,6 +62,9 @@ impl Cadence {
 
     /// How long the agent sleeps if nothing is urgent.
     pub fn sleep(round: Round, now_ns: u64) -> Duration {
+        if !round.has_types {
+            return IDLE_SLEEP;
+        }
         let in_use = Duration::from_nanos(now_ns.saturating_sub(round.new_code_ns));
         (in_use / NEW_CODE_PARTS).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
     }

@@ -2,6 +2,7 @@
 //! turns sealed windows into batches.
 
 mod cadence;
+mod heap;
 mod monitor;
 mod sampler;
 
@@ -98,6 +99,7 @@ pub struct Session {
 impl Session {
     /// Returns once the targets are being sampled. `sink` gets every batch, in order.
     pub fn start(options: Options, mut sink: impl FnMut(Batch) + Send + 'static) -> Result<Self> {
+        heap::limit_slack();
         let (seal, sealed) = mpsc::sync_channel::<Sealed>(SEALED_QUEUE);
         let (calls, called) = mpsc::channel();
         let (start, started) = mpsc::channel();

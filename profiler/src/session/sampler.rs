@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context as _, Result, anyhow};
 
 use super::cadence::Cadence;
-use super::{Call, Options, SEALED_QUEUE, Targets};
+use super::{Call, Options, SEALED_QUEUE, Targets, heap};
 use crate::cli::Usage;
 use crate::kernel::{self, Maps, Programs, Source, Waker, requirements};
 use crate::model::{monotonic_ns, text_of};
@@ -20,7 +20,6 @@ use crate::window::{Sealed, Settings};
 
 /// Waits come in bursts, which the timer's rate says nothing about.
 const OFF_CPU_RING_BYTES: u32 = 16 << 20;
-const TABLE_PAGES: u32 = 3072;
 /// A marker is written just after its time is read, so a cut waits this long for the last ones.
 pub const CUT_DELAY_NS: u64 = 50_000_000;
 /// A new period loses the tick that was under way, so each is kept for at least this many.
@@ -53,6 +52,7 @@ pub struct Sampler {
     lengthens_period: bool,
     period_set_ns: u64,
     is_stopping: bool,
+    follows_all: bool,
 }
 
 impl Sampler {
@@ -73,7 +73,7 @@ impl Sampler {
             follow_all,
             unwind,
             ring_bytes,
-            table_pages: TABLE_PAGES,
+            table_pages: cadence.table_pages(),
         })?;
 
         let mut monitors = Monitors::new(&mut programs, options.off_cpu)?;
@@ -87,7 +87,7 @@ impl Sampler {
         let lengthens_period = fastrand::bool();
         let source = Source::start(&mut programs, cadence.varied_period_ns(lengthens_period))?;
         let (maps, tables) =
-            (Box::new(Maps::take(&mut programs)?), Tables::new(unwind, TABLE_PAGES));
+            (Box::new(Maps::take(&mut programs)?), Tables::new(unwind, cadence.table_pages()));
         let mut pipeline = Pipeline::new(maps, selector, tables, names, settings)
             .context("cannot start a thread")?;
         pipeline.configure_probes(&mut programs, &options.command);
@@ -98,6 +98,7 @@ impl Sampler {
             Targets::Children => pipeline.follow_children(),
         }
         pipeline.settle_probes();
+        heap::trim();
         Ok(Self {
             pipeline,
             programs,
@@ -113,6 +114,7 @@ impl Sampler {
             lengthens_period,
             period_set_ns: start_ns,
             is_stopping: false,
+            follows_all: follow_all,
         })
     }
 
@@ -122,11 +124,6 @@ impl Sampler {
 
     pub(super) fn stop(&mut self) {
         self.is_stopping = true;
-    }
-
-    /// The timers' nominal rate, with the scale applied.
-    pub fn frequency(&self) -> f64 {
-        f64::from(self.cadence.frequency) * self.cadence.scale
     }
 
     /// Decides every type anew, with no gap in sampling. A refused selector changes nothing.
@@ -216,6 +213,9 @@ impl Sampler {
             Err(error) => log::warn!("{error:#}"),
         }
         self.pipeline.account(self.source.counters()?);
+        if let missed @ 1.. = self.programs.take_missed_runs() {
+            self.pipeline.recover_from_missed_events(missed, self.follows_all);
+        }
         Ok(())
     }
 

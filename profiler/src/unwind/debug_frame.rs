@@ -6,7 +6,7 @@ use std::ops::Range;
 use gimli::{BaseAddresses, CieOrFde, LittleEndian, UnwindContext, UnwindSection as _};
 use profiler_common::unwind::Rule;
 
-use super::eh_frame::{Bytes, Section};
+use super::eh_frame::{Bytes, Section, common_entry};
 use super::x86_64;
 use crate::files::elf::Elf;
 
@@ -28,7 +28,7 @@ impl DebugFrame {
         while let Ok(Some(entry)) = entries.next() {
             // A function that the linker dropped has the address 0.
             if let CieOrFde::Fde(entry) = entry
-                && let Ok(entry) = entry.parse(Frames::cie_from_offset)
+                && let Ok(entry) = entry.parse(common_entry(&bytes))
                 && entry.initial_address() != 0
             {
                 index.push((entry.initial_address(), entry.offset()));
@@ -52,7 +52,7 @@ impl DebugFrame {
         let (mut rules, mut context) = (Vec::new(), UnwindContext::new());
         for &(_, offset) in &self.index[first.saturating_sub(1)..end] {
             if let Ok(entry) =
-                frames.fde_from_offset(&bases, offset.into(), Frames::cie_from_offset)
+                frames.fde_from_offset(&bases, offset.into(), common_entry(&self.bytes))
                 && let Ok(mut table) = entry.rows(&frames, &bases, &mut context)
             {
                 while let Ok(Some(row)) = table.next_row() {

@@ -4,7 +4,10 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::fs::FileExt as _;
 
-use gimli::{BaseAddresses, CieOrFde, EndianSlice, LittleEndian, UnwindSection as _};
+use gimli::{
+    BaseAddresses, CieOrFde, CommonInformationEntry, EndianSlice, LittleEndian, Reader as _,
+    UnwindOffset, UnwindSection,
+};
 use object::elf::{PT_GNU_EH_FRAME, PT_LOAD};
 
 use crate::files::PinnedFile;
@@ -22,6 +25,22 @@ const MAX_ENTRY_BYTES: usize = 16 << 20;
 const MAX_UNINDEXED_BYTES: u64 = 32 << 20;
 /// For one visit. A damaged index can lead to the same long entry again and again.
 const MAX_VISITED_BYTES: usize = 24 << 20;
+
+/// Compilers write some 30. It is parsed again for each function that refers to it.
+const MAX_COMMON_ENTRY_BYTES: u64 = 1024;
+
+/// How to get the common entry at an offset in a section of these `bytes`.
+pub fn common_entry<'a, S: UnwindSection<Bytes<'a>>>(
+    bytes: &'a [u8],
+) -> impl FnMut(&S, &BaseAddresses, S::Offset) -> gimli::Result<CommonInformationEntry<Bytes<'a>>> {
+    move |section, bases, offset| {
+        let entry = bytes.get(UnwindOffset::into(offset)..).unwrap_or_default();
+        match Bytes::new(entry, LittleEndian).read_initial_length()? {
+            (len, _) if len as u64 > MAX_COMMON_ENTRY_BYTES => Err(gimli::Error::UnsupportedOffset),
+            _ => section.cie_from_offset(bases, offset),
+        }
+    }
+}
 
 pub struct EhFrame {
     /// As long as the section. Chunks that were not read are zeros, and take no memory.
@@ -94,7 +113,7 @@ impl EhFrame {
         let mut entries = section.entries(&frames.bases);
         while let Ok(Some(entry)) = entries.next() {
             if let CieOrFde::Fde(entry) = entry
-                && let Ok(entry) = entry.parse(Section::cie_from_offset)
+                && let Ok(entry) = entry.parse(common_entry(&frames.bytes))
                 && entry.len() > 0
             {
                 frames.index.push((entry.initial_address(), entry.offset() as u32));
@@ -132,7 +151,7 @@ impl EhFrame {
             }
             let section = Section::new(&self.bytes, LittleEndian);
             if let Ok(entry) =
-                section.fde_from_offset(&self.bases, offset.into(), Section::cie_from_offset)
+                section.fde_from_offset(&self.bases, offset.into(), common_entry(&self.bytes))
             {
                 visited += entry.entry_len() + entry.cie().entry_len();
                 if visited > MAX_VISITED_BYTES {

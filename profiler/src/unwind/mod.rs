@@ -5,6 +5,8 @@ mod copy;
 mod debug_frame;
 mod eh_frame;
 mod file_rules;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod pack;
 mod pool;
 mod tables;

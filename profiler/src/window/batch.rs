@@ -203,9 +203,7 @@ impl<'a> Batches<'a> {
 /// alike. A generator seeded from the clock would not promise that.
 fn random_id() -> [u8; 16] {
     let mut id = [0; 16];
-    // SAFETY: the kernel writes at most `id.len()` bytes to `id`.
-    let filled = unsafe { libc::getrandom(id.as_mut_ptr().cast(), id.len(), libc::GRND_INSECURE) };
-    if filled != id.len() as isize {
+    if rustix::rand::getrandom(&mut id, rustix::rand::GetRandomFlags::INSECURE) != Ok(id.len()) {
         fastrand::fill(&mut id);
     }
     id

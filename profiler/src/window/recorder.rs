@@ -70,7 +70,7 @@ impl Recorder {
         self.settings.period_ns = period_ns;
     }
 
-    pub fn started(&mut self, image: ImageId, pid: u32, origin: Origin, _time_ns: u64) {
+    pub fn started(&mut self, image: ImageId, pid: u32, origin: Origin) {
         self.annotations.started(image, pid, origin);
     }
 

@@ -16,7 +16,10 @@ const USERS: &str = "<yandex>
   <users><default>
     <password/><networks><ip>127.0.0.1</ip></networks>
     <profile>default</profile><quota>default</quota>
-  </default></users>
+  </default><collector>
+    <password>sesame</password><networks><ip>127.0.0.1</ip></networks>
+    <profile>default</profile><quota>default</quota>
+  </collector></users>
 </yandex>";
 
 /// The package is unpacked and not installed, so it adds no service and no user to the machine.

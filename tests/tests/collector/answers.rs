@@ -63,7 +63,7 @@ fn answers_equal_those_from_a_file(store: Store) {
 
     let folder = tempfile::tempdir().unwrap();
     let file = fleet::write(folder.path(), &fleet::batches()).display().to_string();
-    let worker = [("type", "worker")];
+    let (worker, only_snapshots) = ([("type", "worker")], [("since", "2026-01-01T00:01:01Z")]);
     let [remote, local] = [collector.url(), file].map(|input| {
         let outputs = [
             "--by=host,type,thread,thread-type,phase,parent-phase,activity,attribute",
@@ -78,7 +78,13 @@ fn answers_equal_those_from_a_file(store: Store) {
         let selections = ["--a=attribute=version=1.4", "--b=attribute=version=1.5"];
         let diff = run(&["diff", selections[0], selections[1]], &input, &[("host", "us")]);
         assert!(diff.contains("resolve"), "{diff}");
-        (outputs, [run(&["report"], &input, &worker), diff].map(|it| it.replace(&input, "")))
+        let snapshot = run(&["export", "--format=folded"], &input, &only_snapshots);
+        assert_ne!(snapshot, "");
+        (
+            outputs,
+            snapshot,
+            [run(&["report"], &input, &worker), diff].map(|it| it.replace(&input, "")),
+        )
     });
     assert_eq!(remote, local);
 }

@@ -1,11 +1,9 @@
 //! A small fleet's batches, with something for every filter to tell apart.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use profiler_proto::Batch;
 use profiler_proto::example::{BatchBuilder, service_in};
-use profiler_proto::file::Writer;
 use profiler_tests::collector::Client;
 
 /// It would end a string, a statement or an element, if it were ever taken for more than text.
@@ -87,8 +85,5 @@ pub fn stored_numbers(client: &Client) -> Vec<usize> {
 }
 
 pub fn write(folder: &Path, batches: &[Batch]) -> PathBuf {
-    let path = folder.join("fleet.pb");
-    let mut file = Writer::new(File::create(&path).unwrap()).unwrap();
-    batches.iter().for_each(|batch| file.write(batch).unwrap());
-    path
+    profiler_tests::recording::write(folder.join("fleet.pb"), batches)
 }

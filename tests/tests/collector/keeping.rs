@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use profiler_proto::encode_body;
 use profiler_proto::example::BatchBuilder;
-use profiler_tests::collector::{Client, Collector, Store};
-use profiler_tests::process::wait_for;
+use profiler_tests::collector::{Client, Collector, Port, Store};
+use profiler_tests::phaseprof;
+use profiler_tests::process::{Running, wait_for};
 
 use crate::fleet::{numbered, stored_numbers};
 use crate::on_every_store;
@@ -74,4 +76,21 @@ fn a_clickhouse_that_can_sync_is_told_to() {
                   AND engine_full LIKE '%fsync_after_insert = 1%' ORDER BY name";
     let tables = server.post("").body(synced).send().unwrap().text().unwrap();
     assert_eq!(tables, "batches\nsums\nsymbols\n");
+}
+
+#[test]
+fn clickhouses_password_comes_from_the_environment() {
+    let (store, port) = (Store::clickhouse(), Port::reserve());
+    let mut collect = phaseprof();
+    collect.args(["collect", "--listen", &port.address(), "--store"]);
+    collect.arg(store.location().replace("://", "://collector@"));
+    let refused = collect.env("PHASEPROF_CLICKHOUSE_PASSWORD", "barley").output().unwrap();
+    let message = String::from_utf8(refused.stderr).unwrap();
+    assert!(message.contains("Wrong password") && !message.contains("barley"), "{message}");
+
+    let _collector = Running::start(collect.env("PHASEPROF_CLICKHOUSE_PASSWORD", "sesame"));
+    wait_for("the collector", || port.is_listening().then_some(()));
+    let client = Client::new(&format!("http://{}", port.address()));
+    assert_eq!(client.upload(encode_body(&numbered(5))).send().unwrap().status(), 200);
+    assert_eq!(stored_numbers(&client), [5]);
 }

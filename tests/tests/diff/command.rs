@@ -1,9 +1,7 @@
 //! Selections, formats and mistakes, on a file whose numbers are known.
 
-use std::fs::File;
-
 use profiler_proto::example::BatchBuilder;
-use profiler_proto::file::Writer;
+use profiler_tests::recording::write;
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -20,8 +18,7 @@ fn folder() -> TempDir {
         batch = batch.wait("main;poll", 1000 * u64::from(version), "[self]", "poll");
         batch = (0..version).fold(batch, |batch, _| batch.marker("request", 0));
     }
-    let mut writer = Writer::new(File::create(folder.path().join("app.pb")).unwrap()).unwrap();
-    writer.write(&batch.lost("ring_full", 3).build()).unwrap();
+    write(folder.path().join("app.pb"), [batch.lost("ring_full", 3).build()]);
     folder
 }
 
@@ -68,6 +65,7 @@ fn mistakes_are_explained_and_never_pass_the_gate() {
         ("app.pb --b colour=red", 2, "choose from type"),
         ("app.pb app.pb --fail-above 0.05", 2, "such as 5%"),
         ("- -", 2, "save it to a file"),
+        ("app.pb app.pb -o app.pb", 2, "also an input"),
         ("app.pb missing.pb", 1, "missing.pb"),
         ("app.pb --b phase=srve --fail-above 5%", 1, "load, serve"),
         ("app.pb app.pb --per query", 1, "request"),

@@ -8,13 +8,12 @@ mod otlp;
 mod pprof;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::path::PathBuf;
 
 use profiler_proto::example::{BatchBuilder, service_in};
-use profiler_proto::file::Writer;
 use profiler_tests::phaseprof;
 use profiler_tests::process::stdout_of;
+use profiler_tests::recording::write;
 use profiler_tests::recording::{Row, count, cpu_rows};
 use profiler_tests::workload::compile_annotated;
 use serde_json::Value;
@@ -34,11 +33,8 @@ impl Recording {
     /// The example service twice: in order, and then aggregated.
     fn made_up() -> Self {
         let recording = Self::empty();
-        let mut writer = Writer::new(File::create(&recording.path).unwrap()).unwrap();
-        for window in 0..2 {
-            let builder = BatchBuilder::new(window).trigger("startup").ordered(window == 0);
-            writer.write(&service_in(builder)).unwrap();
-        }
+        let builder = |window| BatchBuilder::new(window).trigger("startup").ordered(window == 0);
+        write(&recording.path, (0..2).map(|window| service_in(builder(window))));
         recording
     }
 

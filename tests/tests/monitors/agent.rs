@@ -106,7 +106,7 @@ fn a_policys_probes_reach_batches_and_metrics_until_a_reload_ends_them() {
     let metrics = scrape(&agent);
     for series in [
         r#"phaseprof_blocked_seconds_total{type="client"} "#,
-        r#"phaseprof_wait_seconds_total{type="client",waker="server",class="read"} "#,
+        r#"phaseprof_wait_seconds_total{type="client",waker="server",wait_class="read"} "#,
     ] {
         let seconds = metrics.lines().find_map(|line| line.strip_prefix(series)).expect(&metrics);
         assert_is_the_calls((seconds.parse::<f64>().unwrap() * 1e9) as u64, &took);

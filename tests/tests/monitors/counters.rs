@@ -53,7 +53,7 @@ fn calls_to_a_server_are_blocked_time_that_names_it() {
         let client = group(&groups, "client");
         assert_is_the_calls(number(&client["blocked_ns"]), &took);
         let wait = &client["waits"][0];
-        assert!(wait["waker"] == "server" && wait["class"] == class, "{variant}: {client}");
+        assert!(wait["waker"] == "server" && wait["wait_class"] == class, "{variant}: {client}");
         // A Unix socket wakes its reader also when the peer takes the request.
         assert!((20..=40).contains(&number(&wait["count"])), "{variant}: {client}");
     }
@@ -64,7 +64,7 @@ fn idling_in_a_poll_and_sleeping_are_waits_but_not_blocked_time() {
     let (took, groups) = stats("", "calls poll");
     for (name, waker, class) in [("client", "server", "poll"), ("server", "[unknown]", "sleep")] {
         let mut waits = list(&group(&groups, name)["waits"]).iter();
-        let wait = waits.find(|wait| wait["class"] == class).unwrap();
+        let wait = waits.find(|wait| wait["wait_class"] == class).unwrap();
         assert!(wait["waker"] == waker && wait["blocked_ns"] == 0, "{wait}");
         assert_is_the_calls(number(&wait["time_ns"]), &took);
     }
@@ -79,12 +79,12 @@ fn a_process_that_an_interrupt_lands_on_is_not_the_waker() {
     let waits = list(&group(&groups, "scheduling")["waits"]);
     for class in ["sleep", "read"] {
         let by_nobody =
-            waits.iter().filter(|wait| wait["class"] == class && wait["waker"] == "[unknown]");
+            waits.iter().filter(|wait| wait["wait_class"] == class && wait["waker"] == "[unknown]");
         // A few of the 20 can end before the thread has left its CPU.
         assert!(by_nobody.map(|wait| number(&wait["count"])).sum::<u64>() >= 15, "{groups}");
     }
     assert!(
-        waits.iter().all(|it| it["class"] != "sleep" || it["waker"] == "[unknown]"),
+        waits.iter().all(|it| it["wait_class"] != "sleep" || it["waker"] == "[unknown]"),
         "{groups}"
     );
 }

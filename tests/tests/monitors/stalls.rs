@@ -57,7 +57,7 @@ fn thinned_waits_add_up_to_the_exact_counters_and_keep_the_rare_ones() {
     let counters = &report(recording.path(), &[])["counters"];
     let sleeps =
         list(&group(counters, "app")["waits"]).iter().filter(|it| it.to_string().contains("sleep"));
-    let exact_ns: u64 = sleeps.map(|wait| number(&wait["weight_ns"])).sum();
+    let exact_ns: u64 = sleeps.map(|wait| number(&wait["time_ns"])).sum();
     assert!(count(&brief, |_| true) < 20_000, "they were not thinned");
     assert_near(weight_ns(&brief), exact_ns - 300 * MS, 25);
     assert!(!long.is_empty());

@@ -2,22 +2,16 @@
 
 mod recordings;
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use profiler_proto::Batch;
-use profiler_proto::file::Writer;
 use profiler_tests::process::{stdout_of, wait_for};
 use profiler_tests::{phaseprof, web};
 use recordings::HOSTILE;
 use tempfile::tempdir;
 
-fn write(path: PathBuf, batches: &[Batch]) -> PathBuf {
-    let mut writer = Writer::new(File::create(&path).unwrap()).unwrap();
-    batches.iter().for_each(|batch| writer.write(batch).unwrap());
-    path
-}
+use profiler_tests::recording::write;
 
 /// The address of the page that a command writes.
 fn page_of(command: &[&str], inputs: &[&Path]) -> String {
@@ -51,7 +45,7 @@ fn deep_stacks_and_long_names_show_what_matters() {
 fn a_diff_shows_what_grew_and_what_shrank() {
     let folder = tempdir().unwrap();
     let old = write(folder.path().join("old.pb"), &[recordings::old_build(0)]);
-    let longer = write(folder.path().join("longer.pb"), &[0, 1].map(recordings::old_build));
+    let longer = write(folder.path().join("longer.pb"), [0, 1].map(recordings::old_build));
     let new = write(folder.path().join("new.pb"), &[recordings::new_build()]);
     let by_time = page_of(&["diff", "--fail-above", "50%"], &[&old, &new]);
     let by_rate = page_of(&["diff", "--scale", "rate"], &[&longer, &new]);

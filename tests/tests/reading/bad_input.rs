@@ -155,7 +155,7 @@ fn folders_and_pipes_are_read_in_order() {
     let folder = recording.folder.path();
     for (name, window) in [("a", 0), ("b", 1), ("refused", 99)] {
         fs::create_dir(folder.join(name)).unwrap();
-        write_file(&folder.join(name).join("batch"), [service(window)]);
+        write_file(folder.join(name).join("batch"), [service(window)]);
     }
     fs::write(folder.join("notes.txt"), "not a recording").unwrap();
     std::os::unix::fs::symlink(folder, folder.join("loop")).unwrap();

@@ -6,13 +6,12 @@ mod selection;
 mod text;
 mod versions;
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use profiler_proto::Batch;
-use profiler_proto::file::Writer;
 use profiler_tests::phaseprof;
+use profiler_tests::recording::write as write_file;
 use tempfile::TempDir;
 
 struct Recording {
@@ -34,9 +33,4 @@ impl Recording {
         command.args(arguments.split_whitespace()).arg(&self.path);
         command
     }
-}
-
-fn write_file(path: &Path, batches: impl IntoIterator<Item = Batch>) {
-    let mut writer = Writer::new(File::create(path).unwrap()).unwrap();
-    batches.into_iter().for_each(|batch| writer.write(&batch).unwrap());
 }

@@ -31,7 +31,7 @@ fn bad_arguments() {
         ("-F 0 -- touch started", 2, "1 or more"),
         ("-F 2000000 -- touch started", 2, "perf_event_max_sample_rate"),
         ("-d 10 -- touch started", 2, "unit"),
-        ("--ring-size 100 -- touch started", 2, "power of two"),
+        ("--ring-size 100KiB -- touch started", 2, "power of two"),
         ("--config missing.toml -- touch started", 2, "missing.toml"),
         ("--upload nowhere -- touch started", 2, "http"),
         ("-o missing/file -- touch started", 1, "with -o"),

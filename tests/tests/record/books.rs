@@ -16,7 +16,7 @@ fn the_books_balance_when_the_ring_is_too_small() {
     let scene = Scene::with_steps();
     // The command stops the profiler for half of its work.
     let script = "./steps spin=500; kill -STOP $PPID; ./steps spin=500; kill -CONT $PPID";
-    let output = scene.record("-F 1999 --ring-size 16 -- sh -c").arg(script).output().unwrap();
+    let output = scene.record("-F 1999 --ring-size 16KiB -- sh -c").arg(script).output().unwrap();
     assert!(
         output.status.success() && messages(&output).contains("ring_full"),
         "{}",

@@ -101,7 +101,7 @@ fn a_copy_of_a_threads_deep_stack_is_whole() {
     let scene = Scene::new();
     workload::compile("record/deep_thread.c", &scene.path("deep"), &[]);
     // This ring has room for every copy, however late the agent is.
-    stdout_of(&mut scene.record("-F 199 --unwind copy --ring-size 65536 -- ./deep"));
+    stdout_of(&mut scene.record("-F 199 --unwind copy --ring-size 64MiB -- ./deep"));
     let rows: Vec<_> = scene.rows().into_iter().filter(|row| row.calls("work")).collect();
     assert!(
         count(&rows, |_| true) > 40

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use profiler_tests::chain::{Case, Mode, has_chain};
+use profiler_tests::chain::{Case, has_chain};
 use profiler_tests::recording::{count, whole_share};
 
 use crate::{FIRST, SECOND, from_main, plain};
@@ -19,30 +19,30 @@ fn two_thousand_programs_with_256_descriptors() {
         fs::write(case.path(&format!("app{number:04}")), copy).unwrap();
     }
     case.shell("chmod +x app*");
-    let recording = case.record(Mode::WholeHost, "for app in app????; do ./$app; done");
-    assert!(whole_share(&recording.rows) >= 0.99, "{}", recording.commonest());
-    let working: Vec<_> =
-        recording.rows.iter().filter(|row| has_chain(row, "... *_inner")).collect();
-    for row in &working {
-        let number = &row.text("thread")[3..];
-        assert!(has_chain(row, &from_main(&format!("first_outer f{number}_inner"))), "{row:?}");
+    for recording in case.record_both("for app in app????; do ./$app; done") {
+        assert!(whole_share(&recording.rows) >= 0.99, "{}", recording.commonest());
+        let working: Vec<_> =
+            recording.rows.iter().filter(|row| has_chain(row, "... *_inner")).collect();
+        for row in &working {
+            let number = &row.text("thread")[3..];
+            assert!(has_chain(row, &from_main(&format!("first_outer f{number}_inner"))), "{row:?}");
+        }
+        let programs: HashSet<_> = working.iter().map(|row| row.text("thread")).collect();
+        assert!(programs.len() > 1900, "{}\n{}", programs.len(), recording.commonest());
     }
-    let programs: HashSet<_> = working.iter().map(|row| row.text("thread")).collect();
-    assert!(programs.len() > 1900, "{}\n{}", programs.len(), recording.commonest());
 }
 
 #[test]
 fn three_million_unwind_rows() {
     // On a busy machine, making that many rows takes longer than the usual ring lasts at this rate.
     Case::of("rows.c", "")
-        .with_flags(&["--ring-size", "262144"])
+        .with_flags(&["--ring-size", "256MiB"])
         .check("./app", &[&from_main("rows")]);
 }
 
 #[test]
 fn three_million_unwind_rows_in_one_function() {
-    let case = Case::of("rows.c", "-DONE_ENTRY");
-    case.record(Mode::Command, "./app").check(&[&from_main("rows")]);
+    Case::of("rows.c", "-DONE_ENTRY").check("./app", &[&from_main("rows")]);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn names_that_are_not_text() {
 fn check_damaged(case: &Case, damage: &str, chain: &str) {
     case.compile("plain.c", "app-sound", "-DNAME=second");
     case.shell(damage);
-    case.record(Mode::Command, "./app; ./app-sound").check(&[chain, SECOND]);
+    case.check("./app; ./app-sound", &[chain, SECOND]);
 }
 
 /// A shell command that fills a section of `app` with a byte.
@@ -117,7 +117,9 @@ fn a_library_that_is_truncated_while_it_is_read() {
     let case = Case::of("loading.c", "");
     case.compile("plain.c", "first.so", "-g -shared -fPIC -DLIBRARY -DNAME=first -DMS=10");
     let script = "for turn in 1 2 3 4; do cp first.so cut.so; ./app truncated ./cut.so; done";
-    let recording = case.record(Mode::Command, script);
-    let survived = count(&recording.rows, |row| has_chain(row, &from_main("truncated survives")));
-    assert!(survived >= 340, "{}", recording.commonest());
+    for recording in case.record_both(script) {
+        let survived =
+            count(&recording.rows, |row| has_chain(row, &from_main("truncated survives")));
+        assert!(survived >= 340, "{}", recording.commonest());
+    }
 }

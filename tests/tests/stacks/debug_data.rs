@@ -40,6 +40,14 @@ fn inlined_calls_files_and_lines() {
 }
 
 #[test]
+fn line_tables_alone() {
+    apt(&["clang"]);
+    let case = Case::default();
+    case.shell("clang -O2 -gline-tables-only -I$SOURCES/.. $SOURCES/inlined.c -o app");
+    check_whole(&case, "./app");
+}
+
+#[test]
 fn compressed_sections() {
     for format in ["zlib", "zstd"] {
         let case = Case::of("inlined.c", "-g");

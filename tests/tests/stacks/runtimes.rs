@@ -1,6 +1,6 @@
 //! Languages other than C.
 
-use profiler_tests::chain::{Case, Recording};
+use profiler_tests::chain::Case;
 use profiler_tests::go;
 use profiler_tests::process::stdout_of;
 use profiler_tests::tools::{apt, conda};
@@ -41,18 +41,6 @@ fn go(folder: &str, flags: &str) -> Case {
     case
 }
 
-/// The scheduler and its monitor have chains of their own.
-#[track_caller]
-fn check_go(case: &Case, script: &str, chain: &str) -> [Recording; 2] {
-    let mut recordings = case.record_both(script);
-    for recording in &mut recordings {
-        let of_runtime = ["runtime.mstart", "runtime.mcall", "runtime.doInit", "runtime.rt0_go"];
-        recording.rows.retain(|row| !of_runtime.iter().any(|function| row.calls(function)));
-        recording.check(&[chain]);
-    }
-    recordings
-}
-
 const GO_WORK: &str = "main.pay main.(*cart).add main.count";
 
 #[test]
@@ -62,25 +50,25 @@ fn go_whole_and_stripped() {
     {
         let case = go("go", flags);
         let chain = format!("runtime.goexit runtime.main main.main {GO_WORK}");
-        for recording in check_go(&case, "./app", &chain) {
+        for recording in case.check("./app", &[&chain]) {
             check_lines(&recording, "go/main.go", &["main.main", "main.pay", "main.(*cart).add"]);
         }
     }
     let chain = format!("runtime.goexit main.main.gowrap1? main.shopper {GO_WORK}");
-    check_go(&go("go", "-ldflags=-s"), "./app goroutine", &chain);
+    go("go", "-ldflags=-s").check("./app goroutine", &[&chain]);
 }
 
 #[test]
 fn go_through_cgo() {
-    let case = go("cgo", "-buildmode=exe").with_flags(&["--ordered"]);
+    let case = go("cgo", "-buildmode=exe");
     let call = |function: &str| {
         let stubs = "runtime.cgocall runtime.asmcgocall _cgo_*?";
         format!("runtime.goexit runtime.main main.main main._Cfunc_{function} {stubs} {function}")
     };
-    check_go(&case, "./app", &format!("{} c_inner", call("c_outer")));
+    case.check("./app", &[&format!("{} c_inner", call("c_outer"))]);
     let back = "runtime.goexit runtime.main main.main main._Cfunc_c_calls_back ... \
                 runtime.cgocallbackg1 ... main.calledBack main.count";
-    check_go(&case, "./app back", back);
+    case.check("./app back", &[back]);
 }
 
 #[test]

@@ -77,3 +77,12 @@ fn bad_input_leaves_the_output_alone() {
     }
     assert_eq!(case.shell("cat out.pb*"), "kept\n");
 }
+
+#[test]
+fn an_output_that_links_to_the_input_does_not_empty_it() {
+    let case = split("");
+    case.shell("mkdir store; mv app.debug store; ln -s Command.pb latest.pb");
+    case.record(Mode::Command, "./app");
+    assert_eq!(symbolize(&case, "Command.pb --debug-dir store -o latest.pb").0, Some(0));
+    Recording::read(&case.path("Command.pb")).check(&[WHOLE]);
+}

@@ -54,7 +54,7 @@ fn recursion_400_deep() {
 
 #[test]
 fn recursion_past_the_limit_says_so() {
-    let chain = format!("!depth_limit {} leaf", "descend ".repeat(511));
+    let chain = format!("!depth_limit {} leaf", "descend ".repeat(1023));
     // No copy holds it, and on a busy machine the kernel gets its tables late. So it runs for longer.
     Case::of("frames.c", "-DWORK_MS=1500").check("./app recursion 5000", &[&chain]);
 }

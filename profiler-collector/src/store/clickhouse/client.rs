@@ -20,6 +20,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("default_format", "RowBinary"),
     // Otherwise an error can follow the status 200 and half an answer.
     ("wait_end_of_query", "1"),
+    ("send_progress_in_http_headers", "0"),
     ("insert_distributed_sync", "1"),
     ("skip_unavailable_shards", "0"),
     ("connect_timeout_with_failover_ms", "2000"),
@@ -38,6 +39,9 @@ const SETTINGS: &[(&str, &str)] = &[
 const LATER_SETTINGS: &[(&str, &str)] = &[
     ("async_insert", "0"),
     ("use_query_cache", "0"),
+    ("use_query_condition_cache", "0"),
+    // Each shard must look for commits in its own table.
+    ("prefer_global_in_and_join", "0"),
     ("read_overflow_mode_leaf", "throw"),
     ("timeout_overflow_mode_leaf", "throw"),
     // By default a partition of over 50 GB cannot be dropped, and so would never expire.
@@ -115,11 +119,14 @@ impl Client {
     ) -> Result<Vec<u8>> {
         let request = self.http.post(server.clone()).query(&self.settings);
         let request = complete(request.basic_auth(&self.user, self.password.as_ref()));
-        let answer = request.send().and_then(|answer| Ok((answer.status(), answer.bytes()?)));
-        let (status, body) = answer
+        let answer = request.send().and_then(|answer| {
+            let has_failed = answer.headers().contains_key("x-clickhouse-exception-code");
+            Ok((answer.status().is_success() && !has_failed, answer.bytes()?))
+        });
+        let (is_success, body) = answer
             .map_err(reqwest::Error::without_url)
             .with_context(|| format!("ClickHouse at {server} does not answer"))?;
-        if !status.is_success() {
+        if !is_success {
             let message = String::from_utf8_lossy(&body[..body.len().min(600)]);
             bail!("ClickHouse at {server} says: {}", message.trim().replace('\n', " "));
         }

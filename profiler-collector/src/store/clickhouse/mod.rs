@@ -43,7 +43,28 @@ impl ClickHouse {
         for server in &client.servers {
             schema::create(&client, address, server).context("cannot open the store")?;
         }
-        Ok(Self { address: address.clone(), client })
+        let store = Self { address: address.clone(), client };
+        store
+            .check_shards()
+            .context("cannot open the store: its servers cannot query each other")?;
+        Ok(store)
+    }
+
+    /// Servers reach each other by their own configuration, and not as the collector reaches them.
+    fn check_shards(&self) -> Result<()> {
+        let sql =
+            format!("SELECT count() FROM {} WHERE hour = 0", Table::Batches.whole(&self.address));
+        self.client
+            .servers
+            .iter()
+            .try_for_each(|server| self.client.query_on(server, &sql).map(drop))
+    }
+
+    /// Those of the batches' ids that have a commit.
+    fn committed(&self, batches: &[Parts]) -> Result<Vec<Vec<u8>>> {
+        let mut answer = &self.client.query(&select::committed(&self.address, batches))?[..];
+        std::iter::from_fn(|| (!answer.is_empty()).then(|| take(&mut answer).map(|Blob(id)| id)))
+            .collect()
     }
 
     fn insert(&self, table: Table, rows: Vec<u8>) -> Result<()> {
@@ -102,11 +123,18 @@ impl Store for ClickHouse {
                 put_row(&mut sums, &[&stacks, &counts, &weights]);
             }
             let tags = batch.tags().to_vec();
-            put_row(&mut commits, &[&head, &Blob(batch.id), &tags, &Blob(&batch.detail)]);
+            commits.push((head, batch, tags));
         }
         self.insert(Table::Symbols, bodies)?;
         self.insert(Table::Sums, sums)?;
-        self.insert(Table::Batches, commits)
+        // A second commit could change which attempt counts, under a query that is running.
+        let (committed, mut rows) = (self.committed(batches)?, Vec::new());
+        for (head, batch, tags) in commits {
+            if committed.iter().all(|id| *id != batch.id) {
+                put_row(&mut rows, &[&head, &Blob(batch.id), &tags, &Blob(&batch.detail)]);
+            }
+        }
+        self.insert(Table::Batches, rows)
     }
 
     /// Each insert makes a part, which the server then has to merge.
@@ -196,6 +224,7 @@ impl Store for ClickHouse {
     }
 
     fn size_bytes(&self) -> Result<u64> {
+        self.check_shards()?;
         let size = format!(
             "SELECT sum(bytes_on_disk) FROM system.parts WHERE active AND database = '{}'",
             self.address.database

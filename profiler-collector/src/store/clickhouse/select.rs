@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::schema::{Table, column};
 use super::{Address, HOUR_NS};
-use crate::parts::Span;
 use crate::parts::labels::BOOKS;
 use crate::parts::symbols::Id;
+use crate::parts::{Parts, Span};
 use crate::retention::Period;
 use crate::store::{Condition, Grouping, Listed, Listing, MAX_ANSWER_ROWS, Scope};
 
@@ -98,6 +98,16 @@ pub fn batches(address: &Address, scope: &Scope, listing: Listing) -> String {
         Table::Batches.whole(address),
         in_scope(scope),
         MAX_ANSWER_ROWS + 1
+    )
+}
+
+/// Gives the ids of these batches that have a commit, and of any others that began with one of them.
+pub fn committed(address: &Address, batches: &[Parts]) -> String {
+    format!(
+        "SELECT DISTINCT id FROM {} PREWHERE hour IN ({}) AND start_ns IN ({})",
+        Table::Batches.whole(address),
+        list(batches.iter().map(|batch| batch.span.end_ns / HOUR_NS)),
+        list(batches.iter().map(|batch| batch.span.start_ns)),
     )
 }
 

@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use profiler_proto::Batch;
+use profiler_proto::{Batch, Numbered};
 use prost::Message as _;
 
 use super::Encoder;
 use crate::export::labels::{Activities, Label, Value};
-use crate::export::merged::{Merged, Merger, Numbered, SampleKey};
+use crate::export::merged::{Merged, Merger, SampleKey};
 use crate::summary::Weight;
 use crate::{Filter, Sample, Thread, Visitor};
 
@@ -27,28 +27,39 @@ const LEFT_OUT: [&str; 4] = ["type", "host", "thread", "stack_end"];
 
 /// The CPU samples of one process type, as gzipped profiles. There is none if it has no samples.
 pub fn encode(batch: &Batch, process_type: &str) -> Vec<Vec<u8>> {
-    encode_range(batch, process_type, 0..usize::MAX)
+    let mut profiles = Vec::new();
+    encode_range(batch, process_type, 0..usize::MAX, &mut profiles);
+    profiles
 }
 
 /// Each half is merged anew, so that it holds only its own frames and names.
-fn encode_range(batch: &Batch, process_type: &str, range: Range<usize>) -> Vec<Vec<u8>> {
+fn encode_range(
+    batch: &Batch,
+    process_type: &str,
+    range: Range<usize>,
+    profiles: &mut Vec<Vec<u8>>,
+) {
     let mut part = Part { merger: Merger::new(Activities::Joined), process_type, range, seen: 0 };
     Filter::default().visit(batch, &mut part).expect("merging does not fail");
     let range = part.range.start..part.range.end.min(part.seen);
     if range.is_empty() {
-        return Vec::new();
+        return;
     }
     let mut encoder = Encoder::new(part.merger);
     relabel(&mut encoder.merged);
+    // Profiles of one series and one millisecond are taken for copies of each other.
+    encoder.merged.start_unix_ns += profiles.len() as u64 * 1_000_000;
     if range.len() > 1 && !fits(&encoder) {
         drop(encoder);
         let middle = range.start.midpoint(range.end);
         let halves = [range.start..middle, middle..range.end];
-        return halves.map(|half| encode_range(batch, process_type, half)).concat();
+        return halves
+            .into_iter()
+            .for_each(|half| encode_range(batch, process_type, half, profiles));
     }
     let mut bytes = Vec::new();
     encoder.write(&encoder.merged.samples, &mut bytes).expect("writing to memory");
-    vec![bytes]
+    profiles.push(bytes);
 }
 
 fn fits(encoder: &Encoder) -> bool {
@@ -64,7 +75,7 @@ fn fits(encoder: &Encoder) -> bool {
 fn relabel(merged: &mut Merged) {
     let (mut sets, mut added) = (Numbered::default(), Numbered::<String>::default());
     let strings = &mut merged.tables.strings;
-    let mut index = |text: String| (strings.len() + added.index_of(text)) as u32;
+    let mut index = |text: String| (strings.len() + added.insert_full(text).0) as u32;
     let mut rewrite = |labels: &Vec<Label>| {
         let mut kept: Vec<Label> = Vec::new();
         for label in labels {
@@ -80,7 +91,7 @@ fn relabel(merged: &mut Merged) {
                 kept.push(Label { key, value: Value::Text(text) });
             }
         }
-        sets.index_of(kept) as u32
+        sets.insert_full(kept).0 as u32
     };
     let new_sets: Vec<u32> = merged.label_sets.iter().map(&mut rewrite).collect();
     let mut samples = BTreeMap::<SampleKey, Weight>::new();
@@ -88,8 +99,8 @@ fn relabel(merged: &mut Merged) {
         let key = SampleKey { labels: new_sets[key.labels as usize], ..key };
         *samples.entry(key).or_default() += weight;
     }
-    strings.extend(added.entries);
-    (merged.label_sets, merged.samples) = (sets.entries, samples.into_iter().collect());
+    strings.extend(added);
+    (merged.label_sets, merged.samples) = (Vec::from_iter(sets), samples.into_iter().collect());
 }
 
 /// Names that start with `__` steer the server, so a program may not choose them.
@@ -159,6 +170,7 @@ mod tests {
             };
             let parts = profiles((0..stacks).fold(BatchBuilder::new(0).process(1, "app"), add));
             assert!(parts.len() > 1 && parts.iter().all(|it| it.samples.len() <= MAX_SAMPLES));
+            assert!(parts.is_sorted_by(|a, b| a.time_nanos + 1_000_000 <= b.time_nanos));
             let counts = parts.iter().flat_map(|it| &it.samples).map(|it| it.values[0]);
             assert_eq!(counts.sum::<i64>(), 2 * stacks);
         }

@@ -15,13 +15,12 @@ use self::output::Output;
 use self::summary::Progress;
 use super::naming::Naming;
 use super::targets::TargetArgs;
-use super::watch::{Signals, Watch};
+use super::watch::{self, Watch};
+use crate::config::{BATCH_INTERVALS, DEFAULT_FREQUENCY, parse_size};
 use crate::delivery::Uploader;
 use crate::kernel::{Unwind, requirements};
 use crate::selection::Defaults;
 use crate::session::{Options, Session};
-
-const DEFAULT_FREQUENCY: u32 = 99;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -49,8 +48,8 @@ pub struct Args {
     /// How often a batch is sealed and written [default: 10s, or the configuration's]
     #[arg(long, value_name = "TIME", value_parser = batch_interval)]
     batch_interval: Option<Duration>,
-    /// The size of the kernel's buffer for samples, in KiB [default: by the rate and the CPUs]
-    #[arg(long, value_name = "KIB", value_parser = ring_bytes)]
+    /// The size of the kernel's buffer for samples, such as 64MiB [default: by the rate and the CPUs]
+    #[arg(long, value_name = "SIZE", value_parser = ring_bytes)]
     ring_size: Option<u32>,
     #[command(flatten)]
     targets: TargetArgs,
@@ -66,14 +65,14 @@ fn frequency(text: &str) -> Result<u32, &'static str> {
 }
 
 fn batch_interval(text: &str) -> Result<Duration, String> {
-    let allowed = Duration::from_millis(100)..=Duration::from_secs(3600);
-    Some(super::duration(text)?).filter(|it| allowed.contains(it)).ok_or("give 100ms to 1h".into())
+    let interval = Some(super::duration(text)?).filter(|it| BATCH_INTERVALS.contains(it));
+    interval.ok_or("give 100ms to 10m".into())
 }
 
 fn ring_bytes(text: &str) -> Result<u32, &'static str> {
-    let kibibytes =
-        text.parse::<u32>().ok().filter(|it| it.is_power_of_two() && (4..=1 << 20).contains(it));
-    kibibytes.map(|it| it << 10).ok_or("give a power of two from 4 to 1048576")
+    let is_allowed = |bytes: &u64| bytes.is_power_of_two() && (4 << 10..=1 << 30).contains(bytes);
+    let bytes = parse_size(text).ok().filter(is_allowed);
+    bytes.map(|bytes| bytes as u32).ok_or("give a power of two from 4KiB to 1GiB")
 }
 
 fn options(args: &Args) -> Result<Options> {
@@ -94,7 +93,7 @@ fn options(args: &Args) -> Result<Options> {
 }
 
 pub fn run(args: Args) -> Result<ExitCode> {
-    let signals = Signals::block();
+    let signals = watch::block_signals();
     let options = options(&args)?;
     let uploader = args.upload.as_deref().map(Uploader::new).transpose()?;
     requirements::check_all()?;

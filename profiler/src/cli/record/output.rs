@@ -58,9 +58,8 @@ impl Output {
             None => Err(io::ErrorKind::NotFound.into()),
         };
         let mut writer = writer.map_err(|error| cannot_write(&self.path, &error))?;
-        self.is_new = false;
-        if let Some(Caller { uid, gid }) = Caller::of_sudo()
-            && writer.get_mut().metadata().is_ok_and(|metadata| metadata.is_file())
+        if std::mem::take(&mut self.is_new)
+            && let Some(Caller { uid, gid }) = Caller::of_sudo()
             && let Err(error) = std::os::unix::fs::fchown(writer.get_mut(), Some(uid), Some(gid))
         {
             log::warn!("{} stays root's: {error}", self.path.display());

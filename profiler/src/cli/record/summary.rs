@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish};
-use profiler_report::text::percent;
+use profiler_report::text::{percent, printable};
 
 use super::Args;
 use super::keeper::Kept;
@@ -61,11 +61,7 @@ pub fn print(args: &Args, books: &Books, kept: &Kept, elapsed: Duration) {
         books.by_type.iter().map(|(name, tally)| (tally.samples, name)).collect();
     types.sort_by_key(|(samples, _)| std::cmp::Reverse(*samples));
     let share = |(samples, name): &(u64, &std::sync::Arc<str>)| {
-        format!(
-            "{} {:.0}%",
-            name.escape_debug(),
-            100.0 * *samples as f64 / books.total.samples as f64
-        )
+        format!("{} {:.0}%", printable(name), 100.0 * *samples as f64 / books.total.samples as f64)
     };
     let shown: Vec<_> = types.iter().take(TYPES_SHOWN).map(share).collect();
     match types.len() {

@@ -4,6 +4,7 @@ use std::io::{self, Write as _, stdin, stdout};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::termios::{self, LocalModes, OptionalActions, SpecialCodeIndex, Termios};
 
 /// The alternate screen, with no cursor, and with long lines cut and not wrapped.
 const ENTER: &str = "\x1b[?1049h\x1b[?25l\x1b[?7l";
@@ -25,13 +26,11 @@ pub enum Style {
 }
 
 pub struct Terminal {
-    before: libc::termios,
+    before: Termios,
 }
 
-fn set_modes(modes: &libc::termios) -> io::Result<()> {
-    // SAFETY: the call only reads `modes`.
-    let status = unsafe { libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, modes) };
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+fn set_modes(modes: &Termios) -> io::Result<()> {
+    Ok(termios::tcsetattr(stdin(), OptionalActions::Now, modes)?)
 }
 
 fn write(text: &str) -> io::Result<()> {
@@ -40,25 +39,20 @@ fn write(text: &str) -> io::Result<()> {
 
 impl Terminal {
     pub fn enter() -> io::Result<Self> {
-        // SAFETY: all zeros is a valid `termios`.
-        let mut before: libc::termios = unsafe { std::mem::zeroed() };
-        // SAFETY: the call writes only to `before`.
-        if unsafe { libc::tcgetattr(libc::STDIN_FILENO, &mut before) } != 0 {
-            return Err(io::Error::last_os_error());
-        }
-        let (terminal, mut modes) = (Self { before }, before);
-        modes.c_lflag &= !(libc::ICANON | libc::ECHO);
+        let mut modes = termios::tcgetattr(stdin())?;
+        let terminal = Self { before: modes.clone() };
+        modes.local_modes -= LocalModes::ICANON | LocalModes::ECHO;
         // A read never blocks, and Ctrl-Z does not leave the shell with these modes.
-        (modes.c_cc[libc::VMIN], modes.c_cc[libc::VTIME], modes.c_cc[libc::VSUSP]) = (0, 0, 0);
+        for code in [SpecialCodeIndex::VMIN, SpecialCodeIndex::VTIME, SpecialCodeIndex::VSUSP] {
+            modes.special_codes[code] = 0;
+        }
         set_modes(&modes)?;
         write(ENTER).map(|()| terminal)
     }
 
     pub fn height(&self) -> usize {
-        let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-        // SAFETY: the call writes only to `size`.
-        unsafe { libc::ioctl(libc::STDOUT_FILENO, libc::TIOCGWINSZ, &mut size) };
-        if size.ws_row == 0 { 24 } else { size.ws_row.into() }
+        let rows = termios::tcgetwinsize(stdout()).map_or(0, |size| size.ws_row);
+        if rows == 0 { 24 } else { rows.into() }
     }
 
     pub fn draw(&mut self, lines: &[(Style, String)]) -> io::Result<()> {

@@ -5,6 +5,8 @@
 //! tombstone is removed. So after a crash at any point, each loss is still counted exactly once.
 
 mod folder;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod names;
 #[cfg(test)]
 mod tests;
@@ -273,7 +275,7 @@ impl Spool {
         DeliveryStatus {
             spool_batches: self.batches.len() as u64,
             spool_bytes: self.bytes,
-            spool_limit: self.limit,
+            spool_limit_bytes: self.limit,
             spool_error: self.error.clone(),
             receivers: Vec::new(),
         }

@@ -10,11 +10,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, ensure};
 use rustc_hash::FxHashMap;
 
+use crate::files::elf::Elf;
+
 const MOST_FILE_BYTES: u64 = 2 << 30;
 const MOST_CACHE_BYTES: u64 = 4 << 30;
-/// For the answer to begin, and for each part of it.
-const TIMEOUT: Duration = Duration::from_secs(30);
-const ASK_AGAIN: Duration = Duration::from_secs(3600);
+/// For the answer to begin, and for each part of it. A server may first have to unpack a package.
+const TIMEOUT: Duration = Duration::from_secs(90);
+const AFTER_NOT_FOUND: Duration = Duration::from_secs(3600);
+const AFTER_FAILURE: Duration = Duration::from_secs(60);
 
 pub struct Debuginfod {
     urls: Arc<[String]>,
@@ -39,6 +42,7 @@ struct Downloads {
 struct State {
     /// Build ids. The first is being downloaded.
     queue: Vec<String>,
+    /// Until when each is not asked for again.
     asked: FxHashMap<String, Instant>,
 }
 
@@ -54,9 +58,9 @@ impl Debuginfod {
         }
         let path = cache_folder().join(format!("{build_id}.debug"));
         let mut state = self.downloads.state.lock().unwrap();
-        state.asked.retain(|_, time| time.elapsed() < ASK_AGAIN);
+        state.asked.retain(|_, until| Instant::now() < *until);
         if !path.exists() && !state.asked.contains_key(build_id) {
-            state.asked.insert(build_id.into(), Instant::now());
+            state.asked.insert(build_id.into(), Instant::now() + AFTER_NOT_FOUND);
             state.queue.push(build_id.into());
             if state.queue.len() == 1 {
                 let (urls, downloads) = (self.urls.clone(), self.downloads.clone());
@@ -83,14 +87,21 @@ impl Downloads {
     fn run(&self, urls: &[String]) {
         let mut next = self.state.lock().unwrap().queue.first().cloned();
         while let Some(build_id) = next {
+            let mut has_failed = false;
             for url in urls {
                 match download(url, &build_id) {
                     Ok(true) => break,
                     Ok(false) => {}
-                    Err(error) => log::warn!("no debug file {build_id} from debuginfod: {error:#}"),
+                    Err(error) => {
+                        log::warn!("no debug file {build_id} from debuginfod: {error:#}");
+                        has_failed = true;
+                    }
                 }
             }
             let mut state = self.state.lock().unwrap();
+            if has_failed {
+                state.asked.insert(build_id, Instant::now() + AFTER_FAILURE);
+            }
             state.queue.remove(0);
             next = state.queue.first().cloned();
             self.finished.notify_all();
@@ -101,8 +112,9 @@ impl Downloads {
 /// Whether the server has the file.
 fn download(server: &str, build_id: &str) -> anyhow::Result<bool> {
     let url = format!("{}/buildid/{build_id}/debuginfo", server.trim_end_matches('/'));
-    let response =
-        reqwest::blocking::Client::builder().timeout(TIMEOUT).build()?.get(url).send()?;
+    let (url, client) = (url.parse()?, reqwest::blocking::Client::builder().timeout(TIMEOUT));
+    let client = if profiler_collector::is_loopback(&url) { client.no_proxy() } else { client };
+    let response = client.build()?.get(url).send()?;
     if response.status() == reqwest::StatusCode::NOT_FOUND {
         return Ok(false);
     }
@@ -115,6 +127,8 @@ fn download(server: &str, build_id: &str) -> anyhow::Result<bool> {
     let mut save = || {
         let size = io::copy(&mut content, &mut File::create(&partial)?)?;
         ensure!(size < MOST_FILE_BYTES, "it is larger than {} GiB", MOST_FILE_BYTES >> 30);
+        // What is kept is never asked for again.
+        ensure!(Elf::parse(&File::open(&partial)?).is_ok(), "its answer is no ELF file");
         Ok(fs::rename(&partial, folder.join(format!("{build_id}.debug")))?)
     };
     let saved = save();

@@ -9,7 +9,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use blazesym::helper::ElfResolver;
 use blazesym::symbolize::{CodeInfo, FindSymOpts, Symbolize as _};
 
-use super::debug_file::{Finder, is_the_systems};
+use super::debug_file::{Finder, Missing, is_the_systems};
 use super::dwarf_check;
 use super::dwarf_copy::{self, DwarfCopy};
 use super::dwarf_shared::SharedDwarf;
@@ -51,7 +51,11 @@ impl Dwarf {
         };
         let end = link.iter().position(|&byte| byte == 0).ok_or_else(|| corrupt("bad link"))?;
         let shared = finder.find_shared(holder, &link[..end], &hex(&link[end + 1..]));
-        let source = shared.map_err(|_| io::ErrorKind::NotFound)?.file;
+        let source = shared.map_err(|missing| match missing {
+            Missing::Downloading => io::ErrorKind::WouldBlock,
+            _ => io::ErrorKind::NotFound,
+        });
+        let source = source?.file;
         let (shared, shared_size) =
             source.pinned.read(|open| copy_within(&Elf::parse(open)?, budget - size))?;
         let resolver = Resolver::Shared(SharedDwarf::load(&copy, &finish(shared, &source)?)?);

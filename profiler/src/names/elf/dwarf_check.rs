@@ -11,6 +11,7 @@ use rustix::time::{ClockId, clock_gettime};
 use crate::files::elf::{Elf, corrupt};
 
 const MOST_NESTED: isize = 1000;
+const LONGEST_PATH: usize = 4096;
 /// Compilers need several bytes for each range and each row of a line table.
 const LEAST_BYTES_PER_ITEM: u64 = 3;
 /// Some twenty times what sound DWARF takes.
@@ -53,13 +54,22 @@ fn check_unit(
 ) -> Option<()> {
     let mut entries = unit.entries_raw(None).ok()?;
     while !entries.is_empty() {
+        let is_root = entries.next_depth() == 0;
         allowance.spend(0).filter(|()| entries.next_depth() < MOST_NESTED)?;
         let Some(entry) = entries.read_abbreviation().ok()? else { continue };
         // `dwz` gives partial units the line tables of others, and naming reads none of them.
-        if entry.tag() == gimli::DW_TAG_compile_unit
+        if is_root
+            && entry.tag() != gimli::DW_TAG_partial_unit
             && let Some(program) = unit.line_program.clone()
         {
-            allowance.spend(program.header().file_names().len() as u64)?;
+            // A file's path is joined from these three, each of which many files can share.
+            let header = program.header();
+            let names = header.file_names().iter().map(|file| file.path_name());
+            for part in names.chain(header.include_directories().iter().copied()) {
+                let len = dwarf.attr_string(unit, part).map_or(0, |part| part.len());
+                allowance.spend(1).filter(|()| len <= LONGEST_PATH)?;
+            }
+            unit.comp_dir.is_none_or(|folder| folder.len() <= LONGEST_PATH).then_some(())?;
             let mut rows = program.rows();
             while let Ok(Some(_)) = rows.next_row() {
                 allowance.spend(1)?;

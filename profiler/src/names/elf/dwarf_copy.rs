@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Seek as _, SeekFrom, Write as _};
 use std::os::unix::fs::FileExt as _;
 
-use object::elf::{self, FileHeader64, SectionHeader64};
+use object::elf::{self, FileHeader64, SectionHeader64, Sym64};
 use object::{LittleEndian as Le, U16, U32, U64};
 
 use crate::files::elf::{Elf, records};
@@ -50,6 +50,12 @@ impl DwarfCopy {
                 copy.add(name, elf::SHT_PROGBITS, elf.content(&section)?.1)?;
             }
         }
+        // Builds with line tables alone have no entry for most functions, and blazesym gives lines
+        // only within a function or a symbol. One with no name and no size holds every address.
+        let mut symbols = [Sym64::<Le>::default(); 2];
+        (symbols[1].st_info, symbols[1].st_shndx) = (elf::STT_FUNC, U16::new(Le, 1));
+        copy.add(".symtab", elf::SHT_SYMTAB, object::bytes_of_slice(&symbols))?;
+        copy.add(".strtab", elf::SHT_STRTAB, &[0][..])?;
         Ok(copy)
     }
 

@@ -168,7 +168,12 @@ impl Sources {
                 Ok(debug) if self.own.dwarf_size == 0 => &debug.file,
                 _ => file,
             };
-            self.dwarf = Dwarf::load(holder, finder, budget).map_or(Loaded::Failed, Loaded::Yes);
+            self.dwarf = match Dwarf::load(holder, finder, budget) {
+                Ok(dwarf) => Loaded::Yes(dwarf),
+                // The part that it shares with other files is still being downloaded.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => Loaded::No,
+                Err(_) => Loaded::Failed,
+            };
         }
     }
 

@@ -1,5 +1,7 @@
 //! Names of generated code, from the `/tmp/perf-PID.map` that its runtime writes.
 
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod perf_map;
 mod process;
 #[cfg(test)]

@@ -15,8 +15,13 @@ const SIGNAL_HANDLER: &[u8] = b"runtime.sigtramp";
 
 /// In order of address.
 pub fn go_rules(table: &GoTable, file: &File, wanted: Range<u64>) -> Vec<(Range<u64>, Rule)> {
-    let mut rules = Vec::new();
+    let (mut rules, mut reached) = (Vec::new(), 0);
     for function in table.functions(file, wanted.clone()) {
+        // In a damaged table, every function could cover all that is wanted.
+        if function.start < reached {
+            continue;
+        }
+        reached = function.end.max(function.start);
         let is_root = is_root(table, file, &function);
         let mut start = function.start;
         for (end, size) in table.frame_sizes(file, &function) {

@@ -96,7 +96,7 @@ impl Rig {
     }
 
     pub fn start(&mut self, image: ImageId, origin: Origin) {
-        self.recorder.started(image, NO_PID, origin, START);
+        self.recorder.started(image, NO_PID, origin);
     }
 
     pub fn intern(&mut self, image: ImageId, names: &[&str]) {

@@ -18,7 +18,7 @@ func count(turns int) (sum int) {
 
 //export calledBack
 func calledBack() {
-	total = count(400_000_000)
+	total = count(3_000_000_000)
 }
 
 func main() {

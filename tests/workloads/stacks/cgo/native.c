@@ -1,8 +1,7 @@
 #include "../cases.h"
-#include "../measured.h"
 #include "_cgo_export.h"
 
-LEAF(c_inner, WORK_MS)
-// No copy holds both stacks, and on a busy machine the kernel gets its tables late.
-CALLER(c_outer, spin_ms(750); MEASURED(c_inner()); fflush(stdout))
+// No copy holds both stacks, and on a busy machine the kernel gets its tables late. So it runs long.
+LEAF(c_inner, 4000)
+CALLER(c_outer, c_inner())
 CALLER(c_calls_back, calledBack())

@@ -16,7 +16,7 @@ func count(turns int) (sum int) {
 }
 
 func (c *cart) add() {
-	c.total += count(400_000_000) // main.(*cart).add
+	c.total += count(1_200_000_000) // main.(*cart).add
 }
 
 //go:noinline
