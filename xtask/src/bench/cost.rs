@@ -51,7 +51,7 @@ struct Figures {
 }
 
 pub fn run() -> Result<()> {
-    compare(&[phaseprof("phaseprof", ""), phaseprof("phaseprof --unwind copy", "--unwind copy")])
+    compare(&ours())
 }
 
 /// In its first minute the profiler still meets new code, for which it makes tables and names.
@@ -86,17 +86,20 @@ pub fn run_warm() -> Result<()> {
 }
 
 pub fn run_beside_peers() -> Result<()> {
-    let profilers: Vec<_> =
-        [phaseprof("phaseprof", "")].into_iter().chain(peers::install()).collect();
-    compare(&profilers)
+    compare(&Vec::from_iter(ours().into_iter().chain(peers::install())))
 }
 
-fn phaseprof(name: &'static str, flags: &str) -> Profiler {
-    Profiler {
-        name,
-        record: format!("exec {:?} record -a -o out {flags}", phaseprof_path()),
-        finish: "",
-    }
+fn ours() -> [Profiler; 3] {
+    let hide = "unshare -m sh -c 'mount -t tmpfs none /usr/lib/debug; exec \"$@\"' sh";
+    let ways = [
+        ("phaseprof", "", ""),
+        ("phaseprof, with no debug files", hide, ""),
+        ("phaseprof `--unwind copy`", "", "--unwind copy"),
+    ];
+    ways.map(|(name, wrapper, flags)| {
+        let record = format!("exec {wrapper} {:?} record -a -o out {flags}", phaseprof_path());
+        Profiler { name, record, finish: "" }
+    })
 }
 
 pub fn start_busy_programs() -> [Running; 2] {

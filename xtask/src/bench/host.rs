@@ -2,7 +2,8 @@
 //!
 //! The agent has one rule, which matches no process. With two CPUs busy, its cost is its CPU time and
 //! its BPF programs' over 20 s. The build is a shell loop of short programs on each CPU, timed by
-//! turns with and without the agent. The first sample is timed from just before `record` is started,
+//! turns with and without the agent; the agent's own accounts tell the same with less noise.
+//! The first sample is timed from just before `record` is started,
 //! on a process that is busy already.
 
 use std::fs;
@@ -17,7 +18,7 @@ use profiler_tests::process::{Running, stdout_of, wait_for};
 use profiler_tests::recording::cpu_rows;
 
 use super::cost::start_busy_programs;
-use super::usage::{self, Usage, interval, spread};
+use super::usage::{self, Usage, changes, interval, spread};
 
 const PROCESSES: u32 = 1500;
 
@@ -76,17 +77,21 @@ fn build(folder: &Path) -> Result<()> {
         stdout_of(Command::new("sh").args(["-c", &script]));
         start.elapsed().as_secs_f64()
     };
-    let (mut rates, mut changes) = (Vec::new(), Vec::new());
-    for _ in 0..20 {
-        let alone = seconds();
-        let _agent = start_agent(folder, NO_MATCH)?;
-        changes.push(100.0 * (seconds() / alone - 1.0));
-        rates.push(f64::from(PROCESSES) / alone);
-    }
+    let with_agent = || start_agent(folder, NO_MATCH).map(|_agent| seconds());
+    println!("with the agent, it takes {}% longer", interval(&changes(seconds, with_agent)?));
+
+    let (_timing, agent) = (usage::time_bpf_programs()?, start_agent(folder, NO_MATCH)?);
+    let (before, rates) =
+        (Usage::of(agent.pid())?, [(); 5].map(|()| f64::from(PROCESSES) / seconds()));
+    let after = Usage::of(agent.pid())?;
+    let each_us = |ns: u64| ns as f64 / 1e3 / f64::from(PROCESSES * 5);
+    let total_us = each_us(after.cpu_ns() - before.cpu_ns());
     println!(
-        "{} processes a second: {}% slower (goal 2% at 1,000 a second)",
+        "at {} processes a second, each costs {total_us:.0} µs, {:.0} of it in BPF: \
+         {:.1}% of two CPUs at 1,000 a second (goal 2%)",
         spread(rates, 0),
-        interval(&changes)
+        each_us(after.bpf_ns - before.bpf_ns),
+        total_us / 20.0
     );
     Ok(())
 }

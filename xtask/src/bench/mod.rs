@@ -9,6 +9,7 @@ mod peers;
 mod programs;
 mod reading;
 mod replay;
+mod scale;
 mod services;
 mod soak;
 mod switches;
@@ -30,6 +31,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("programs", programs::run),
     ("services", services::run),
     ("replay", replay::run),
+    ("scale", scale::run),
     ("library", library::run),
     ("page", page::run),
     ("reading", reading::run),

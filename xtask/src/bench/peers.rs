@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use profiler_tests::process::stdout_of;
-use profiler_tests::tools;
+use profiler_tests::{tools, workload};
 
 use super::cost::Profiler;
 
@@ -30,6 +30,9 @@ pub fn install() -> [Profiler; 3] {
     let lightswitch = cargo_install("lightswitch", "0.7.0", &[]).join("bin/lightswitch");
     let bee = cargo_install("profile-bee", "0.3.13", &["--locked", "--no-default-features"])
         .join("bin/probee");
+    // On a kernel with no modules, lightswitch would write an empty profile.
+    let shim = tools::cache().join("empty_modules.so");
+    workload::compile("empty_modules.c", &shim, &["-shared", "-fPIC"]);
     [
         Profiler {
             name: "perf, `--call-graph dwarf`",
@@ -39,7 +42,10 @@ pub fn install() -> [Profiler; 3] {
         // Its rate must be a prime.
         Profiler {
             name: "lightswitch 0.7.0",
-            record: with_tracing(&lightswitch, "--sample-freq 97 --profile-name out"),
+            record: format!(
+                "LD_PRELOAD={shim:?} {}",
+                with_tracing(&lightswitch, "--sample-freq 97 --profile-name out")
+            ),
             finish: "",
         },
         Profiler {

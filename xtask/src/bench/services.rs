@@ -1,6 +1,7 @@
 //! What the agent does to real services, and what they do to it.
 //!
-//! Throughput is measured in 20 pairs of 2 s runs, without the agent and with it, in changing order.
+//! Throughput is measured in 20 pairs of runs of about 1 s, without the agent and with it, in changing
+//! order. The agent first sees one run that does not count, in which it makes its tables.
 //! Memory is the agent's peak with its maps, while it profiles Chromium, `rustc` and PostgreSQL.
 
 use std::path::Path;
@@ -12,7 +13,7 @@ use profiler_tests::servers::{Chromium, Postgres};
 
 use super::host::start_agent;
 use super::programs::{Redis, rustc_command};
-use super::usage::{Usage, interval};
+use super::usage::{Usage, changes, interval};
 
 /// Every process that a benchmark starts inherits this type.
 pub fn rule_for_descendants() -> Result<String> {
@@ -36,14 +37,14 @@ pub fn run() -> Result<()> {
     };
     compare("pgbench -S", folder.path(), || {
         number_after(
-            stdout_of(postgres.client("pgbench").args(["-S", "-c", "4", "-T", "2"])),
+            stdout_of(postgres.client("pgbench").args(["-S", "-c", "4", "-T", "1"])),
             "tps = ",
         )
     })?;
     let redis = Redis::create();
     let _redis = Running::start(&mut redis.command());
     compare("redis-benchmark GET", folder.path(), || {
-        number_after(stdout_of(redis.benchmark().args(["-t", "get", "-n", "150000"])), "\"GET\",\"")
+        number_after(stdout_of(redis.benchmark().args(["-t", "get", "-n", "75000"])), "\"GET\",\"")
     })?;
 
     let agent = start_agent(folder.path(), &rule_for_descendants()?)?;
@@ -63,13 +64,12 @@ pub fn run() -> Result<()> {
 
 fn compare(name: &str, folder: &Path, throughput: impl Fn() -> f64) -> Result<()> {
     let rule = rule_for_descendants()?;
-    let with_agent = || start_agent(folder, &rule).map(|_agent| throughput());
-    let mut changes = Vec::new();
-    for pair in 0..20 {
-        let first = if pair % 2 == 0 { Some(throughput()) } else { None };
-        let with = with_agent()?;
-        changes.push(100.0 * (with / first.unwrap_or_else(&throughput) - 1.0));
-    }
+    let with_agent = || {
+        let _agent = start_agent(folder, &rule)?;
+        throughput();
+        Ok(throughput())
+    };
+    let changes = changes(&throughput, with_agent)?;
     println!("{name}: throughput {}% with the agent", interval(&changes));
     Ok(())
 }

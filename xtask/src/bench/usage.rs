@@ -49,13 +49,19 @@ pub fn cpu_ns(pid: u32) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+/// A ring buffer is mapped twice over, and is counted with the maps already.
+fn mapped_maps_kib(pid: u32) -> Result<u64> {
+    let mappings = fs::read_to_string(format!("/proc/{pid}/smaps"))?;
+    Ok(mappings.split("anon_inode:bpf-map").skip(1).filter_map(|it| field(it, "Rss")).sum())
+}
+
 impl Usage {
     pub fn of(pid: u32) -> Result<Self> {
         const PERF_EVENT_PROGRAM: u64 = 7;
         let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
         let mut usage = Self {
             process_ns: cpu_ns(pid),
-            bytes: field(&status, "VmHWM").unwrap_or(0) << 10,
+            bytes: (field(&status, "VmHWM").unwrap_or(0) - mapped_maps_kib(pid)?) << 10,
             ..Self::default()
         };
         // Several descriptors can stand for one program or map.
@@ -105,4 +111,13 @@ pub fn interval(figures: &[f64]) -> String {
     let variance =
         figures.iter().map(|figure| (figure - mean).powi(2)).sum::<f64>() / (count - 1.0);
     format!("{mean:+.1} ± {:.1}", STUDENT_T * (variance / count).sqrt())
+}
+
+/// By how many percent a figure changes, in 20 pairs of runs in changing order.
+pub fn changes(without: impl Fn() -> f64, with: impl Fn() -> Result<f64>) -> Result<Vec<f64>> {
+    let change = |pair: u32| {
+        let first = pair.is_multiple_of(2).then(&without);
+        Ok(100.0 * (with()? / first.unwrap_or_else(&without) - 1.0))
+    };
+    (0..20).map(change).collect()
 }
