@@ -1,11 +1,14 @@
 // scale KIND COUNT: that many processes, threads or distinct stacks, or that long a run. Each unit
-// takes 2 ms of CPU time, and processes and threads all live until the end.
+// takes 2 ms of CPU time. The first three kinds are spread over SECONDS, and live until the end.
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "spin.h"
+#include "stacks/measured.h"
+
+#define SECONDS 8
 
 static int done[2], end[2];
 static volatile int depth;
@@ -29,7 +32,10 @@ static void descend(int path) {
 int main(int count, char **arguments) {
   if (count != 3 || pipe(done) || pipe(end)) return 2;
   const char *kind = arguments[1];
-  for (int number = atoi(arguments[2]); number > 0; number--) {
+  long units = atol(arguments[2]), start_ns = monotonic_ns();
+  for (long number = 0; number < units; number++) {
+    long early_ns = start_ns + number * SECONDS * 1000000000L / units - monotonic_ns();
+    if (early_ns > 0 && strcmp(kind, "duration")) usleep(early_ns / 1000);
     pthread_t thread;
     char byte;
     if (!strcmp(kind, "stacks") || !strcmp(kind, "duration")) {

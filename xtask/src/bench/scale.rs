@@ -24,12 +24,12 @@ pub fn run() -> Result<()> {
     for kind in ["processes", "threads", "stacks", "duration"] {
         let cost = |count: &str| {
             let agent = start_agent(folder.path(), RULES)?;
-            let after = |count| {
+            let after = |kind, count| {
                 stdout_of(Command::new(&program).args([kind, count]));
                 sleep(Duration::from_millis(1500));
                 Usage::of(agent.pid())
             };
-            let (before, after) = (after("30")?, after(count)?);
+            let (before, after) = (after("duration", "300")?, after(kind, count)?);
             anyhow::Ok(((after.cpu_ns() - before.cpu_ns()) as f64 / 1e6, after.mebibytes()))
         };
         let ((few_ms, few_mib), (many_ms, many_mib)) = (cost("300")?, cost("3000")?);
