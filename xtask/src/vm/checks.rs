@@ -56,9 +56,10 @@ fn annotations(results: &Path) {
     }
 }
 
+/// A tick can fall in the probe's own trap, before its program has run.
 fn probed(results: &Path) {
-    let spinning: Vec<_> =
-        rows(results, "probed").into_iter().filter(|row| row.calls("spin")).collect();
+    let mut spinning = rows(results, "probed");
+    spinning.retain(|row| row.calls("spin") && !row.calls("asm_exc_int3"));
     assert!(share(&spinning, |row| row.list("phases") == ["spinning"]) > 0.99);
 }
 
