@@ -15,7 +15,9 @@ const MOST_INLINED: usize = 64;
 
 /// Words of the runtime's `moduledata`.
 const TEXT: usize = 22;
+const TYPES: usize = 37;
 const GOFUNC: usize = 40;
+const GOFUNC_1_27: usize = 43;
 
 /// Places in the file, but for `text`.
 pub struct GoTable {
@@ -77,7 +79,7 @@ impl GoTable {
         let data = elf.section(".go.module").or_else(|| elf.section(".noptrdata"))?;
         let data = elf.read(&data, MOST_DATA_BYTES).ok()?;
         let word = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes);
-        let modules = data.as_chunks().0.windows(GOFUNC + 1).filter(|words| {
+        let modules = data.as_chunks().0.windows(GOFUNC_1_27 + 1).filter(|words| {
             let header_size = word(&words[1]).wrapping_sub(word(&words[0]));
             (64..=256).contains(&header_size) && words[2] == words[3]
         });
@@ -95,6 +97,8 @@ impl GoTable {
         let is_table = matches!(magic, MAGIC_1_18 | MAGIC_1_20)
             && module[0].wrapping_add(header[4]) == module[1];
         let part = |index: usize| start.checked_add(header[index]).filter(|&at| at < 1 << 48);
+        // What follows the types' start was their end, and from Go 1.27 on is a length.
+        let gofunc = if module[TYPES + 1] < module[TYPES] { GOFUNC_1_27 } else { GOFUNC };
         is_table.then_some(Self {
             text: Some(module[TEXT]).filter(|&text| text < 1 << 48)?,
             count: u32::try_from(header[1]).ok()?.into(),
@@ -105,7 +109,7 @@ impl GoTable {
             functions: part(8)?,
             flags_field: if magic == MAGIC_1_20 { FLAGS } else { FLAGS - 1 },
             function_data: elf
-                .offset_of(module[GOFUNC])
+                .offset_of(module[gofunc])
                 .filter(|&at| magic == MAGIC_1_20 && at < 1 << 48),
         })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use aya::maps::{MapData, PerCpuArray, RingBuf};
 use profiler_common::control::Counters;
-use rustix::event::{EventfdFlags, Timespec, epoll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, poll};
 
 use super::decode;
 use super::event::Event;
@@ -20,6 +20,9 @@ use crate::model::monotonic_ns;
 const REORDER_NS: u64 = 1_000_000;
 /// One round takes no more than this from the ring, however fast it is refilled.
 const MAX_ROUND_BYTES: usize = 64 << 20;
+/// A hypervisor can pause a CPU in the middle of a record.
+const WAIT_FOR_WRITER: Duration = Duration::from_micros(50);
+const MAX_WAITS_FOR_WRITER: u32 = 100;
 
 pub struct Source {
     ring: RingBuf<MapData>,
@@ -80,17 +83,29 @@ impl Source {
     /// Gives the time up to which the stream is now complete, and the new events before that time.
     pub fn drain(&mut self) -> (u64, impl Iterator<Item = Event>) {
         let complete_ns = monotonic_ns() - REORDER_NS;
-        let mut bytes = 0;
-        while bytes < MAX_ROUND_BYTES
-            && let Some(record) = self.ring.next()
-        {
-            bytes += record.len();
-            self.waiting.extend(decode::event(&record));
+        let (mut bytes, mut waits) = (0, 0);
+        while bytes < MAX_ROUND_BYTES {
+            if let Some(record) = self.ring.next() {
+                bytes += record.len();
+                self.waiting.extend(decode::event(&record));
+                continue;
+            }
+            if waits == MAX_WAITS_FOR_WRITER || !self.has_unread() {
+                break;
+            }
+            waits += 1;
+            std::thread::sleep(WAIT_FOR_WRITER);
         }
         self.timers.drain(&mut self.waiting);
         self.waiting.sort_by_key(|event| event.time_ns);
         let ready = self.waiting.partition_point(|event| event.time_ns <= complete_ns);
         (complete_ns, self.waiting.drain(..ready))
+    }
+
+    /// Also where the next record is still being written, which hides those of other CPUs behind it.
+    fn has_unread(&self) -> bool {
+        let mut ring = [PollFd::new(&self.ring, PollFlags::IN)];
+        poll(&mut ring, Some(&Timespec::default())) == Ok(1)
     }
 
     /// Stops the timers. The next `drain` gives their last samples.
