@@ -26,6 +26,8 @@ pub const CUT_DELAY_NS: u64 = 50_000_000;
 const LEAST_TICKS: u64 = 100;
 /// How often new CPUs are looked for, and the kernel's counters read.
 const CHORES_NS: u64 = 2_000_000_000;
+/// Bursts of copies leave holes in the heap, between samples that are kept.
+const TRIM_NS: u64 = 60_000_000_000;
 
 /// How many sealed windows the sink has yet to get.
 #[derive(Clone, Default)]
@@ -49,6 +51,7 @@ pub struct Sampler {
     backlog: Backlog,
     window_start_ns: u64,
     chores_ns: u64,
+    trim_ns: u64,
     lengthens_period: bool,
     period_set_ns: u64,
     is_stopping: bool,
@@ -111,6 +114,7 @@ impl Sampler {
             backlog,
             window_start_ns: start_ns,
             chores_ns: start_ns + CHORES_NS,
+            trim_ns: start_ns + TRIM_NS,
             lengthens_period,
             period_set_ns: start_ns,
             is_stopping: false,
@@ -206,6 +210,10 @@ impl Sampler {
 
     fn do_chores(&mut self) -> Result<()> {
         self.chores_ns = self.pipeline.now_ns() + CHORES_NS;
+        if self.pipeline.now_ns() >= self.trim_ns {
+            self.trim_ns = self.pipeline.now_ns() + TRIM_NS;
+            heap::trim();
+        }
         self.programs.flush_log();
         match self.source.cover_new_cpus() {
             Ok(0) => {}
