@@ -76,8 +76,15 @@ impl GoTable {
     /// An outside linker merges the table into another section, so it is found as the runtime
     /// finds it: by the `moduledata`, which starts with its address and a slice just past that.
     pub fn find(elf: &Elf<'_>) -> Option<Self> {
-        let data = elf.section(".go.module").or_else(|| elf.section(".noptrdata"))?;
-        let data = elf.read(&data, MOST_DATA_BYTES).ok()?;
+        let section = elf.section(".go.module").or_else(|| elf.section(".noptrdata"))?;
+        let mut data = elf.read(&section, MOST_DATA_BYTES).ok()?;
+        Self::search(elf, &data).or_else(|| {
+            relocate(elf, section.address, &mut data)?;
+            Self::search(elf, &data)
+        })
+    }
+
+    fn search(elf: &Elf<'_>, data: &[u8]) -> Option<Self> {
         let word = |bytes: &[u8; 8]| u64::from_le_bytes(*bytes);
         let modules = data.as_chunks().0.windows(GOFUNC_1_27 + 1).filter(|words| {
             let header_size = word(&words[1]).wrapping_sub(word(&words[0]));
@@ -245,6 +252,20 @@ impl GoTable {
             Some((end, value))
         })
     }
+}
+
+/// In a position-independent program, lld leaves pointers as zeros for the loader to fill in.
+fn relocate(elf: &Elf<'_>, address: u64, data: &mut [u8]) -> Option<()> {
+    let relocations = elf.read(&elf.section(".rela.dyn")?, MOST_DATA_BYTES).ok()?;
+    for [place, kind, pointer] in relocations.as_chunks::<8>().0.as_chunks().0 {
+        let at = u64::from_le_bytes(*place).wrapping_sub(address) as usize;
+        if u64::from_le_bytes(*kind) == u64::from(object::elf::R_X86_64_RELATIVE)
+            && let Some(word) = data.get_mut(at..).and_then(<[u8]>::first_chunk_mut)
+        {
+            *word = *pointer;
+        }
+    }
+    Some(())
 }
 
 fn words<const N: usize>(file: &File, offset: u64) -> Option<[u32; N]> {

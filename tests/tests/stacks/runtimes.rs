@@ -45,9 +45,10 @@ const GO_WORK: &str = "main.pay main.(*cart).add main.count";
 
 #[test]
 fn go_whole_and_stripped() {
-    for flags in
-        ["-buildmode=exe", "-ldflags=-s -w", "-buildmode=pie,-ldflags=-s -w -linkmode=external"]
-    {
+    apt(&["lld"]);
+    let external = "-buildmode=pie,-ldflags=-s -w -linkmode=external";
+    let by_lld = format!("{external} -extldflags=-fuse-ld=lld");
+    for flags in ["-buildmode=exe", "-ldflags=-s -w", external, &by_lld] {
         let case = go("go", flags);
         let chain = format!("runtime.goexit runtime.main main.main {GO_WORK}");
         for recording in case.check("./app", &[&chain]) {
