@@ -33,16 +33,12 @@ fn two_thousand_programs_with_256_descriptors() {
 }
 
 #[test]
-fn three_million_unwind_rows() {
-    // On a busy machine, making that many rows takes longer than the usual ring lasts at this rate.
-    Case::of("rows.c", "")
-        .with_flags(&["--ring-size", "256MiB"])
-        .check("./app", &[&from_main("rows")]);
-}
-
-#[test]
-fn three_million_unwind_rows_in_one_function() {
-    Case::of("rows.c", "-DONE_ENTRY").check("./app", &[&from_main("rows")]);
+fn three_million_unwind_rows_in_many_functions_or_in_one() {
+    for flags in ["", "-DONE_ENTRY"] {
+        // On a busy machine, making that many rows takes longer than the usual ring lasts at this rate.
+        let case = Case::of("rows.c", flags).with_flags(&["--ring-size", "256MiB"]);
+        case.check("./app", &[&from_main("rows")]);
+    }
 }
 
 #[test]
