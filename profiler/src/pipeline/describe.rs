@@ -149,6 +149,18 @@ impl Pipeline {
         self.agenda.add(self.now_ns + after_ns, id, Task::Reconsider { after_ns });
     }
 
+    /// Call it before labels become final early. A process that rewrote its title and then slept has
+    /// had no sample to tell of that.
+    pub fn reconsider_young(&mut self) {
+        let is_young = |it: &&Image| it.is_alive() && it.young_until_ns(0) > self.now_ns;
+        let young: Vec<_> = self.processes.iter().filter(is_young).map(|it| it.id).collect();
+        for id in young {
+            if self.selector.has_rules() && self.read_facts(id) {
+                self.decide(id);
+            }
+        }
+    }
+
     /// Says whether they have changed.
     fn read_facts(&mut self, id: ImageId) -> bool {
         let Some(image) = self.processes.get_mut(id).filter(|image| !image.is_kernel_thread) else {

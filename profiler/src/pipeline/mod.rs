@@ -146,6 +146,7 @@ impl Pipeline {
 
     /// Seals the window at `end_ns`. Call [`Self::follow_logs`] just before.
     pub fn cut(&mut self, end_ns: u64, end_unix_ns: u64) -> Sealed {
+        self.reconsider_young();
         self.release_selected(end_ns);
         let sealed = self.recorder.cut(end_ns, end_unix_ns, &mut labels(&mut self.processes));
         self.sweep_processes(end_ns);

@@ -3,12 +3,14 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::process::Command;
 use std::rc::Rc;
 
 use profiler_common::control::{Counters, MutedThread, Plan, Process};
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::table::{Page, Slot};
 use profiler_proto::Batch;
+use profiler_tests::process::{Running, wait_for};
 
 use super::Pipeline;
 use crate::config::Config;
@@ -16,6 +18,7 @@ use crate::kernel::{
     CodeMapping, Description, Event, EventKind, RawSample, Steering, Unwind, UserStack,
 };
 use crate::model::Annotated;
+use crate::processes::proc_fs;
 use crate::selection::Selector;
 use crate::unwind::Tables;
 use crate::window::Settings;
@@ -250,4 +253,16 @@ fn a_process_whose_exit_was_missed_is_forgotten() {
     let batch = rig.cut(2000);
     assert!(rig.told.borrow().images.is_empty());
     assert_eq!(rig.pipeline.books.lost["events_lost"].1, 1, "{batch:?}");
+}
+
+#[test]
+fn a_cut_sees_the_title_that_a_young_process_took_before_it_slept() {
+    let sleeper = Running::start(Command::new("sleep").arg("600"));
+    let (pid, mut rig) =
+        (sleeper.pid(), Rig::new("[[type]]\nname = 'new'\nmatch.cmdline_regex = '^sleep'", "app"));
+    wait_for("its title", || proc_fs::facts(pid).filter(|facts| !facts.cmdline.is_empty()));
+    rig.told.borrow_mut().images.insert(pid, MS);
+    rig.send(1, pid, EventKind::Execed(titled("old")));
+    rig.sample(2, pid, pid, "sleep");
+    assert_eq!(profiles(&rig.cut(10)), ["new/main 1"]);
 }

@@ -269,6 +269,7 @@ impl Sampler {
         self.monitors.stop_sampling_waits(&mut self.programs)?;
         Source::let_settle();
         self.round();
+        self.pipeline.reconsider_young();
         self.pipeline.end_stalls();
         self.pipeline.close_books(self.source.counters()?);
         self.cut(self.pipeline.now_ns())?;
