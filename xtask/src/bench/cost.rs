@@ -89,15 +89,9 @@ pub fn run_beside_peers() -> Result<()> {
     compare(&Vec::from_iter(ours().into_iter().chain(peers::install())))
 }
 
-fn ours() -> [Profiler; 3] {
-    let hide = "unshare -m sh -c 'mount -t tmpfs none /usr/lib/debug; exec \"$@\"' sh";
-    let ways = [
-        ("phaseprof", "", ""),
-        ("phaseprof, with no debug files", hide, ""),
-        ("phaseprof `--unwind copy`", "", "--unwind copy"),
-    ];
-    ways.map(|(name, wrapper, flags)| {
-        let record = format!("exec {wrapper} {:?} record -a -o out {flags}", phaseprof_path());
+fn ours() -> [Profiler; 2] {
+    [("phaseprof", ""), ("phaseprof `--unwind copy`", "--unwind copy")].map(|(name, flags)| {
+        let record = format!("exec {:?} record -a -o out {flags}", phaseprof_path());
         Profiler { name, record, finish: "" }
     })
 }
