@@ -221,10 +221,14 @@ impl Sampler {
             Err(error) => log::warn!("{error:#}"),
         }
         self.pipeline.account(self.source.counters()?);
+        self.account_for_missed_runs();
+        Ok(())
+    }
+
+    fn account_for_missed_runs(&mut self) {
         if let missed @ 1.. = self.programs.take_missed_runs() {
             self.pipeline.recover_from_missed_events(missed, self.follows_all);
         }
-        Ok(())
     }
 
     /// Gives how long it is until the next cut.
@@ -269,6 +273,7 @@ impl Sampler {
         self.monitors.stop_sampling_waits(&mut self.programs)?;
         Source::let_settle();
         self.round();
+        self.account_for_missed_runs();
         self.pipeline.reconsider_young();
         self.pipeline.end_stalls();
         self.pipeline.close_books(self.source.counters()?);
