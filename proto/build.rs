@@ -6,5 +6,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for message in [".phaseprof.v1.Module", ".phaseprof.v1.Frame"] {
         config.message_attribute(message, "#[derive(Eq, Hash)]");
     }
+    // Few samples have one, and it is three times the size of the rest.
+    config.boxed(".phaseprof.v1.Sample.change");
     Ok(config.compile_fds(descriptors)?)
 }

@@ -30,6 +30,8 @@ pub struct Function {
 pub struct Call(u32);
 
 impl Call {
+    const NONE: Self = Self(u32::MAX);
+
     fn new(function: FunctionId, is_inlined: bool) -> Self {
         Self(function.0 << 1 | u32::from(is_inlined))
     }
@@ -64,6 +66,8 @@ struct Module {
 #[derive(Default)]
 struct CurrentBatch {
     modules: Vec<Option<usize>>,
+    /// For the frames that are known to be one call, as most are. The others have [`Call::NONE`].
+    only_calls: Vec<Call>,
     /// Ranges of `calls`. A frame has at least one, so an empty range is one not seen yet.
     frames: Vec<Range<u32>>,
     calls: Vec<Call>,
@@ -78,6 +82,7 @@ impl Stacks {
     pub fn begin_batch(&mut self, batch: &Batch) {
         let current = &mut self.current;
         current.modules = vec![None; batch.modules.len()];
+        current.only_calls = vec![Call::NONE; batch.frames.len()];
         current.frames = vec![0..0; batch.frames.len()];
         current.stacks = vec![None; batch.stacks.len()];
         current.names = vec![None; batch.strings.len()];
@@ -92,11 +97,10 @@ impl Stacks {
         let mut calls = std::mem::take(&mut self.current.scratch);
         calls.clear();
         for &frame in &batch.stacks[stack as usize].frames {
-            if self.current.frames[frame as usize].is_empty() {
-                self.current.frames[frame as usize] = self.add_frame(batch, frame);
+            match self.current.only_calls[frame as usize] {
+                Call::NONE => calls.extend_from_slice(self.calls_of(batch, frame)),
+                call => calls.push(call),
             }
-            let Range { start, end } = self.current.frames[frame as usize];
-            calls.extend(self.current.calls[start as usize..end as usize].iter().copied());
         }
         if calls.is_empty() {
             let module = self.add_module("", Kind::User);
@@ -129,6 +133,19 @@ impl Stacks {
     /// Indexed by [`FunctionId`].
     pub fn functions(&self) -> &[Function] {
         &self.functions
+    }
+
+    #[inline(never)]
+    fn calls_of(&mut self, batch: &Batch, frame: u32) -> &[Call] {
+        if self.current.frames[frame as usize].is_empty() {
+            self.current.frames[frame as usize] = self.add_frame(batch, frame);
+        }
+        let Range { start, end } = self.current.frames[frame as usize];
+        let calls = &self.current.calls[start as usize..end as usize];
+        if let [call] = *calls {
+            self.current.only_calls[frame as usize] = call;
+        }
+        calls
     }
 
     fn add_frame(&mut self, batch: &Batch, frame: u32) -> Range<u32> {

@@ -62,11 +62,11 @@ impl ChangeEncoder {
         Self::default()
     }
 
-    pub fn encode(&mut self, next: &Annotations) -> Option<Change> {
+    pub fn encode(&mut self, next: &Annotations) -> Option<Box<Change>> {
         (self.previous != *next).then(|| {
             let change = self.previous.change_to(next);
             self.previous.apply(&change);
-            change
+            Box::new(change)
         })
     }
 }

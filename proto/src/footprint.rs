@@ -5,8 +5,8 @@ use prost::encoding::{DecodeContext, WireType, decode_key, decode_varint, skip_f
 use crate::*;
 
 /// No byte of protobuf becomes more than this many in memory: an empty message takes two bytes,
-/// and a `Sample` is the largest.
-pub const MAX_GROWTH: usize = size_of::<Sample>();
+/// and a `Sample` with its `Change` is the largest.
+pub const MAX_GROWTH: usize = size_of::<Sample>() + size_of::<Change>();
 
 /// prost refuses deeper messages too.
 const MAX_NESTING: u32 = 100;
@@ -50,7 +50,7 @@ fn field(parent: Parent, number: u32) -> Field {
         (Parent::Process, 7..=9) => Field::Leaf(size_of::<Phase>()),
         (Parent::Profile, 8) => Field::Parent(Parent::Sample, size_of::<Sample>()),
         (Parent::Profile, 9) => Field::Leaf(size_of::<Marker>()),
-        (Parent::Sample, 5) => Field::Parent(Parent::Change, 0),
+        (Parent::Sample, 5) => Field::Parent(Parent::Change, size_of::<Change>()),
         (Parent::Change, 6) => Field::Leaf(size_of::<Value>()),
         (Parent::Stack, 1) | (Parent::Change, 3..=5) => Field::Items(size_of::<u32>()),
         (Parent::CounterGroup, 5) => Field::Items(size_of::<u64>()),

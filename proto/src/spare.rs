@@ -1,9 +1,9 @@
 //! Decodes a batch into the allocations of an earlier one. A batch is thousands of short lists, and
 //! taking and freeing them is about half the cost of decoding.
 
-use prost::encoding::{DecodeContext, decode_key, message, string};
 use prost::{DecodeError, Message};
 
+use crate::quick::{self, Field};
 use crate::{Batch, Frame, Line, Marker, Profile, Sample, Stack};
 
 /// The most that is kept for each table.
@@ -35,35 +35,27 @@ impl Spare {
     }
 
     /// Gives what `Batch::decode` gives.
-    pub(crate) fn decode(&mut self, mut bytes: &[u8]) -> Result<Batch, DecodeError> {
+    pub(crate) fn decode(&mut self, bytes: &[u8]) -> Result<Batch, DecodeError> {
         let mut batch = Batch {
             strings: Vec::with_capacity(self.strings.len()),
             frames: Vec::with_capacity(self.frames.len()),
             stacks: Vec::with_capacity(self.stacks.len()),
             ..Batch::default()
         };
-        let bytes = &mut bytes;
-        while !bytes.is_empty() {
-            let ((number, wire), context) = (decode_key(bytes)?, DecodeContext::default());
+        quick::merge(&mut batch, bytes, |batch, number, field| {
+            let Field::Bytes(bytes) = field else { return Ok(false) };
             match number {
-                9 => {
-                    string::merge(wire, add(&mut batch.strings, &mut self.strings), bytes, context)
-                }
-                11 => {
-                    message::merge(wire, add(&mut batch.frames, &mut self.frames), bytes, context)
-                }
-                12 => {
-                    message::merge(wire, add(&mut batch.stacks, &mut self.stacks), bytes, context)
-                }
-                14 => message::merge(
-                    wire,
-                    add(&mut batch.profiles, &mut self.profiles),
-                    bytes,
-                    context,
-                ),
-                _ => batch.merge_field(number, wire, bytes, context),
-            }?;
-        }
+                9 => match str::from_utf8(bytes) {
+                    Ok(text) => add(&mut batch.strings, &mut self.strings).push_str(text),
+                    Err(_) => return Ok(false),
+                },
+                11 => quick::frame(add(&mut batch.frames, &mut self.frames), bytes)?,
+                12 => quick::stack(add(&mut batch.stacks, &mut self.stacks), bytes)?,
+                14 => quick::profile(add(&mut batch.profiles, &mut self.profiles), bytes)?,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
         Ok(batch)
     }
 }
@@ -98,6 +90,27 @@ mod tests {
             spare.keep(decoded);
         }
         assert_eq!(spare.stacks.len(), ordered.stacks.len());
+    }
+
+    #[test]
+    fn damaged_and_extreme_messages_decode_as_prost_has_it() {
+        let mut batch = service_in(BatchBuilder::new(1).ordered(true));
+        let edges = (0..32).flat_map(|bits| [1 << bits, u32::MAX >> bits]);
+        batch.stacks.extend(edges.map(|edge| Stack { frames: vec![3, edge, 200], end: edge }));
+        let edges = (0..64).map(|bits| u64::MAX >> bits);
+        batch.frames.extend(edges.map(|offset| Frame { offset, kind: -1, ..Frame::default() }));
+        let (whole, mut spare) = (batch.encode_to_vec(), Spare::default());
+        let mut accepted = 0;
+        for (at, flip) in (0..whole.len()).flat_map(|at| [0, 1, 2, 8, 0x80].map(|flip| (at, flip)))
+        {
+            let mut bytes = whole.clone();
+            bytes[at] ^= flip;
+            let decoded = spare.decode(&bytes).ok();
+            assert!(decoded == Batch::decode(&bytes[..]).ok(), "{flip:#x} at byte {at}");
+            accepted += usize::from(decoded.is_some());
+            decoded.into_iter().for_each(|batch| spare.keep(batch));
+        }
+        assert!(accepted > 2 * whole.len() && accepted < 5 * whole.len());
     }
 
     #[test]

@@ -43,14 +43,26 @@ impl Batch {
     }
 
     fn check_stacks(&self) -> Checked {
-        let mut in_batch = 0;
+        let (mut longest, mut all) = (0, 0);
         for stack in &self.stacks {
             self.check_strings([stack.end])?;
-            let mut in_stack = 0;
-            for &frame in &stack.frames {
-                inside(frame, self.frames.len(), "frame")?;
-                in_stack += self.frames[frame as usize].lines.len().max(1);
+            if let Some(highest) = stack.frames.iter().copied().reduce(u32::max) {
+                inside(highest, self.frames.len(), "frame")?;
             }
+            (longest, all) = (longest.max(stack.frames.len()), all + stack.frames.len());
+        }
+        // Few batches are so large that their functions have to be counted.
+        let most_lines = self.frames.iter().map(|frame| frame.lines.len()).fold(1, usize::max);
+        let is_small =
+            longest <= MAX_STACK_FUNCTIONS / most_lines && all <= MAX_BATCH_FUNCTIONS / most_lines;
+        if is_small { Ok(()) } else { self.count_functions() }
+    }
+
+    fn count_functions(&self) -> Checked {
+        let mut in_batch = 0;
+        for stack in &self.stacks {
+            let functions = |&frame: &u32| self.frames[frame as usize].lines.len().max(1);
+            let in_stack: usize = stack.frames.iter().map(functions).sum();
             in_batch += in_stack;
             if in_stack > MAX_STACK_FUNCTIONS {
                 return Err(format!("a stack is more than {MAX_STACK_FUNCTIONS} functions deep"));

@@ -18,7 +18,8 @@ use profiler_proto::{Batch, Spare};
 
 use super::source::Source;
 
-const MAX_DECODERS: usize = 4;
+/// More than a small host has CPUs, since a decoder waits for as long as its batch is lent.
+const DECODERS: usize = 4;
 /// Records that wait for each decoder, still compressed.
 const QUEUED_RECORDS: usize = 2;
 
@@ -34,9 +35,8 @@ enum Job {
 }
 
 pub fn in_order(sources: Vec<Source>, mut each: impl FnMut(&mut Item) -> Result<()>) -> Result<()> {
-    let decoders = thread::available_parallelism().map_or(1, usize::from).min(MAX_DECODERS);
     let (mut queues, mut lanes, mut threads) = (Vec::new(), Vec::new(), Vec::new());
-    for _ in 0..decoders {
+    for _ in 0..DECODERS {
         let (queue, jobs) = sync_channel(QUEUED_RECORDS);
         let ((lend, borrow), (give_back, take_back)) = (sync_channel(1), sync_channel(1));
         threads.push(thread::Builder::new().spawn(move || decode(jobs, lend, take_back))?);

@@ -7,12 +7,16 @@ use profiler_report::export::firefox::Firefox;
 use profiler_report::export::jsonl::Jsonl;
 use profiler_report::export::{folded, otlp, pprof};
 use profiler_report::{Filter, Key, Summary, Visitor, text};
+use prost::Message as _;
 
 /// The input as a file, and as a message whose compression and checksum are right.
 pub fn read(input: &[u8]) {
     Reader::new(input).into_iter().flatten().flatten().for_each(|batch| show(&batch));
     if let Ok(batch) = decode_body(&zstd::bulk::compress(input, 1).expect("memory")) {
         assert!(decode_body(&encode_body(&batch)).is_ok_and(|again| again == batch));
+        let mut by_prost = Batch::decode(input).expect("what our decoder takes, prost takes");
+        by_prost.strings.resize(batch.strings.len(), String::new());
+        assert!(by_prost == batch);
         show(&batch);
     }
 }

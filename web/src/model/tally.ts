@@ -85,15 +85,12 @@ function sumLeaves({ leaves, fn, functionCount }: CallTree, leafSelf: Float64Arr
   return result;
 }
 
+/** Passing over empty branches would be slower, since each step would wait for the one before. */
 function sumFunctions(calls: CallTree, sums: Float64Array): Float64Array {
-  const { size, fn, end, outermost, leavesBefore } = calls;
+  const { size, fn, outermost, leavesBefore, leavesThrough } = calls;
   const total = new Float64Array(calls.functionCount);
-  for (let node = 1; node < size;) {
-    const after = end[node];
-    const weight = sums[leavesBefore[after]] - sums[leavesBefore[node]];
-    total[fn[node]] += weight * outermost[node];
-    const next = node + 1;
-    node = weight === 0 ? after : next;
+  for (let node = 1; node < size; node++) {
+    total[fn[node]] += (sums[leavesThrough[node]] - sums[leavesBefore[node]]) * outermost[node];
   }
   return total;
 }

@@ -8,6 +8,8 @@ export class CallTree {
   readonly leaves: Int32Array;
   /** How many leaves come before each node, and before the end. */
   readonly leavesBefore: Int32Array;
+  /** The same, with the node and its descendants. */
+  readonly leavesThrough: Int32Array;
   /** For each row of samples, its place in `leaves`. */
   readonly leafOfRow: Int32Array;
   readonly fn: Int32Array;
@@ -44,6 +46,7 @@ export class CallTree {
     for (const leaf of this.leaves) leavesBefore[leaf + 1] = 1;
     for (let node = 0; node < size; node++) leavesBefore[node + 1] += leavesBefore[node];
     this.leavesBefore = leavesBefore;
+    this.leavesThrough = end.map((after) => leavesBefore[after]);
     this.leafOfRow = new Int32Array(samples.node).map((node) => leavesBefore[node]);
     this.fn = fn;
     this.inlined = new Uint8Array(tree.inlined);
@@ -54,7 +57,7 @@ export class CallTree {
 
   /** A node's weight with its descendants', where `sums` has the weight before each leaf. */
   total(node: number, sums: Float64Array): number {
-    return sums[this.leavesBefore[this.end[node]]] - sums[this.leavesBefore[node]];
+    return sums[this.leavesThrough[node]] - sums[this.leavesBefore[node]];
   }
 
   /** The weight of the stacks that hold any of the marked functions. */
