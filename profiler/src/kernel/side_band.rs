@@ -33,7 +33,8 @@ impl Ring {
         Ok(Self { mapping, record: Vec::new() })
     }
 
-    pub fn drain(&mut self, events: &mut Vec<Event>) {
+    /// Gives how many bytes it took.
+    pub fn drain(&mut self, events: &mut Vec<Event>) -> usize {
         let control = self.mapping.cast::<perf::perf_event_mmap_page>();
         // SAFETY: the first page is the control page, whose two positions both sides use atomically.
         let (head, tail) = unsafe {
@@ -42,7 +43,8 @@ impl Ring {
                 AtomicU64::from_ptr(&raw mut (*control).data_tail),
             )
         };
-        let (mut at, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        let (start, end) = (tail.load(Ordering::Relaxed), head.load(Ordering::Acquire));
+        let mut at = start;
         while at < end {
             self.copy(at, size_of::<perf::perf_event_header>());
             let size = u16::from_ne_bytes([self.record[6], self.record[7]]).max(8);
@@ -51,6 +53,7 @@ impl Ring {
             at += u64::from(size);
         }
         tail.store(at, Ordering::Release);
+        (at - start) as usize
     }
 
     /// A record may wrap around the ring's end.
@@ -98,10 +101,6 @@ fn decode(record: &[u8]) -> Option<Event> {
             let mut name = [0; 16];
             name.iter_mut().zip(until_nul(record.get(16..)?)).for_each(|(to, from)| *to = *from);
             EventKind::Renamed { tid: u32_at(12)?, name }
-        }
-        perf::PERF_RECORD_LOST => {
-            pid = 0;
-            EventKind::SideBandLost { records: u64_at(16)? }
         }
         perf::PERF_RECORD_THROTTLE => {
             pid = 0;

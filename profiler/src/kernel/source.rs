@@ -111,6 +111,8 @@ impl Source {
     /// Stops the timers. The next `drain` gives their last samples.
     pub fn stop(&mut self) {
         self.timers.stop();
+        // A loss is dated when it is found, so it too has to settle.
+        self.timers.drain(&mut self.waiting);
         Self::let_settle();
     }
 

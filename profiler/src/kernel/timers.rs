@@ -9,9 +9,10 @@ use aya::maps::{Array, MapData};
 use perf_event_open_sys::bindings as perf;
 use rustix::event::epoll;
 
-use super::event::Event;
+use super::event::{Event, EventKind};
 use super::programs::Programs;
 use super::side_band::{self, Ring};
+use crate::model::monotonic_ns;
 
 pub struct Timers {
     program: OwnedFd,
@@ -24,7 +25,14 @@ pub struct Timers {
 struct Timer {
     event: OwnedFd,
     ring: Ring,
+    last: Reading,
+}
+
+/// What the kernel says of a timer, as its `read_format` asks.
+#[derive(Default)]
+struct Reading {
     enabled_ns: u64,
+    records_lost: u64,
 }
 
 impl Timers {
@@ -84,7 +92,7 @@ impl Timers {
     }
 
     pub fn drain(&mut self, events: &mut Vec<Event>) {
-        self.by_cpu.values_mut().for_each(|timer| timer.ring.drain(events));
+        self.by_cpu.values_mut().for_each(|timer| timer.drain(events));
     }
 }
 
@@ -95,7 +103,7 @@ impl Timer {
             size: size_of::<perf::perf_event_attr>() as u32,
             config: perf::PERF_COUNT_SW_CPU_CLOCK.into(),
             sample_type: perf::PERF_SAMPLE_TIME.into(),
-            read_format: perf::PERF_FORMAT_TOTAL_TIME_ENABLED.into(),
+            read_format: (perf::PERF_FORMAT_TOTAL_TIME_ENABLED | perf::PERF_FORMAT_LOST).into(),
             clockid: libc::CLOCK_MONOTONIC,
             ..Default::default()
         };
@@ -136,13 +144,30 @@ impl Timer {
             ))?;
             checked(perf_event_open_sys::ioctls::ENABLE(event.as_raw_fd(), 0))?;
         }
-        Ok(Self { event, ring, enabled_ns: 0 })
+        Ok(Self { event, ring, last: Reading::default() })
+    }
+
+    /// Perf's own record of a loss would wait until this CPU has something else to tell.
+    fn drain(&mut self, events: &mut Vec<Event>) {
+        if self.ring.drain(events) > side_band::DATA_BYTES / 4
+            && let Some(Reading { records_lost, .. }) = self.read()
+            && let records @ 1.. = records_lost - self.last.records_lost
+        {
+            self.last.records_lost = records_lost;
+            let kind = EventKind::SideBandLost { records };
+            events.push(Event { time_ns: monotonic_ns(), pid: 0, image: 0, kind });
+        }
     }
 
     fn still_runs(&mut self) -> bool {
-        let mut count_and_time = [0u64; 2];
-        let read = rustix::io::read(&self.event, bytemuck::bytes_of_mut(&mut count_and_time));
-        let before = std::mem::replace(&mut self.enabled_ns, count_and_time[1]);
-        read.is_ok() && self.enabled_ns > before
+        let Some(Reading { enabled_ns, .. }) = self.read() else { return false };
+        std::mem::replace(&mut self.last.enabled_ns, enabled_ns) < enabled_ns
+    }
+
+    fn read(&self) -> Option<Reading> {
+        let mut words = [0u64; 3];
+        rustix::io::read(&self.event, bytemuck::bytes_of_mut(&mut words)).ok()?;
+        let [_count, enabled_ns, records_lost] = words;
+        Some(Reading { enabled_ns, records_lost })
     }
 }

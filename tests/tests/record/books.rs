@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::process::Command;
 
 use profiler_tests::process::stdout_of;
-use profiler_tests::recording::report;
+use profiler_tests::recording::{Row, count, report};
 use profiler_tests::{tools, workspace};
 
 use crate::{Scene, messages};
@@ -33,6 +33,21 @@ fn the_books_balance_when_the_ring_is_too_small() {
     assert!(report["lost"].get("unaccounted").is_none());
     assert_eq!(figure("samples") + figure("samples_lost"), figure("samples_taken"));
     assert!(figure("samples_taken") >= 1700, "a second of CPU time calls for 1,999");
+}
+
+#[test]
+fn mappings_that_overflow_are_counted_and_read_again() {
+    let scene = Scene::with_steps();
+    // Each program leaves over 300 bytes of records, in one CPU's ring of 256 KiB.
+    let script = "kill -STOP $PPID; for n in $(seq 1500); do /bin/true; done; \
+                  ./steps spin=1500 & sleep 0.1; kill -CONT $PPID; wait";
+    let mut record = scene.record("-F 199 --ring-size 32MiB -- taskset -c 0 sh -c");
+    stdout_of(record.arg(script));
+
+    let lost = &report(&scene.recording(), &[])["lost"];
+    assert!(lost["side_band_lost"].as_u64() > Some(1500), "{lost}");
+    let is_named = |row: &Row| row.calls("spin") && row.text("stack_end") == "root";
+    assert!(count(&scene.rows(), is_named) > 150);
 }
 
 #[test]
