@@ -99,21 +99,22 @@ impl PerfMap {
     ) -> Result<Arc<str>, &'static str> {
         let before = &self.entries[..self.entries.partition_point(|entry| entry.start <= address)];
         let near = before.iter().rev().take_while(|entry| address - entry.start < self.largest);
-        let mut holders: Vec<_> = near.filter(|it| address - it.start < it.size.into()).collect();
-        holders.sort_unstable_by_key(|entry| entry.line_end);
+        let holders = near.filter(|it| address - it.start < it.size.into());
 
         let (past, future) = writes.split_at(writes.partition_point(|it| it.time_ns <= time_ns));
         let length_then = past.last().map_or(0, |write| write.length);
-        if let Some(latest) = holders.iter().rfind(|entry| entry.line_end <= length_then) {
+        let written = holders.clone().filter(|entry| entry.line_end <= length_then);
+        if let Some(latest) = written.max_by_key(|entry| entry.line_end) {
             return latest.name(file);
         }
         // Code may run before its line is written, so the next write that tells of it counts. If
         // that tells of several functions here, only its very last line is known to be too late.
-        let first = holders.first().ok_or(reason::NOT_IN_PERF_MAP)?;
+        let first = holders.clone().min_by_key(|it| it.line_end).ok_or(reason::NOT_IN_PERF_MAP)?;
         let next = future.iter().find(|write| write.length >= first.line_end);
         let end = next.map_or(u64::MAX, |write| write.length);
         let name = first.name(file)?;
-        for rival in holders[1..].iter().take_while(|entry| entry.line_end < end).take(16) {
+        for rival in holders.filter(|it| (first.line_end + 1..end).contains(&it.line_end)).take(16)
+        {
             if rival.name(file)? != name {
                 return Err(reason::CODE_REPLACED);
             }
