@@ -34,6 +34,7 @@ use crate::kernel::requirements;
 use crate::selection::Selector;
 use crate::session::{Handle, Options, Session, Targets};
 use crate::signals::Signals;
+use crate::window::Reach;
 
 const TICK: Duration = Duration::from_secs(2);
 /// How long receivers get for the last batches.
@@ -73,7 +74,7 @@ pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
     let options = Options {
         batch_interval: config.batch_interval,
         host: config.host.clone(),
-        history_bytes: config.snapshot_memory as usize,
+        history: Reach { bytes: config.snapshot_memory as usize, age: config.snapshot_age },
         names,
         ..Options::new(Targets::All, Selector::for_agent(&config))
     };

@@ -90,6 +90,7 @@ fn warn_of_fixed_keys(old: &Config, new: &Config) {
         ("host", old.host != new.host),
         ("spool_dir", old.spool_dir != new.spool_dir),
         ("snapshot_memory", old.snapshot_memory != new.snapshot_memory),
+        ("snapshot_age", old.snapshot_age != new.snapshot_age),
         ("control_socket", old.control_socket != new.control_socket),
         ("metrics_listen", old.metrics_listen != new.metrics_listen),
     ];

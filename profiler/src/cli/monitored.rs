@@ -14,6 +14,7 @@ use crate::monitor::{GroupBy, Hot, MonitorId, Probes, Snapshot};
 use crate::selection::Defaults;
 use crate::session::{Monitor, Options, Session};
 use crate::signals::Signals;
+use crate::window::Reach;
 
 #[derive(clap::Args)]
 #[group(id = "monitored")]
@@ -58,12 +59,12 @@ pub struct Remote {
 }
 
 impl Monitored {
-    /// Gives the snapshot from which to count too. `history_bytes` is for [`Self::hottest`].
+    /// Gives the snapshot from which to count too. `history` is for [`Self::hottest`].
     pub fn open(
         args: &Args,
         probes: Probes,
         by: GroupBy,
-        history_bytes: usize,
+        history: Reach,
     ) -> Result<(Self, Snapshot)> {
         let signals = watch::block_signals();
         if args.asks_agent() {
@@ -75,8 +76,7 @@ impl Monitored {
         // The timer also brings the counters of a thread that never leaves its CPU up to date.
         let defaults = Defaults { frequency: DEFAULT_FREQUENCY, manual: true, ordered: false };
         let selector = args.targets.selector(config.as_ref(), defaults)?;
-        let session =
-            Session::start(Options { history_bytes, ..Options::new(targets, selector) }, drop)?;
+        let session = Session::start(Options { history, ..Options::new(targets, selector) }, drop)?;
         let monitor = session.handle().open_monitor(probes)?;
         let mut first = session.handle().read_monitor(monitor.id, None, by)?;
         // An activation that was under way has been counted by now, and must not be subtracted.

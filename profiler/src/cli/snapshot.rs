@@ -33,7 +33,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         let seconds = length.as_secs_f64();
         log::info!("wrote {samples} samples and {markers} markers of the last {seconds:.1} s");
         if length < args.last {
-            log::info!("the agent has no more: it is younger, or needs more `snapshot_memory`");
+            log::info!(
+                "the agent has no more: it is younger, or needs more `snapshot_age` or `snapshot_memory`"
+            );
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -9,6 +9,7 @@ use anyhow::{Context as _, Result};
 use super::Usage;
 use super::monitored::{self, Monitored};
 use crate::monitor::{GroupBy, Probes, Snapshot, print};
+use crate::window::Reach;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -45,7 +46,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     if let Some(shown) = args.show {
         args.probes.select(shown).map_err(|error| Usage(error.to_string()))?;
     }
-    let (mut monitored, first) = Monitored::open(&args.monitored, args.probes, args.by, 0)?;
+    let (mut monitored, first) =
+        Monitored::open(&args.monitored, args.probes, args.by, Reach::default())?;
     let interval = args.interval.unwrap_or(Duration::from_secs(3600));
     let (mut due, mut is_read) = (Instant::now(), true);
     while is_read {

@@ -22,9 +22,9 @@ use crate::cli::Usage;
 const LEAST_SPOOL: u64 = 16 << 10;
 /// TOML gives a key to the table above it, so these are often written in the wrong place.
 #[rustfmt::skip]
-const TOP_KEYS: [&str; 11] = [
+const TOP_KEYS: [&str; 12] = [
     "frequency", "batch_interval", "host", "spool_dir", "spool_limit", "snapshot_memory",
-    "control_socket", "metrics_listen", "cpu_budget", "memory_budget", "rule_sets",
+    "snapshot_age", "control_socket", "metrics_listen", "cpu_budget", "memory_budget", "rule_sets",
 ];
 
 #[derive(Deserialize)]
@@ -36,6 +36,7 @@ struct File {
     spool_dir: Option<FilePath>,
     spool_limit: Option<Spanned<Size>>,
     snapshot_memory: Option<Size>,
+    snapshot_age: Option<Span>,
     control_socket: Option<FilePath>,
     #[serde(default = "default_listen_address", deserialize_with = "listen_address")]
     metrics_listen: Option<SocketAddr>,
@@ -83,6 +84,7 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
         spool_dir: located(file.spool_dir, "/var/lib/phaseprof/spool"),
         spool_limit: spool_limit(file.spool_limit)?,
         snapshot_memory: file.snapshot_memory.map_or(16 << 20, |size| size.0),
+        snapshot_age: file.snapshot_age.map_or(Duration::from_mins(5), |span| span.0),
         control_socket: located(file.control_socket, DEFAULT_CONTROL_SOCKET),
         metrics_listen: file.metrics_listen,
         budget: Budget {

@@ -40,6 +40,7 @@ pub struct Config {
     pub spool_limit: u64,
     /// In bytes.
     pub snapshot_memory: u64,
+    pub snapshot_age: Duration,
     pub control_socket: PathBuf,
     /// Where Prometheus can scrape.
     pub metrics_listen: Option<SocketAddr>,

@@ -18,7 +18,7 @@ pub use self::sampler::{CUT_DELAY_NS, Sampler};
 use crate::kernel::{Unwind, Waker};
 use crate::pipeline::Books;
 use crate::selection::Selector;
-use crate::window::Sealed;
+use crate::window::{Reach, Sealed};
 
 /// Windows that may wait for the sink. With more, the open window grows instead of being cut.
 const SEALED_QUEUE: usize = 4;
@@ -45,8 +45,7 @@ pub struct Options {
     pub batch_interval: Duration,
     /// The name that batches carry, where it is not the host's own.
     pub host: Option<String>,
-    /// The memory for snapshots.
-    pub history_bytes: usize,
+    pub history: Reach,
     pub names: crate::names::Options,
 }
 
@@ -61,7 +60,7 @@ impl Options {
             ring_bytes: None,
             batch_interval: Duration::from_secs(10),
             host: None,
-            history_bytes: 0,
+            history: Reach::default(),
             names: crate::names::Options::default(),
         }
     }

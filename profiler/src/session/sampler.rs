@@ -64,8 +64,7 @@ impl Sampler {
         seal: SyncSender<Sealed>,
         backlog: Backlog,
     ) -> Result<Self> {
-        let Options { targets, selector, unwind, batch_interval, history_bytes, names, .. } =
-            options;
+        let Options { targets, selector, unwind, batch_interval, history, names, .. } = options;
         requirements::check_all()?;
         let cadence = Cadence::new(checked_frequency(&selector)?);
         let least_bytes = if options.off_cpu { OFF_CPU_RING_BYTES } else { 0 };
@@ -85,8 +84,7 @@ impl Sampler {
         let host =
             options.host.unwrap_or_else(|| text_of(rustix::system::uname().nodename().to_bytes()));
         let start_ns = monotonic_ns();
-        let settings =
-            Settings { history_bytes, ..Settings::new(&host, start_ns, cadence.period_ns()) };
+        let settings = Settings { history, ..Settings::new(&host, start_ns, cadence.period_ns()) };
         let lengthens_period = fastrand::bool();
         let source = Source::start(&mut programs, cadence.varied_period_ns(lengthens_period))?;
         let (maps, tables) =

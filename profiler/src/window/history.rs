@@ -1,6 +1,7 @@
 //! The sealed windows that snapshots can still repeat, in bounded memory.
 
 use std::collections::VecDeque;
+use std::time::Duration;
 
 use super::sealed::Content;
 
@@ -10,16 +11,25 @@ struct Kept {
     bytes: usize,
 }
 
+/// How far back snapshots reach, by whichever of the two ends first. With none, a snapshot holds only
+/// the open window.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reach {
+    pub bytes: usize,
+    /// Without this, a quiet host's agent would go on growing for hours.
+    pub age: Duration,
+}
+
 pub struct History {
-    limit: usize,
+    reach: Reach,
     windows: VecDeque<Kept>,
     bytes: usize,
     whole_since_ns: u64,
 }
 
 impl History {
-    pub fn new(limit: usize, start_ns: u64) -> Self {
-        Self { limit, windows: VecDeque::new(), bytes: 0, whole_since_ns: start_ns }
+    pub fn new(reach: Reach, start_ns: u64) -> Self {
+        Self { reach, windows: VecDeque::new(), bytes: 0, whole_since_ns: start_ns }
     }
 
     /// Nothing later than this has been evicted, of any thread. A snapshot starts no earlier, so a
@@ -32,7 +42,12 @@ impl History {
         let bytes = size_of::<Kept>() + content.bytes();
         self.windows.push_back(Kept { content: content.clone(), end_ns, bytes });
         self.bytes += bytes;
-        while self.bytes > self.limit && self.evict() {}
+        let is_old = |kept: &mut Kept| Duration::from_nanos(end_ns - kept.end_ns) >= self.reach.age;
+        while let Some(old) = self.windows.pop_front_if(is_old) {
+            self.bytes -= old.bytes;
+            self.whole_since_ns = self.whole_since_ns.max(old.end_ns);
+        }
+        while self.bytes > self.reach.bytes && self.evict() {}
     }
 
     /// Every block that may hold something later than `start_ns`.
@@ -47,7 +62,7 @@ impl History {
     /// Drops the oldest window, or its older part if that frees enough.
     fn evict(&mut self) -> bool {
         let Some(oldest) = self.windows.pop_front() else { return false };
-        let excess = self.bytes - self.limit;
+        let excess = self.bytes - self.reach.bytes;
         self.bytes -= oldest.bytes;
         let enough_ns = oldest.content.time_that_frees(excess).filter(|&ns| ns < oldest.end_ns);
         self.whole_since_ns = self.whole_since_ns.max(enough_ns.unwrap_or(oldest.end_ns));

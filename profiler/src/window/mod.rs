@@ -25,6 +25,7 @@ mod timeline;
 
 use std::sync::Arc;
 
+pub use history::Reach;
 pub use recorder::{Recorder, Settings};
 pub use sealed::Sealed;
 

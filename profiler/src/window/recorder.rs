@@ -5,7 +5,7 @@ use profiler_common::region::NameId;
 use profiler_common::region::doorbell::Message;
 use profiler_proto::loss::Unit;
 
-use super::history::History;
+use super::history::{History, Reach};
 use super::logs::Logs;
 use super::open::OpenWindow;
 use super::sealed::{Content, Purpose, Sealed, Span};
@@ -21,8 +21,7 @@ pub struct Settings {
     pub start_ns: u64,
     /// The timer's nominal period.
     pub period_ns: u64,
-    /// The memory for snapshots. With 0, a snapshot holds only the open window.
-    pub history_bytes: usize,
+    pub history: Reach,
     /// The memory for one window's samples.
     pub sample_bytes: usize,
     /// The memory for one window's markers. One process can take at most half of what others leave.
@@ -37,7 +36,7 @@ impl Settings {
             host: host.into(),
             start_ns,
             period_ns,
-            history_bytes: 0,
+            history: Reach::default(),
             sample_bytes: 64 << 20,
             marker_bytes: 128 << 20,
             batch_bytes: 4 << 20,
@@ -60,7 +59,7 @@ impl Recorder {
             annotations: Annotations::default(),
             logs: Logs::default(),
             window: OpenWindow::new(&settings),
-            history: History::new(settings.history_bytes, settings.start_ns),
+            history: History::new(settings.history, settings.start_ns),
             settings,
         }
     }

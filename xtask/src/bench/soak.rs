@@ -17,8 +17,6 @@ use super::services::rule_for_descendants;
 use super::usage::{Usage, field};
 
 const MINUTES: usize = 30;
-/// The usual history for snapshots would still be filling at the end, and so could hide a leak.
-const SMALL_HISTORY: &str = "snapshot_memory = '1MiB'\n";
 
 pub fn run() -> Result<()> {
     tools::apt(&["bpftool"]);
@@ -32,10 +30,7 @@ pub fn run() -> Result<()> {
     };
     let agent = start_agent(
         folder.path(),
-        &format!(
-            "{SMALL_HISTORY}[[upload]]\nurl = '{url}'\nmax_backoff = '5s'\n{}",
-            rule_for_descendants()?
-        ),
+        &format!("[[upload]]\nurl = '{url}'\nmax_backoff = '5s'\n{}", rule_for_descendants()?),
     )?;
     let churn = Running::start(
         Command::new("sh")

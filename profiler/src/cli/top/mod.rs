@@ -15,8 +15,9 @@ use super::Usage;
 use super::monitored::{self, Monitored};
 use crate::config::Probe;
 use crate::monitor::{GroupBy, Probes, Snapshot};
+use crate::window::Reach;
 
-const HISTORY_BYTES: usize = 16 << 20;
+const HISTORY: Reach = Reach { bytes: 16 << 20, age: Duration::from_secs(10) };
 /// How long a signal or a new size of the terminal may go unnoticed.
 const GLANCE: Duration = Duration::from_millis(200);
 /// The first figures of a grouping come sooner than the later ones.
@@ -41,7 +42,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         return Err(Usage(advice.into()).into());
     }
     let probes = Probes::of(&[Probe::Jank, Probe::Blocked]);
-    let (mut monitored, first) = Monitored::open(&args.monitored, probes, args.by, HISTORY_BYTES)?;
+    let (mut monitored, first) = Monitored::open(&args.monitored, probes, args.by, HISTORY)?;
     let has_quit = show(args, &mut monitored, first);
     let code = monitored.close(&args.monitored, !matches!(has_quit, Ok(false)));
     has_quit.and(code)

@@ -138,7 +138,7 @@ fn a_snapshot_is_unchanged_by_what_follows_and_takes_nothing_from_the_batches() 
 #[test]
 fn a_short_history_starts_at_one_time_for_every_thread() {
     const END: u64 = 31_000;
-    let mut rig = Rig::with(|settings| settings.history_bytes = 150_000);
+    let mut rig = Rig::with(|settings| settings.history.bytes = 150_000);
     for time in START + 1..=END {
         rig.mark(APP, 1, "busy", time, time);
         if time % 100 == 0 {
@@ -154,4 +154,18 @@ fn a_short_history_starts_at_one_time_for_every_thread() {
     let of = |tid| seen.markers.iter().filter(move |m| m.tid == tid).map(|marker| marker.end_ns);
     assert!(of(1).eq(start_ns + 1..=END));
     assert!(of(2).eq((start_ns + 1..=END).filter(|time| time % 100 == 0)));
+}
+
+#[test]
+fn the_history_keeps_the_windows_that_its_age_reaches_into() {
+    let mut rig = Rig::with(|settings| settings.history.age = std::time::Duration::from_nanos(250));
+    for time in START + 1..=START + 1000 {
+        rig.mark(APP, 1, "tick", time, time);
+        if (time - START).is_multiple_of(100) {
+            rig.cut(time);
+        }
+    }
+    let seen = Seen::of(rig.snapshot(u64::MAX, START + 1000));
+    assert_eq!(seen.batches[0].start_ns, START + 700);
+    assert!(seen.markers.iter().map(|marker| marker.end_ns).eq(START + 701..=START + 1000));
 }

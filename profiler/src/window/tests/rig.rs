@@ -12,7 +12,7 @@ use profiler_proto::Batch;
 
 use crate::model::*;
 use crate::region::{Record, RecordKind};
-use crate::window::{Origin, Recorder, Sealed, Settings};
+use crate::window::{Origin, Reach, Recorder, Sealed, Settings};
 
 pub const START: u64 = 1000;
 pub const APP: ImageId = ImageId(1);
@@ -88,7 +88,8 @@ impl Rig {
     }
 
     pub fn with(adjust: impl FnOnce(&mut Settings)) -> Self {
-        let mut settings = Settings { history_bytes: 64 << 20, ..Settings::new("host", START, 10) };
+        let history = Reach { bytes: 64 << 20, age: Duration::MAX };
+        let mut settings = Settings { history, ..Settings::new("host", START, 10) };
         adjust(&mut settings);
         let mut rig = Self { recorder: Recorder::new(settings), ordered: true };
         rig.start(APP, Origin::Found { parent: None });
