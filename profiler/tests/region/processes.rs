@@ -75,3 +75,13 @@ fn slots_in_a_container_go_by_its_own_thread_ids() {
     let region = region_of(children.unwrap().trim().parse().unwrap());
     assert_eq!(thread_labels(&region, 1), ["inside"]);
 }
+
+#[test]
+fn a_region_that_was_opened_is_exempt_from_numa_balancing() {
+    let mut puppet = Puppet::start();
+    puppet.run("phase serve");
+    let _region = puppet.region();
+    let mappings = fs::read_to_string(format!("/proc/{}/numa_maps", puppet.pid())).unwrap();
+    let mapping = mappings.lines().find(|line| line.contains("phaseprof-region")).unwrap();
+    assert_eq!(mapping.split(' ').nth(1), Some("local"), "{mapping}");
+}

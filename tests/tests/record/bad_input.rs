@@ -73,6 +73,14 @@ fn a_kernel_without_type_information() {
 }
 
 #[test]
+fn a_clock_that_is_not_the_hosts() {
+    let scene = Scene::new();
+    let mut shifted = Command::new("unshare");
+    shifted.args(["--time", "--monotonic=100", "--fork"]).arg(phaseprof_path());
+    check_refusal(&scene, shifted.args(["record", "--", "touch", "started"]), 1, "time namespace");
+}
+
+#[test]
 fn doctor_finds_this_host_fit() {
     assert!(stdout_of(phaseprof().arg("doctor")).contains("This host can be profiled"));
 }

@@ -6,7 +6,7 @@ use profiler_tests::recording::{self, Row, count, cpu_rows, report, share, whole
 
 type Check = (&'static str, fn(&Path));
 
-pub const ALL: [Check; 11] = [
+pub const ALL: [Check; 12] = [
     ("whole stacks, walked in the kernel", whole_stacks),
     ("phases and activities", annotations),
     ("a phase from a uprobe", probed),
@@ -20,6 +20,7 @@ pub const ALL: [Check; 11] = [
     ("a CPU that goes offline and comes back", |results| {
         spins_for_a_second(results, "returning_cpu")
     }),
+    ("a throttled timer is counted", throttled),
 ];
 
 fn rows(results: &Path, name: &str) -> Vec<Row> {
@@ -126,4 +127,9 @@ fn restricted(results: &Path) {
         share(&rows, |row| has_kernel_frame(row, |_, _| true)) > 0.5 && whole_share(&rows) > 0.9
     );
     assert_eq!(count(&rows, |row| has_kernel_frame(row, |_, name| !name.is_empty())), 0);
+}
+
+fn throttled(results: &Path) {
+    let lost = &report(&results.join("throttled.pb"), &[])["lost"];
+    assert!(lost["timer_throttled"].as_u64() > Some(10), "{lost}");
 }
