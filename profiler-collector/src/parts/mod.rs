@@ -123,7 +123,11 @@ mod tests {
             let activities_begun = vec![batch.strings.len() as u32];
             batch.strings.push(format!("activity {number}"));
             let change = Some(Change { activities_begun, ..Change::default() });
-            batch.profiles[0].samples.push(Sample { count: 1, change, ..Sample::default() });
+            batch.profiles[0].samples.push(Sample {
+                count: 1,
+                change: change.map(Box::new),
+                ..Sample::default()
+            });
         }
         assert!(matches!(Parts::of(batch), Err(Unfit::Labels { .. })));
     }

@@ -3,7 +3,11 @@
 //! The libraries for this build all of the kernel's 100,000 types, or keep members private. This
 //! only indexes them, which takes a millisecond of the agent's start.
 
+use std::fs::{self, File};
+
 use anyhow::{Context as _, Result, ensure};
+
+use super::requirements::BTF_PATH;
 
 const MAGIC: [u8; 2] = 0xeb9f_u16.to_ne_bytes();
 const POINTER: u32 = 2;
@@ -19,6 +23,21 @@ pub struct Btf<'a> {
     strings: &'a [u8],
     /// Where type `n + 1` starts.
     starts: Vec<u32>,
+}
+
+/// Lends the running kernel's types to `find`.
+pub fn with_kernel_types<T>(find: impl FnOnce(&Btf) -> Result<T>) -> Result<T> {
+    let unreadable = || format!("cannot read {BTF_PATH}");
+    let file = File::open(BTF_PATH).with_context(unreadable)?;
+    // SAFETY: these pages are the kernel's own, and never change.
+    match unsafe { memmap2::MmapOptions::new().map_copy_read_only(&file) } {
+        Ok(mapped) => find(&Btf::parse(&mapped).with_context(unreadable)?),
+        // Before Linux 6.16 they have to be copied.
+        Err(_) => {
+            let bytes = fs::read(BTF_PATH).with_context(unreadable)?;
+            find(&Btf::parse(&bytes).with_context(unreadable)?)
+        }
+    }
 }
 
 fn word(bytes: &[u8], at: usize) -> Option<u32> {

@@ -11,7 +11,7 @@ mod steering;
 mod timers;
 mod x86_64;
 
-pub use btf::Btf;
+pub use btf::{Btf, with_kernel_types};
 pub use decode::until_nul;
 pub use event::{
     Announcement, CodeMapping, Description, Event, EventKind, RawSample, StackCopy, UserStack,

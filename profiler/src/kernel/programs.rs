@@ -1,6 +1,7 @@
 //! Loads the kernel programs. All that they own is held by descriptors, so it ends with the process.
 
 use std::os::fd::{AsFd as _, AsRawFd as _, BorrowedFd, OwnedFd};
+use std::thread;
 
 use anyhow::{Context as _, Result, anyhow};
 use aya::maps::{Map, MapError};
@@ -8,8 +9,8 @@ use aya::programs::{BtfTracePoint, PerfEvent, Program, ProgramError};
 use aya::{Ebpf, EbpfLoader};
 use profiler_common::settings::{FIELDS, Settings, unwind_mode};
 
-use super::btf::Btf;
-use super::requirements::{self, BTF_PATH};
+use super::btf::{Btf, with_kernel_types};
+use super::requirements;
 use super::x86_64::PROGRAMS;
 
 const TRACEPOINTS: [(&str, &str); 4] = [
@@ -57,16 +58,25 @@ impl Programs {
     /// Loads every program, and attaches those that follow processes.
     pub fn load(options: &Options) -> Result<Self> {
         requirements::check_all()?;
-        let bytes = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
-        let kernel = Btf::parse(&bytes).with_context(|| format!("cannot read {BTF_PATH}"))?;
-        let settings = Shared(settings(options, &kernel)?);
-        let btf = kernel.for_attaching(&TRACEPOINTS.map(|(_, tracepoint)| tracepoint))?;
-        drop(kernel);
-        drop(bytes);
+        let (loader, read) = thread::scope(|scope| {
+            // aya parses all the kernel's types, which takes as long as finding ours, and is of no use.
+            let new_loader = || {
+                let mut loader = EbpfLoader::new();
+                loader.btf(None);
+                loader
+            };
+            let loader = thread::Builder::new().spawn_scoped(scope, new_loader);
+            let read = with_kernel_types(|kernel| {
+                let tracepoints = TRACEPOINTS.map(|(_, tracepoint)| tracepoint);
+                Ok((Shared(settings(options, kernel)?), kernel.for_attaching(&tracepoints)?))
+            });
+            (loader.ok().and_then(|it| it.join().ok()), read)
+        });
+        let (settings, btf) = read?;
 
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
-        let mut ebpf = EbpfLoader::new()
-            .btf(None)
+        let mut ebpf = loader
+            .context("cannot start a thread")?
             .override_global("SETTINGS", &settings, true)
             .map_max_entries("EVENTS", options.ring_bytes)
             .map_max_entries("TABLE_PAGES", options.table_pages)

@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail, ensure};
 use rustix::thread::{CapabilitySet, capabilities};
 
-pub const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
+pub(super) const BTF_PATH: &str = "/sys/kernel/btf/vmlinux";
 const RATE_LIMIT_PATH: &str = "/proc/sys/kernel/perf_event_max_sample_rate";
 const INITIAL_PID_NAMESPACE: u64 = 0xefff_fffc;
 

@@ -7,8 +7,7 @@ use aya::maps::{Array, HashMap, IterableMap as _, MapData};
 use aya::programs::BtfTracePoint;
 use profiler_common::scheduler::{Control, Interrupts, Thread, WaitKey, Waits, Watch};
 
-use crate::kernel::requirements::BTF_PATH;
-use crate::kernel::{Btf, Programs, Shared};
+use crate::kernel::{Btf, Programs, Shared, with_kernel_types};
 use crate::model::monotonic_ns;
 
 /// How much the kernel does. Each level needs the programs of those before it.
@@ -85,20 +84,20 @@ impl Scheduler {
     }
 
     fn attach(&mut self, wanted: usize, level: Level, programs: &mut Programs) -> Result<()> {
-        let bytes = std::fs::read(BTF_PATH).with_context(|| format!("cannot read {BTF_PATH}"))?;
-        let kernel = Btf::parse(&bytes)?;
-        if level >= Level::Waits {
-            self.control.interrupts = interrupts(&kernel).context(
-                "cannot tell wakers from interrupts on this kernel: timing waits needs \
+        let btf = with_kernel_types(|kernel| {
+            if level >= Level::Waits {
+                self.control.interrupts = interrupts(kernel).context(
+                    "cannot tell wakers from interrupts on this kernel: timing waits needs \
                  CONFIG_FAIR_GROUP_SCHED, and per-CPU variables in BTF (`--probes jank` does not)",
-            )?;
-        }
+                )?;
+            }
+            kernel.for_attaching(&PROGRAMS.map(|(.., tracepoint)| tracepoint)[..wanted])
+        })?;
         if self.attached == 0 {
             // Since these were counted, their tasks may have gone and others have their addresses.
             self.threads().into_iter().for_each(|(key, _)| self.remove_thread(key));
             self.waits().into_iter().for_each(|(key, _)| self.remove_waits(key));
         }
-        let btf = kernel.for_attaching(&PROGRAMS.map(|(.., tracepoint)| tracepoint)[..wanted])?;
         for (_, name, tracepoint) in &PROGRAMS[self.attached..wanted] {
             let program = programs.program::<BtfTracePoint>(name)?;
             program.load(tracepoint, &btf).with_context(|| format!("the kernel refused {name}"))?;

@@ -96,12 +96,16 @@ fn ours() -> [Profiler; 2] {
     })
 }
 
-pub fn start_busy_programs() -> [Running; 2] {
+pub fn busy_programs() -> [Command; 2] {
     tools::apt(&["python3"]);
-    [
-        Running::start(Command::new("/usr/bin/python3").args(["-c", PYTHON_WORK])),
-        Running::start(web::program("node").args(["-e", NODE_WORK])),
-    ]
+    let (mut python, mut node) = (Command::new("/usr/bin/python3"), web::program("node"));
+    python.args(["-c", PYTHON_WORK]);
+    node.args(["-e", NODE_WORK]);
+    [python, node]
+}
+
+pub fn start_busy_programs() -> [Running; 2] {
+    busy_programs().map(|mut program| Running::start(&mut program))
 }
 
 fn compare(profilers: &[Profiler]) -> Result<()> {
@@ -161,9 +165,7 @@ fn measure(profiler: &Profiler, busy: &[Running], folder: &Path) -> Result<Figur
         steady_percent: 100.0 * (last.cpu_ns() - warm.cpu_ns()) as f64
             / (last_busy_ns - warm_busy_ns) as f64,
         total_s: (reaped_ns() - reaped_before_ns + last.bpf_ns) as f64 / 1e9,
-        sample_us: (last.sampler_ns - warm.sampler_ns) as f64
-            / (last.sampler_runs - warm.sampler_runs).max(1) as f64
-            / 1e3,
+        sample_us: last.sample_us_since(&warm),
         mebibytes: last.mebibytes(),
         kibibytes_written: fs::metadata(folder.join("out")).map_or(0, |file| file.len()) as f64
             / 1024.0,

@@ -1,7 +1,7 @@
 //! What the agent costs a host on which it profiles nothing, and how soon `record` samples.
 //!
 //! The agent has one rule, which matches no process. With two CPUs busy, its cost is its CPU time and
-//! its BPF programs' over 20 s. The build is a shell loop of short programs on each CPU, timed by
+//! its BPF programs' over 20 s. The build is a shell loop of `md5sum` on each CPU, timed by
 //! turns with and without the agent; the agent's own accounts tell the same with less noise.
 //! The first sample is timed from just before `record` is started,
 //! on a process that is busy already.
@@ -20,7 +20,10 @@ use profiler_tests::recording::cpu_rows;
 use super::cost::start_busy_programs;
 use super::usage::{self, Usage, changes, interval, spread};
 
-const PROCESSES: u32 = 1500;
+const PROCESSES: u32 = 500;
+const PAIRS: u32 = 100;
+/// Two CPUs hash about 1,000 files of this size in a second, with a process for each.
+const FILE_BYTES: usize = 512 << 10;
 
 pub fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
@@ -68,17 +71,21 @@ fn unused_agent(folder: &Path) -> Result<()> {
 }
 
 fn build(folder: &Path) -> Result<()> {
+    fs::write(folder.join("input"), vec![0; FILE_BYTES])?;
     let script = format!(
-        "for cpu in 1 2; do (for n in $(seq {}); do /bin/cat /dev/null; done) & done; wait",
+        "for cpu in 1 2; do (for n in $(seq {}); do md5sum input > /dev/null; done) & done; wait",
         PROCESSES / 2
     );
     let seconds = || {
         let start = Instant::now();
-        stdout_of(Command::new("sh").args(["-c", &script]));
+        stdout_of(Command::new("sh").current_dir(folder).args(["-c", &script]));
         start.elapsed().as_secs_f64()
     };
     let with_agent = || start_agent(folder, NO_MATCH).map(|_agent| seconds());
-    println!("with the agent, it takes {}% longer", interval(&changes(seconds, with_agent)?));
+    println!(
+        "with the agent, it takes {}% longer",
+        interval(&changes(PAIRS, seconds, with_agent)?)
+    );
 
     let (_timing, agent) = (usage::time_bpf_programs()?, start_agent(folder, NO_MATCH)?);
     let (before, rates) =

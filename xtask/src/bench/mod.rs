@@ -9,6 +9,7 @@ mod peers;
 mod programs;
 mod reading;
 mod replay;
+mod sample;
 mod scale;
 mod services;
 mod soak;
@@ -27,6 +28,7 @@ type Benchmark = (&'static str, fn() -> Result<()>);
 const BENCHMARKS: &[Benchmark] = &[
     ("cost", cost::run),
     ("warm", cost::run_warm),
+    ("sample", sample::run),
     ("host", host::run),
     ("programs", programs::run),
     ("services", services::run),

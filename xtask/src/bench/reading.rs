@@ -3,7 +3,7 @@
 //! The batches are real, of PostgreSQL and pgbench with two clients. They are recorded at a high rate
 //! into short batches, each of which holds about as many samples as 10 s of one or of two busy CPUs
 //! at the default rate. A day is 8,640 of those in turn, with their times moved. Ten days are that
-//! file named ten times. It is in the page cache.
+//! file named ten times. It is in the page cache. A day is read five times over.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -15,6 +15,8 @@ use profiler_proto::file::{Reader, Writer};
 use profiler_tests::process::{Running, stdout_of};
 use profiler_tests::servers::Postgres;
 use profiler_tests::{phaseprof, phaseprof_path, tools};
+
+use super::usage::spread;
 
 const DAY: u64 = 8640;
 const WINDOW_NS: u64 = 10_000_000_000;
@@ -55,11 +57,22 @@ fn write_day(batches: &mut [Batch], day: &Path) -> Result<()> {
 fn time_report(day: &Path, days: u64) -> Result<()> {
     let figures = day.with_extension("figures");
     let mut report = Command::new("/usr/bin/time");
-    report.args(["-f", "%e s (%U s user, %S s system), peak %M KiB", "-o"]).arg(&figures);
+    report.args(["-f", "%e %M", "-o"]).arg(&figures);
     report.arg(phaseprof_path()).arg("report").args((0..days).map(|_| day));
-    ensure!(stdout_of(&mut report).contains("Call tree"), "the report is empty");
-    let figures = fs::read_to_string(figures)?;
-    println!("  {:>5} batches: {} (goal: {} s)", DAY * days, figures.trim(), 5 * days);
+    let run = |_| {
+        ensure!(stdout_of(&mut report).contains("Call tree"), "the report is empty");
+        let figures = fs::read_to_string(&figures)?;
+        let (seconds, kibibytes) = figures.trim().split_once(' ').context("two figures")?;
+        Ok((seconds.parse::<f64>()?, kibibytes.parse::<f64>()? / 1024.0))
+    };
+    let runs = (0..if days == 1 { 5 } else { 1 }).map(run).collect::<Result<Vec<_>>>()?;
+    println!(
+        "  {:>5} batches: {} s (goal: {} s), {} MiB",
+        DAY * days,
+        spread(runs.iter().map(|run| run.0), 1),
+        5 * days,
+        spread(runs.iter().map(|run| run.1), 0)
+    );
     Ok(())
 }
 

@@ -28,6 +28,8 @@ pub fn start_postgres(folder: &Path) -> (Postgres, Running) {
     (postgres, server)
 }
 
+const PAIRS: u32 = 20;
+
 pub fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
     let (postgres, _server) = start_postgres(folder.path());
@@ -69,7 +71,7 @@ fn compare(name: &str, folder: &Path, throughput: impl Fn() -> f64) -> Result<()
         throughput();
         Ok(throughput())
     };
-    let changes = changes(&throughput, with_agent)?;
+    let changes = changes(PAIRS, &throughput, with_agent)?;
     println!("{name}: throughput {}% with the agent", interval(&changes));
     Ok(())
 }

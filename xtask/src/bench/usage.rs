@@ -89,6 +89,11 @@ impl Usage {
         self.process_ns + self.bpf_ns
     }
 
+    pub fn sample_us_since(&self, earlier: &Self) -> f64 {
+        let runs = (self.sampler_runs - earlier.sampler_runs).max(1);
+        (self.sampler_ns - earlier.sampler_ns) as f64 / runs as f64 / 1e3
+    }
+
     pub fn mebibytes(&self) -> f64 {
         self.bytes as f64 / f64::from(1 << 20)
     }
@@ -103,7 +108,7 @@ pub fn spread(figures: impl IntoIterator<Item = f64>, decimals: usize) -> String
     format!("{median:.decimals$} ({least:.decimals$} to {most:.decimals$})")
 }
 
-/// The mean of 20 or so figures, with its 95% confidence interval.
+/// The mean of 20 or more figures, with its 95% confidence interval.
 pub fn interval(figures: &[f64]) -> String {
     const STUDENT_T: f64 = 2.1;
     let count = figures.len() as f64;
@@ -113,11 +118,15 @@ pub fn interval(figures: &[f64]) -> String {
     format!("{mean:+.1} ± {:.1}", STUDENT_T * (variance / count).sqrt())
 }
 
-/// By how many percent a figure changes, in 20 pairs of runs in changing order.
-pub fn changes(without: impl Fn() -> f64, with: impl Fn() -> Result<f64>) -> Result<Vec<f64>> {
+/// By how many percent a figure changes, in pairs of runs in changing order.
+pub fn changes(
+    pairs: u32,
+    without: impl Fn() -> f64,
+    with: impl Fn() -> Result<f64>,
+) -> Result<Vec<f64>> {
     let change = |pair: u32| {
         let first = pair.is_multiple_of(2).then(&without);
         Ok(100.0 * (with()? / first.unwrap_or_else(&without) - 1.0))
     };
-    (0..20).map(change).collect()
+    (0..pairs).map(change).collect()
 }

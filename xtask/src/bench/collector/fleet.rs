@@ -126,7 +126,13 @@ impl Copier<'_> {
             let mut change = Some(Change { phases_reached, ..Change::default() });
             let sample = |(&stack, &count)| {
                 let (stack, change) = (self.stack(stack), change.take());
-                Sample { stack, count, weight_ns: count * period_ns, change, ..Sample::default() }
+                Sample {
+                    stack,
+                    count,
+                    weight_ns: count * period_ns,
+                    change: change.map(Box::new),
+                    ..Sample::default()
+                }
             };
             profiles.push(Profile {
                 samples: counts.iter().map(sample).collect(),
