@@ -4,6 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use profiler_proto::file::Reader;
+use profiler_proto::loss::Unit;
 use profiler_tests::process::{Running, stdout_of};
 use profiler_tests::recording::{Row, count, report, share};
 
@@ -64,7 +65,11 @@ fn a_busy_process_with_no_type_appears_nowhere() {
                 "{:?}",
                 batch.strings
             );
-            assert_eq!((batch.processes.len(), batch.samples_lost()), (1, 0));
+            assert_eq!(batch.processes.len(), 1);
+            // Some other program on the host may end just as the profiler starts.
+            let is_anothers = |reason| targets == "-a" && reason == "process_unknown";
+            let lost = batch.lost.iter().filter(|loss| !is_anothers(&loss.reason));
+            assert_eq!(lost.filter(|loss| loss.unit() == Unit::Samples).count(), 0);
         }
     }
 }
