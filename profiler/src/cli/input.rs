@@ -1,11 +1,13 @@
 //! INPUT and FILTERS, for every command that reads batches.
 
+use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
 use profiler_collector::Download;
+use profiler_proto::file::ReadError;
 use profiler_report::input::{Observer, Reading};
 use profiler_report::{Filter, Input, Key, Visitor};
 
@@ -59,6 +61,18 @@ pub fn visit(inputs: &[PathBuf], filter: &Filter, visitor: &mut dyn Visitor) -> 
     Ok(reading)
 }
 
+/// Recordings and the spool are for their owner alone, who is often root.
+fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    let cause = match error.downcast_ref() {
+        Some(ReadError::Io(cause)) => Some(cause),
+        _ => error.downcast_ref::<io::Error>(),
+    };
+    match cause.map(io::Error::kind) {
+        Some(io::ErrorKind::PermissionDenied) => anyhow!("{error:#}: run it again with sudo"),
+        _ => error,
+    }
+}
+
 pub fn open(inputs: &[PathBuf], filter: &Filter) -> Result<Input> {
     let mut input = Input::default();
     for path in inputs {
@@ -67,7 +81,7 @@ pub fn open(inputs: &[PathBuf], filter: &Filter) -> Result<Input> {
                 let download = Download::start(url, filter)?;
                 input.add_stream(&download.name.clone(), download);
             }
-            None => input.add_path(path)?,
+            None => input.add_path(path).map_err(with_remedy)?,
         }
     }
     Ok(input)

@@ -53,6 +53,11 @@ fn without_root() {
         command
     };
     check_refusal(&scene, &mut nobody("record -- touch started"), 1, "sudo");
+    fs::create_dir(scene.path("spool")).unwrap();
+    for private in ["spool", "phaseprof.pb"] {
+        fs::set_permissions(scene.path(private), Permissions::from_mode(0o700)).unwrap();
+        check_refusal(&scene, &mut nobody(&format!("report {private}")), 1, "with sudo");
+    }
     let doctor = nobody("doctor").output().unwrap();
     assert!(
         doctor.status.code() == Some(1) && String::from_utf8_lossy(&doctor.stdout).contains("sudo")
