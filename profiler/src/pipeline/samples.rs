@@ -69,7 +69,8 @@ impl Pipeline {
         self.books.received += 1;
         self.books.copies_this_round +=
             u64::from(matches!(raw.user_stack, UserStack::Unfinished(_)));
-        let Some(id) = self.image_of(pid, kernel_image) else {
+        let image = self.image_of(pid, kernel_image);
+        let Some(id) = image.or_else(|| self.image_being_entered(pid, time_ns, &raw)) else {
             return self.lose(books::PROCESS_UNKNOWN, Unit::Samples, 1);
         };
         self.note_thread(id, &raw);
@@ -95,6 +96,14 @@ impl Pipeline {
             Vec::new()
         });
         waiting.push(Waiting { time_ns, raw, stack });
+    }
+
+    /// A tick can interrupt the exec's own program, which has read its time but has yet to enter the
+    /// new image. The sample then comes after the exec, and names the image before it.
+    fn image_being_entered(&mut self, pid: u32, time_ns: u64, raw: &RawSample) -> Option<ImageId> {
+        let is_in_exec = matches!(raw.user_stack, UserStack::Walked(StackEnd::NoUserStack));
+        let image = self.processes.living(pid)?;
+        (is_in_exec && image.kernel_image <= time_ns).then_some(image.id)
     }
 
     fn note_thread(&mut self, id: ImageId, raw: &RawSample) -> Option<()> {

@@ -106,28 +106,31 @@ impl Rig {
     }
 
     fn sample(&mut self, ms: u64, pid: u32, tid: u32, name: &str) {
-        let mut thread_name = [0; 16];
-        thread_name[..name.len()].copy_from_slice(name.as_bytes());
-        let sample = RawSample {
-            activation: Default::default(),
-            wait_class: None,
-            tid,
-            inner_tid: 0,
-            thread_start_ns: MS,
-            thread_name,
-            weight_ns: 10 * MS,
-            annotated: Annotated::NoRegion,
-            frames: vec![0x1100, 0x1200],
-            kernel_frames: 0,
-            generation: 0,
-            user_stack: UserStack::Walked(StackEnd::Root),
-        };
-        self.send(ms, pid, EventKind::Sample(Box::new(sample)));
+        self.send(ms, pid, EventKind::Sample(Box::new(raw_sample(tid, name))));
     }
 
     fn cut(&mut self, ms: u64) -> Batch {
         self.pipeline.advance(ms * MS);
         self.pipeline.cut(ms * MS, ms * MS).into_batches().remove(0)
+    }
+}
+
+fn raw_sample(tid: u32, name: &str) -> RawSample {
+    let mut thread_name = [0; 16];
+    thread_name[..name.len()].copy_from_slice(name.as_bytes());
+    RawSample {
+        activation: Default::default(),
+        wait_class: None,
+        tid,
+        inner_tid: 0,
+        thread_start_ns: MS,
+        thread_name,
+        weight_ns: 10 * MS,
+        annotated: Annotated::NoRegion,
+        frames: vec![0x1100, 0x1200],
+        kernel_frames: 0,
+        generation: 0,
+        user_stack: UserStack::Walked(StackEnd::Root),
     }
 }
 
@@ -232,6 +235,19 @@ fn every_sample_that_the_kernel_took_is_in_the_books() {
     lost.sort_unstable();
     assert_eq!(lost, [("process_unknown", 1), ("ring_full", 4), ("unaccounted", 3)]);
     assert!(batch.samples_taken == 9 && batch.is_balanced());
+}
+
+#[test]
+fn a_tick_inside_the_execs_program_belongs_to_the_new_image() {
+    let mut rig = Rig::new(BY_TITLE, "role a");
+    rig.told.borrow_mut().images.insert(PID, 100 * MS);
+    rig.send(100, PID, EventKind::Execed(titled("role b")));
+    let user_stack = UserStack::Walked(StackEnd::NoUserStack);
+    let sample = RawSample { frames: Vec::new(), user_stack, ..raw_sample(PID, "app") };
+    let kind = EventKind::Sample(Box::new(sample));
+    rig.pipeline.handle(Event { time_ns: 100 * MS + 1, pid: PID, image: MS, kind });
+    let batch = rig.cut(2000);
+    assert_eq!((profiles(&batch), batch.samples_lost()), (vec!["b/main 1".into()], 0));
 }
 
 #[test]

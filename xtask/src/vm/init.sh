@@ -44,9 +44,10 @@ echo 0 > $cpu1
 record late_cpu -- sh -c "echo 1 > $cpu1; sleep 5; taskset 2 steps spin=1000"
 record returning_cpu -- sh -c "echo 0 > $cpu1; echo 1 > $cpu1; sleep 5; taskset 2 steps spin=1000"
 
-# With this limit, the kernel allows one sample for each of its own ticks.
-phaseprof record -F 1999 -o throttled.pb -- \
-    sh -c 'echo 100 > /proc/sys/kernel/perf_event_max_sample_rate; steps spin=500'
+# With this limit the kernel allows one sample for each of its own ticks. It can be set only while the
+# kernel would lower it by itself.
+phaseprof record -F 1999 -o throttled.pb -- sh -c 'cd /proc/sys/kernel
+    echo 99 > perf_cpu_time_max_percent; echo 100 > perf_event_max_sample_rate; steps spin=500'
 
 cd / && tar cz out | base64 > /dev/ttyS1
 poweroff -f
