@@ -4,8 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use profiler_proto::file::Reader;
-use profiler_proto::loss::Unit;
-use profiler_tests::process::{Running, stdout_of};
+use profiler_tests::process::stdout_of;
 use profiler_tests::recording::{Row, count, report, share};
 
 use crate::Scene;
@@ -49,10 +48,15 @@ fn a_busy_process_with_no_type_appears_nowhere() {
         format!("[[type]]\nname = 'chosen'\nmatch.exe = {:?}", scene.path("steps")),
     )
     .unwrap();
-    let _running_before = Running::start(Command::new(scene.path("bystander")).arg("pulse=60000"));
     for targets in ["", "-a"] {
-        let mut record = scene.record(&format!("-F 999 --config types.toml {targets} -- sh -c"));
-        stdout_of(record.arg("./bystander spin=400 & ./steps spin=400; wait"));
+        // In a PID namespace, "every process" is only this test's.
+        let script = format!(
+            "./bystander pulse=60000 & \"$0\" record -F 999 --config types.toml {targets} -- \
+             sh -c './bystander spin=400 & ./steps spin=400; wait'; exit"
+        );
+        let mut record = Command::new("unshare");
+        record.current_dir(scene.path("")).args(["-pf", "--mount-proc", "sh", "-c", &script]);
+        stdout_of(record.arg(profiler_tests::phaseprof_path()));
 
         let rows = scene.rows();
         assert!(count(&rows, |_| true) > 200);
@@ -65,11 +69,7 @@ fn a_busy_process_with_no_type_appears_nowhere() {
                 "{:?}",
                 batch.strings
             );
-            assert_eq!(batch.processes.len(), 1);
-            // Some other program on the host may end just as the profiler starts.
-            let is_anothers = |reason| targets == "-a" && reason == "process_unknown";
-            let lost = batch.lost.iter().filter(|loss| !is_anothers(&loss.reason));
-            assert_eq!(lost.filter(|loss| loss.unit() == Unit::Samples).count(), 0);
+            assert_eq!((batch.processes.len(), batch.samples_lost()), (1, 0));
         }
     }
 }
