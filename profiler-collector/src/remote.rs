@@ -93,14 +93,16 @@ fn dimension_of(key: &Key) -> Option<Dimension> {
     Some(match key {
         Key::Host => Dimension::Host,
         Key::Type => Dimension::Type,
-        Key::Thread | Key::ThreadType => Dimension::Thread,
+        Key::Thread | Key::RuntimeThread | Key::ShownThread | Key::ThreadType => Dimension::Thread,
         Key::Phase => Dimension::Phase,
         Key::ParentPhase => Dimension::ParentPhase,
         Key::Activity => Dimension::Activity,
         Key::Attribute(_) => Dimension::Attribute,
         Key::Waker | Key::WaitClass => Dimension::Wait,
         // Every sum of stacks has these.
-        Key::Trigger | Key::Module | Key::Line | Key::StackEnd => Dimension::Source,
+        Key::Trigger | Key::Module | Key::Line | Key::StackEnd | Key::RuntimeGap => {
+            Dimension::Source
+        }
         Key::Pid | Key::Process | Key::Executable | Key::Tid | Key::Value(_) => return None,
     })
 }

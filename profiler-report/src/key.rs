@@ -15,6 +15,10 @@ pub enum Key {
     Process,
     Executable,
     Thread,
+    /// The runtime's name for a thread, or else the kernel's.
+    RuntimeThread,
+    /// What `thread` is in text: both names.
+    ShownThread,
     ThreadType,
     Tid,
     Trigger,
@@ -30,13 +34,15 @@ pub enum Key {
     /// The leaf's `FILE:LINE`.
     Line,
     StackEnd,
+    RuntimeGap,
     Waker,
     WaitClass,
 }
 
-static KEYS: [(&str, Key); 19] = [
+static KEYS: [(&str, Key); 21] = [
     ("type", Key::Type),
     ("thread", Key::Thread),
+    ("runtime-thread", Key::RuntimeThread),
     ("thread-type", Key::ThreadType),
     ("phase", Key::Phase),
     ("parent-phase", Key::ParentPhase),
@@ -52,6 +58,7 @@ static KEYS: [(&str, Key); 19] = [
     ("module", Key::Module),
     ("line", Key::Line),
     ("stack-end", Key::StackEnd),
+    ("runtime-gap", Key::RuntimeGap),
     ("waker", Key::Waker),
     ("wait-class", Key::WaitClass),
 ];
@@ -74,8 +81,16 @@ impl Key {
             Self::Process => label.push_str(thread.process_id()),
             Self::Executable => label.push_str(batch.string(thread.process.executable)),
             // A collector's sums have threads' types, and no names.
-            Self::Thread if !thread.name().is_empty() => label.push_str(thread.name()),
-            Self::Thread | Self::ThreadType => label.push_str(thread.thread_type()),
+            Self::ShownThread if !thread.name().is_empty() => label.push_str(&thread.shown_name()),
+            Self::RuntimeThread if thread.profile.runtime_thread != 0 => {
+                label.push_str(thread.runtime_name())
+            }
+            Self::Thread | Self::RuntimeThread if !thread.name().is_empty() => {
+                label.push_str(thread.name())
+            }
+            Self::Thread | Self::RuntimeThread | Self::ShownThread | Self::ThreadType => {
+                label.push_str(thread.thread_type())
+            }
             Self::Tid => join(label, [thread.profile.tid]),
             Self::Trigger => label.push_str(thread.trigger()),
             Self::Phase => label.extend(sample.phases().next_back()),
@@ -94,6 +109,7 @@ impl Key {
                 );
             }
             Self::StackEnd => label.push_str(sample.stack_end()),
+            Self::RuntimeGap => label.push_str(sample.runtime_gap()),
             Self::Waker => label.push_str(sample.waker),
             Self::WaitClass => label.push_str(sample.wait_class),
         }
@@ -146,6 +162,7 @@ impl fmt::Display for Key {
         match self {
             Self::Value(Some(name)) => write!(out, "value:{name}"),
             Self::Attribute(Some(key)) => write!(out, "attribute:{key}"),
+            Self::ShownThread => Self::Thread.fmt(out),
             _ => out.write_str(KEYS.iter().find(|(_, key)| key == self).ok_or(fmt::Error)?.0),
         }
     }

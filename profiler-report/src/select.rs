@@ -1,5 +1,6 @@
 //! Walks a batch, and shows a visitor the samples and markers that a filter selects.
 
+use std::borrow::Cow;
 use std::io;
 
 use profiler_proto::{self as proto, Annotations, Batch, Phase, Process, Profile, profile};
@@ -46,6 +47,21 @@ impl<'a> Thread<'a> {
         self.batch.string(self.profile.thread_name)
     }
 
+    /// What its runtime calls it, or nothing.
+    pub fn runtime_name(self) -> &'a str {
+        self.batch.string(self.profile.runtime_thread)
+    }
+
+    /// Both names, for people: `Thread-1 (work) [gunicorn]`.
+    pub fn shown_name(self) -> Cow<'a, str> {
+        match (self.runtime_name(), self.name()) {
+            ("", name) | (name, "") => name.into(),
+            // Linux keeps 15 bytes of the name that a runtime gives it.
+            (own, kernels) if own.starts_with(kernels) => own.into(),
+            (own, kernels) => format!("{own} [{kernels}]").into(),
+        }
+    }
+
     pub fn thread_type(self) -> &'a str {
         self.batch.string(self.profile.thread_type)
     }
@@ -86,6 +102,12 @@ impl<'a> Sample<'a> {
     pub fn frames(&self) -> impl DoubleEndedIterator<Item = &'a proto::Frame> + use<'a> {
         let batch = self.thread.batch;
         batch.stacks[self.stack as usize].frames.iter().map(|&frame| &batch.frames[frame as usize])
+    }
+
+    /// Why a runtime's frames are missing, or nothing.
+    pub fn runtime_gap(&self) -> &'a str {
+        let batch = self.thread.batch;
+        batch.string(batch.stacks[self.stack as usize].runtime_gap)
     }
 
     pub fn stack_end(&self) -> &'a str {
@@ -263,6 +285,7 @@ impl Filter {
         let is_thread = |wanted: &str| {
             lies_under(thread.thread_type(), wanted)
                 || lies_under(thread.name(), wanted)
+                || (thread.profile.runtime_thread != 0 && lies_under(thread.runtime_name(), wanted))
                 || wanted.parse() == Ok(thread.profile.tid)
         };
         let has_attribute = |(key, _): &(String, String)| {

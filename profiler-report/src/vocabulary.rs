@@ -38,6 +38,7 @@ impl Vocabulary {
         for profile in &batch.profiles {
             self.insert("threads", batch.string(profile.thread_type));
             self.insert("threads", batch.string(profile.thread_name));
+            self.insert("threads", batch.string(profile.runtime_thread));
             self.insert("triggers", batch.string(profile.trigger));
             let changes = profile.samples.iter().filter_map(|sample| sample.change.as_ref());
             for &activity in changes.flat_map(|change| &change.activities_begun) {

@@ -262,7 +262,7 @@ impl BatchBuilder {
             }
         }
         let end = self.tables.string(end);
-        self.tables.stack(Stack { frames, end })
+        self.tables.stack(Stack { frames, end, runtime_gap: 0 })
     }
 
     fn module(&mut self, path: &str) -> u32 {

@@ -96,7 +96,11 @@ mod tests {
     fn damaged_and_extreme_messages_decode_as_prost_has_it() {
         let mut batch = service_in(BatchBuilder::new(1).ordered(true));
         let edges = (0..32).flat_map(|bits| [1 << bits, u32::MAX >> bits]);
-        batch.stacks.extend(edges.map(|edge| Stack { frames: vec![3, edge, 200], end: edge }));
+        batch.stacks.extend(edges.map(|edge| Stack {
+            frames: vec![3, edge, 200],
+            end: edge,
+            runtime_gap: edge,
+        }));
         let edges = (0..64).map(|bits| u64::MAX >> bits);
         batch.frames.extend(edges.map(|offset| Frame { offset, kind: -1, ..Frame::default() }));
         let (whole, mut spare) = (batch.encode_to_vec(), Spare::default());

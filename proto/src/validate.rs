@@ -26,7 +26,12 @@ impl Batch {
             return Err("it ends before it starts".into());
         }
         for module in &self.modules {
-            self.check_strings([module.path, module.build_id, module.content_hash])?;
+            self.check_strings([
+                module.path,
+                module.build_id,
+                module.content_hash,
+                module.runtime,
+            ])?;
         }
         for frame in &self.frames {
             inside(frame.module, self.modules.len(), "module")?;
@@ -45,7 +50,7 @@ impl Batch {
     fn check_stacks(&self) -> Checked {
         let (mut longest, mut all) = (0, 0);
         for stack in &self.stacks {
-            self.check_strings([stack.end])?;
+            self.check_strings([stack.end, stack.runtime_gap])?;
             if let Some(highest) = stack.frames.iter().copied().reduce(u32::max) {
                 inside(highest, self.frames.len(), "frame")?;
             }
@@ -84,7 +89,8 @@ impl Batch {
     fn check_profile(&self, profile: &Profile) -> Checked {
         inside(profile.process, self.processes.len(), "process")?;
         let process = &self.processes[profile.process as usize];
-        self.check_strings([profile.thread_name, profile.thread_type, profile.trigger])?;
+        self.check_strings([profile.thread_name, profile.runtime_thread])?;
+        self.check_strings([profile.thread_type, profile.trigger])?;
         self.check_strings(profile.markers.iter().map(|marker| marker.name))?;
         for sample in &profile.samples {
             inside(sample.stack, self.stacks.len(), "stack")?;

@@ -99,7 +99,7 @@ struct Packer<'a> {
 }
 
 impl Packer<'_> {
-    fn stack(&mut self, Stack { frames, end }: &Stack) -> Id {
+    fn stack(&mut self, Stack { frames, end, .. }: &Stack) -> Id {
         let mut words = vec![self.name(*end)];
         words.extend(frames.iter().map(|&frame| self.frame(frame)));
         self.add_words(&words)
@@ -124,7 +124,7 @@ impl Packer<'_> {
         if let Some(id) = self.modules[index as usize] {
             return id;
         }
-        let Module { path, build_id, content_hash, segments, base_address } =
+        let Module { path, build_id, content_hash, segments, base_address, .. } =
             &self.batch.modules[index as usize];
         let mut words =
             vec![self.name(*path), self.name(*build_id), self.name(*content_hash), *base_address];
@@ -220,7 +220,7 @@ impl<'a> Unpacker<'a> {
         let [end, frames @ ..] = &words(self.symbols.body(id)?)[..] else { bail!(damaged(id)) };
         let end = self.name(*end)?;
         let frames = frames.iter().map(|&frame| self.frame(frame)).collect::<Result<_>>()?;
-        Ok(push(&mut self.batch.stacks, Stack { frames, end }))
+        Ok(push(&mut self.batch.stacks, Stack { frames, end, runtime_gap: 0 }))
     }
 
     /// The index of a string that is no symbol.
@@ -260,6 +260,7 @@ impl<'a> Unpacker<'a> {
         };
         let segment = |&[offset, address, size]: &[u64; 3]| Segment { offset, address, size };
         let module = Module {
+            runtime: 0,
             path: self.name(path)?,
             build_id: self.name(build_id)?,
             content_hash: self.name(hash)?,

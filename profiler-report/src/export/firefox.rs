@@ -163,7 +163,7 @@ impl Visitor for Firefox {
             .extend(new_phases.map(|it| (batch.string(it.name).into(), batch.unix_ns(it.time_ns))));
         self.current = Some((key, profile.tid));
         self.cursors.clear();
-        self.track().name = thread.name().into();
+        self.track().name = thread.shown_name().into();
         Ok(())
     }
 

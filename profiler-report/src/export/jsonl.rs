@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use profiler_proto::{Batch, Frame};
 use serde::Serialize;
 
+use crate::frames::runtimes;
 use crate::stacks::{kind_name, module_name};
 use crate::{Marker, Sample, Thread, Visitor};
 
@@ -19,6 +20,8 @@ struct Origin<'a> {
     process: &'a str,
     tid: u32,
     thread: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    runtime_thread: &'a str,
     thread_type: &'a str,
     trigger: &'a str,
     batch_start: u64,
@@ -46,12 +49,16 @@ struct SampleRow<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     wait_class: Option<&'a str>,
     stack_end: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    runtime_gap: &'a str,
     frames: Vec<FrameRow<'a>>,
 }
 
 #[derive(Clone, Copy, Serialize)]
 struct FrameRow<'a> {
     name: Option<&'a str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    runtime: &'a str,
     module: &'a str,
     offset: u64,
     kind: &'a str,
@@ -105,6 +112,7 @@ impl<W: Write> Visitor for Jsonl<W> {
             waker: is_off_cpu.then_some(sample.waker),
             wait_class: is_off_cpu.then_some(sample.wait_class),
             stack_end: sample.stack_end(),
+            runtime_gap: sample.runtime_gap(),
             frames,
         })
     }
@@ -124,6 +132,7 @@ fn origin(thread: Thread<'_>) -> Origin<'_> {
         process: thread.process_id(),
         tid: thread.profile.tid,
         thread: thread.name(),
+        runtime_thread: thread.runtime_name(),
         thread_type: thread.thread_type(),
         trigger: thread.trigger(),
         batch_start: thread.batch.start_unix_ns,
@@ -134,6 +143,7 @@ fn origin(thread: Thread<'_>) -> Origin<'_> {
 fn push_frame<'a>(batch: &'a Batch, frame: &Frame, rows: &mut Vec<FrameRow<'a>>) {
     let place = FrameRow {
         name: None,
+        runtime: runtimes::of_module(batch, &batch.modules[frame.module as usize]),
         module: module_name(batch, frame),
         offset: frame.offset,
         kind: kind_name(frame.kind()),

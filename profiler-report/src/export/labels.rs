@@ -26,9 +26,9 @@ pub enum Activities {
 }
 
 #[rustfmt::skip]
-const OUR_KEYS: [&str; 13] = [
+const OUR_KEYS: [&str; 15] = [
     "type", "host", "thread", "thread_type", "trigger", "phase", "parent_phase", "stack_end",
-    "waker", "wait_class", "activity", "pid", "tid",
+    "waker", "wait_class", "activity", "pid", "tid", "runtime_thread", "runtime_gap",
 ];
 
 /// Values and attributes go under their own names. One whose name is taken gets a prefix.
@@ -44,11 +44,13 @@ pub fn of(sample: &Sample<'_>, activities: Activities, tables: &mut Tables) -> V
     text("type", thread.process_type());
     text("host", &thread.batch.host);
     text("thread", thread.name());
+    text("runtime_thread", thread.runtime_name());
     text("thread_type", thread.thread_type());
     text("trigger", thread.trigger());
     text("phase", sample.phases().next_back().unwrap_or(""));
     text("parent_phase", sample.parent_phases().next_back().unwrap_or(""));
     text("stack_end", sample.stack_end());
+    text("runtime_gap", sample.runtime_gap());
     text("waker", sample.waker);
     text("wait_class", sample.wait_class);
     match activities {

@@ -38,7 +38,7 @@ pub struct Merger {
     frames: Vec<Option<u32>>,
     stacks: Vec<Option<u32>>,
     /// The key of the thread's last sample, and all else that its labels came from.
-    last: Option<(Annotations, u32, SampleKey)>,
+    last: Option<(Annotations, [u32; 2], SampleKey)>,
 }
 
 pub struct Merged {
@@ -99,7 +99,7 @@ impl Merger {
         }
         let frames = batch.stacks[index as usize].frames.iter();
         let frames = frames.map(|&frame| self.frame(batch, frame)).collect();
-        *self.stacks[index as usize].insert(self.tables.stack(Stack { frames, end: 0 }))
+        *self.stacks[index as usize].insert(self.tables.stack(Stack { frames, ..Stack::default() }))
     }
 
     fn frame(&mut self, batch: &Batch, index: u32) -> u32 {
@@ -123,16 +123,17 @@ impl Merger {
     fn module(&mut self, batch: &Batch, index: u32) -> u32 {
         *self.modules[index as usize].get_or_insert_with(|| {
             let module = batch.modules[index as usize].clone();
-            let [path, build_id, content_hash] =
-                [module.path, module.build_id, module.content_hash]
+            let [path, build_id, content_hash, runtime] =
+                [module.path, module.build_id, module.content_hash, module.runtime]
                     .map(|string| self.tables.string(batch.string(string)));
-            self.tables.module(Module { path, build_id, content_hash, ..module })
+            self.tables.module(Module { path, build_id, content_hash, runtime, ..module })
         })
     }
 
     fn key(&mut self, sample: &Sample<'_>) -> SampleKey {
         let thread = sample.thread;
-        let end = thread.batch.stacks[sample.stack as usize].end;
+        let Stack { end, runtime_gap, .. } = thread.batch.stacks[sample.stack as usize];
+        let end = [end, runtime_gap];
         if let Some((annotations, last_end, key)) = &self.last
             && (annotations, *last_end, false) == (sample.annotations, end, key.is_off_cpu)
         {

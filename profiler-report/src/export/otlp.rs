@@ -19,6 +19,7 @@ use super::labels::{Activities, Label, Value};
 use super::merged::{Merged, Merger, SampleKey};
 use super::parts::{self, ID_KEYS, Ids, MAX_BYTES, MAX_SAMPLES, Part};
 use super::signed;
+use crate::frames::runtimes;
 use crate::summary::Weight;
 use crate::{Sample, Thread, Visitor};
 
@@ -119,8 +120,8 @@ const BUILD_ID: &str = "process.executable.build_id.gnu";
 const CONTENT_HASH: &str = "process.executable.build_id.htlhash";
 const FRAME_TYPE: &str = "profile.frame.type";
 #[rustfmt::skip]
-const WORDS: [&str; 11] = [
-    "samples", "count", "cpu", "off_cpu", "nanoseconds", "native", "kernel", "jit",
+const WORDS: [&str; 12] = [
+    "samples", "count", "cpu", "off_cpu", "nanoseconds", "native", "kernel", "jit", "cpython",
     BUILD_ID, CONTENT_HASH, FRAME_TYPE,
 ];
 
@@ -264,7 +265,13 @@ impl Encoder<'_> {
             let kind = self.word(match frame.kind() {
                 Kind::User => "native",
                 Kind::Kernel => "kernel",
-                Kind::Jit => "jit",
+                Kind::Jit => match runtimes::of_module(
+                    &merged.tables,
+                    &merged.tables.modules[frame.module as usize],
+                ) {
+                    "python" => "cpython",
+                    _ => "jit",
+                },
             });
             let kind = Label { key: self.word(FRAME_TYPE), value: Value::Text(kind) };
             otlp::Location {

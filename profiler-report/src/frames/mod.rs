@@ -7,6 +7,7 @@
 mod level;
 mod mine;
 mod place;
+mod python;
 pub mod runtimes;
 #[cfg(test)]
 mod tests;

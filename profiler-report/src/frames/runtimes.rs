@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 
 use profiler_proto::frame::Kind;
+use profiler_proto::{Batch, Module};
 
-use super::Place;
+use super::{Place, python};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Runtime {
@@ -82,7 +83,9 @@ pub(super) fn is_machinery(place: &Place<'_>) -> bool {
         _ if is_runtime_module(place.module) => is_java_glue(place.name),
         Kind::Jit => is_listed(place.name) || is_java_glue(place.name),
         Kind::User => {
-            is_listed(place.name) || (place.holder != place.name && is_listed(place.holder))
+            is_listed(place.name)
+                || (place.holder != place.name && is_listed(place.holder))
+                || python::is_machinery(place)
         }
     }
 }
@@ -108,6 +111,14 @@ pub(super) fn is_script(place: &Place<'_>) -> bool {
 
 pub fn is_runtime_module(module: &str) -> bool {
     matches!(module, "[python]" | "[jvm]" | "[v8]" | "[ruby]" | "[php]" | "[perl]")
+}
+
+/// The runtime that a module's frames were read from, or nothing. An older collector keeps only the path.
+pub fn of_module<'a>(batch: &'a Batch, module: &Module) -> &'a str {
+    match batch.string(module.path) {
+        path if is_runtime_module(path) => path.trim_matches(['[', ']']),
+        _ => batch.string(module.runtime),
+    }
 }
 
 /// A script's function and file, as far as its name tells them. Perf maps have no other place for

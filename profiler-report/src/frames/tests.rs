@@ -86,6 +86,26 @@ fn work_that_a_script_asked_for_is_no_machinery() {
     for name in ["list_sort", "gc_collect_main", "Builtins_ArrayMap", runtimes::V8_INTERPRETER] {
         assert_eq!(place(&format!("{name} | | /runtime")).role_in_runtime(), Role::NONE, "{name}");
     }
+    for name in ["long_add", "_PyObject_Malloc", "PyNumber_Add", "dict_dealloc", ""] {
+        assert_eq!(
+            place(&format!("{name} | | /usr/bin/python3.11")).role_in_runtime(),
+            Role::MACHINERY,
+            "{name}"
+        );
+        assert_eq!(
+            place(&format!("{name} | | /srv/python_ext.so")).role_in_runtime(),
+            Role::NONE,
+            "{name}"
+        );
+    }
+    for name in ["builtin_sorted", "list_sort_impl", "gc_collect_main", "_PyGC_Collect", "take_gil"]
+    {
+        assert_eq!(
+            place(&format!("{name} | | /lib/libpython3.13.so.1.0")).role_in_runtime(),
+            Role::NONE,
+            "{name}"
+        );
+    }
     assert_eq!(role("call_function | a.py | [python]"), Role::SCRIPT);
     let inlined = Place { holder: "_PyEval_EvalFrameDefault", ..place("Py_DECREF | | /py") };
     assert_eq!(inlined.role_in_runtime(), Role::MACHINERY);

@@ -85,8 +85,8 @@ impl Contents {
     }
 
     /// A thread of which nothing is selected gets no lane.
-    fn thread_index(&mut self, Thread { batch, profile, .. }: Thread<'_>) -> u32 {
-        *self.current.thread.get_or_insert_with(|| self.tasks.thread(batch, profile))
+    fn thread_index(&mut self, thread: Thread<'_>) -> u32 {
+        *self.current.thread.get_or_insert_with(|| self.tasks.thread(thread))
     }
 
     /// A small batch can stand for a vast tree, as where deep stacks differ at their roots.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use profiler_proto::{self as proto, Batch, Profile};
+use profiler_proto::{self as proto, Batch};
 use rustc_hash::FxHashMap;
 
 use super::document::{Phase, Process, Thread};
@@ -33,12 +33,12 @@ pub struct Tasks {
 }
 
 impl Tasks {
-    pub fn thread(&mut self, batch: &Batch, profile: &Profile) -> u32 {
-        let process = self.process(batch, &batch.processes[profile.process as usize]);
+    pub fn thread(&mut self, thread: crate::Thread<'_>) -> u32 {
+        let (profile, process) = (thread.profile, self.process(thread.batch, thread.process));
         let own = (process, profile.tid.to_string());
         let has_own = self.processes[process as usize].process.pid.is_some()
             && (self.threads.len() < MOST_THREADS || self.thread_indexes.contains_key(&own));
-        let (thread_type, name) = (batch.string(profile.thread_type), profile.thread_name);
+        let (thread_type, name) = (thread.thread_type(), thread.shown_name());
         let key = if has_own { own } else { (process, format!("*{thread_type}")) };
         let index = *self.thread_indexes.entry(key).or_insert_with_key(|(_, key)| {
             self.name_bytes += 2 * key.len();
@@ -47,7 +47,7 @@ impl Tasks {
             self.threads.len() as u32 - 1
         });
         // A thread goes by its latest name.
-        let name = if has_own && name != 0 { batch.string(name) } else { thread_type };
+        let name = if has_own && !name.is_empty() { &name } else { thread_type };
         let known = &mut self.threads[index as usize].name;
         self.name_bytes += name.len().saturating_sub(known.len());
         name.clone_into(known);

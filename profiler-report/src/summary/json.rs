@@ -67,6 +67,8 @@ impl Summary {
             "no_user_stack": weights.no_user_stack,
             "whole_share": weights.whole_share(),
             "broken": weights.broken,
+            "runtime_gap_share": weights.runtime_gap_share(),
+            "runtime_gaps": weights.runtime_gaps,
             "functions": Vec::from_iter(functions),
         })
     }

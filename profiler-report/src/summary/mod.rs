@@ -22,6 +22,9 @@ pub use self::stack_weights::{FunctionTime, StackWeights, Weight};
 use crate::stacks::{StackId, Stacks};
 use crate::{Filter, Key, Marker, Sample, Thread, Visitor};
 
+/// A server may start a thread for each request, and number it.
+const MOST_THREADS: usize = 10_000;
+
 #[derive(Default)]
 pub struct Summary {
     pub stacks: Stacks,
@@ -29,6 +32,8 @@ pub struct Summary {
     pub all: Group,
     /// Off-CPU time by who ended the wait, and by the class of system call that waited.
     pub waits: BTreeMap<(String, String), Weight>,
+    /// The CPU time of the threads that a runtime has named.
+    pub runtime_threads: BTreeMap<String, Weight>,
     pub markers: BTreeMap<String, Markers>,
     /// By process type.
     pub counters: BTreeMap<String, Counters>,
@@ -91,6 +96,14 @@ impl Summary {
         self.phases.rows()
     }
 
+    fn add_to_thread(&mut self, sample: &Sample<'_>) {
+        let name = sample.thread.runtime_name();
+        let has_room =
+            self.runtime_threads.len() < MOST_THREADS || self.runtime_threads.contains_key(name);
+        *entry(&mut self.runtime_threads, if has_room { name } else { "[other threads]" }) +=
+            Weight::of(sample);
+    }
+
     fn group_of(&mut self, sample: &Sample<'_>) -> &mut Group {
         for (key, label) in self.keys.iter().zip(&mut self.labels) {
             key.write_label(sample, label);
@@ -133,6 +146,9 @@ impl Visitor for Summary {
             *self.waits.entry(wait).or_default() += Weight::of(sample);
         } else {
             self.phases.add(sample, self.stacks.leaf(stack));
+            if sample.thread.profile.runtime_thread != 0 {
+                self.add_to_thread(sample);
+            }
         }
         Ok(())
     }

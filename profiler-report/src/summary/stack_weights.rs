@@ -38,6 +38,8 @@ pub struct StackWeights {
     pub no_user_stack: u64,
     /// The other samples, by why their walk stopped.
     pub broken: BTreeMap<String, u64>,
+    /// The samples that lack frames of a runtime, by why.
+    pub runtime_gaps: BTreeMap<String, u64>,
     pub by_stack: FxHashMap<StackId, Weight>,
 }
 
@@ -60,12 +62,21 @@ impl StackWeights {
             reason => entry(&mut self.broken, reason),
         };
         increase(ending, sample.count);
+        if !sample.runtime_gap().is_empty() {
+            increase(entry(&mut self.runtime_gaps, sample.runtime_gap()), sample.count);
+        }
     }
 
     /// From 0 to 1. `None` where no sample has a user stack.
     pub fn whole_share(&self) -> Option<f64> {
         let with_stack = self.total.samples - self.no_user_stack;
         (with_stack > 0).then(|| self.whole as f64 / with_stack as f64)
+    }
+
+    /// From 0 to 1, of the same samples as [`Self::whole_share`].
+    pub fn runtime_gap_share(&self) -> f64 {
+        let gaps = self.runtime_gaps.values().copied().fold(0, u64::saturating_add);
+        gaps as f64 / (self.total.samples - self.no_user_stack).max(gaps).max(1) as f64
     }
 
     /// Every function, the most self time first.

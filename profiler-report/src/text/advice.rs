@@ -15,7 +15,8 @@ const NOTABLE: f64 = 0.05;
 const ENOUGH_SAMPLES: u64 = 100;
 
 pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
-    let runtimes = unread_runtimes(summary);
+    let gap = runtime_gap(summary);
+    let runtimes = Vec::from_iter(unread_runtimes(summary, gap.is_some()).into_iter().chain(gap));
     let names = missing_names(summary, !runtimes.is_empty());
     let advice = Vec::from_iter(too_few(summary).into_iter().chain(runtimes).chain(names));
     for (finding, remedy) in &advice {
@@ -38,8 +39,32 @@ fn too_few(summary: &Summary) -> Option<Advice> {
     Some((finding, "Record for longer, record with `-F 999`, or select more."))
 }
 
-/// Those that ran a script of which the stack has no name.
-fn unread_runtimes(summary: &Summary) -> Vec<Advice> {
+/// What the agent itself says that it could not read, of the CPU's samples or else of the waits'.
+fn runtime_gap(summary: &Summary) -> Option<Advice> {
+    let kinds = [(&summary.all.cpu, "samples"), (&summary.all.off_cpu, "waits")];
+    let (weights, what) = kinds.into_iter().find(|(it, _)| it.runtime_gap_share() > NOTABLE)?;
+    let (reason, _) = weights.runtime_gaps.iter().max_by_key(|(_, samples)| **samples)?;
+    let share = percent(weights.runtime_gap_share());
+    let remedy = match reason.as_str() {
+        "unknown_version" => {
+            "phaseprof reads CPython 3.9 to 3.14. `phaseprof explain PID` says what this is, and what to do."
+        }
+        "not_yet_known" => "Those are the first samples of a program. Record for longer.",
+        "depth_limit" => "Those stacks are over 1,024 calls deep, and keep their innermost calls.",
+        "unreadable" | "code_unreadable" => {
+            "Part of the process was swapped out, or its memory is damaged."
+        }
+        "code_limited" => "The process makes new functions faster than their names are copied.",
+        _ => "The manual's page on runtimes explains that reason.",
+    };
+    Some((
+        format!("A runtime's functions could not be read in {share} of the {what} ({reason})."),
+        remedy,
+    ))
+}
+
+/// Those that ran a script of which the stack has no name. `has_gap` says that Python has been spoken of.
+fn unread_runtimes(summary: &Summary, has_gap: bool) -> Vec<Advice> {
     let functions = summary.stacks.functions();
     let entered = Vec::from_iter(functions.iter().map(|it| Runtime::entered_by(&it.name)));
     if entered.iter().all(Option::is_none) {
@@ -56,14 +81,14 @@ fn unread_runtimes(summary: &Summary) -> Vec<Advice> {
             true => inner.any(|it| functions[it].name == V8_INTERPRETER).then_some(Runtime::Node),
             false => inner.find_map(|function| entered[function]),
         };
-        if let Some(runtime) = runtime {
+        if let Some(runtime) = runtime.filter(|it| !(has_gap && *it == Runtime::Python)) {
             let samples = unread.entry(runtime).or_default();
             *samples = samples.saturating_add(weight.samples);
         }
     }
     let advice = |(runtime, share)| {
         let (language, remedy) = match runtime {
-            Runtime::Python => ("Python", "Start Python 3.12 or later with `-X perf`."),
+            Runtime::Python => ("Python", PYTHON_REMEDY),
             Runtime::Node => (
                 "JavaScript",
                 "Start Node with `--perf-basic-prof --interpreted-frames-native-stack`.",
@@ -86,6 +111,7 @@ fn unread_runtimes(summary: &Summary) -> Vec<Advice> {
     shares.filter(|&(_, share)| share > NOTABLE).map(advice).collect()
 }
 
+const PYTHON_REMEDY: &str = "Record with runtimes on, as they are by default. `phaseprof explain PID` says whether it can be read.";
 const JAVA_REMEDY: &str =
     "Start Java with `-XX:+PreserveFramePointer`, and run `jcmd PID Compiler.perfmap`.";
 const ONLY_NATIVE: &str = "Only the interpreter's own functions are shown.";

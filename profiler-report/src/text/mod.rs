@@ -64,6 +64,7 @@ pub fn write(summary: &Summary, options: &Options, out: &mut dyn Write) -> io::R
     advice::write(page, summary)?;
     overview::write(page, summary)?;
     sections::groups(page, summary)?;
+    sections::runtime_threads(page, summary)?;
     sections::functions(page, summary)?;
     tree::write(page, summary)?;
     sections::phases(page, summary)?;

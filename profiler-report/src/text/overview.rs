@@ -49,13 +49,22 @@ fn stacks(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
     if !cpu.broken.is_empty() {
         text += &format!(" ({})", by_reason(cpu.broken.iter().map(|(reason, &it)| (reason, it))));
     }
+    if !cpu.runtime_gaps.is_empty() {
+        let reasons = by_reason(cpu.runtime_gaps.iter().map(|(reason, &it)| (reason, it)));
+        text +=
+            &format!(", {} lack a runtime's frames ({reasons})", percent(cpu.runtime_gap_share()));
+    }
     if let Some(in_kernel) = summary.books.in_kernel_share() {
         text += &format!(", {} unwound in the kernel", percent(in_kernel));
     }
     fact(
         page,
         "stacks",
-        if 1.0 - whole > NOTABLE_BROKEN { Style::Warning } else { Style::Plain },
+        if (1.0 - whole).max(cpu.runtime_gap_share()) > NOTABLE_BROKEN {
+            Style::Warning
+        } else {
+            Style::Plain
+        },
         &text,
     )
 }

@@ -63,6 +63,21 @@ pub fn groups(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
     )
 }
 
+pub fn runtime_threads(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
+    let is_of_threads = |key: &Key| matches!(key, Key::ShownThread | Key::RuntimeThread);
+    if summary.runtime_threads.len() < 2 || summary.keys().iter().any(is_of_threads) {
+        return Ok(());
+    }
+    let mut threads = Vec::from_iter(&summary.runtime_threads);
+    threads.sort_by_key(|&(_, weight)| Reverse(weight));
+    let rows = threads.into_iter().map(|(name, weight)| {
+        let part = share(weight.ns, summary.all.cpu.total.ns);
+        vec![percent(part), bar(part), duration(weight.ns), name.clone()]
+    });
+    let columns = [(Number, "share"), (Bar, ""), (Number, "CPU"), (Name, "thread")];
+    page.table("Threads", &columns, rows, page.options.top)
+}
+
 pub fn functions(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
     let cpu = &summary.all.cpu;
     let mut functions = cpu.functions(&summary.stacks);

@@ -63,8 +63,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         bail!(Usage("--source-dir is for --source FUNCTION, or for --open".into()));
     }
     let is_by_type = args.by.is_empty() && matches!(args.format, Format::Text);
-    let keys = if is_by_type { &[Key::Type] } else { &args.by[..] };
-    let mut summary = Summary::new(keys).within(&args.selection.filter);
+    let shown = |key: &Key| match (key, args.format) {
+        (Key::Thread, Format::Text) => Key::ShownThread,
+        _ => key.clone(),
+    };
+    let keys = if is_by_type { vec![Key::Type] } else { args.by.iter().map(shown).collect() };
+    let mut summary = Summary::new(&keys).within(&args.selection.filter);
     let reading = args.selection.visit_frames(args.format.usual_level(), &mut summary)?;
     output::write(None, |out| match args.format {
         Format::Text => {

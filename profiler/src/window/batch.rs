@@ -51,7 +51,7 @@ impl Draft {
         let tracing = if is_wait { tracing_frames(stack) } else { 0 };
         let frames = stack.frames[tracing..].iter().map(|frame| self.frame(frame)).collect();
         let end = self.string(stack.end.name());
-        let index = self.tables.stack(proto::Stack { frames, end });
+        let index = self.tables.stack(proto::Stack { frames, end, runtime_gap: 0 });
         self.bytes += ENTRY_BYTES + 3 * stack.frames.len();
         self.stacks.insert(address, index);
         index
@@ -126,6 +126,7 @@ impl Draft {
             content_hash: self.string(&module.content_hash),
             segments: module.segments.clone(),
             base_address: module.base_address,
+            runtime: 0,
         };
         self.bytes += ENTRY_BYTES * (1 + encoded.segments.len());
         let index = self.tables.module(encoded);

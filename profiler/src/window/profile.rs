@@ -266,6 +266,7 @@ impl<'a> Writer<'a> {
             ordered: self.ordered,
             samples,
             markers,
+            runtime_thread: 0,
         };
         draft.bytes += 2 * ENTRY_BYTES;
         draft.profiles.push(profile);

@@ -130,7 +130,12 @@ fn the_report_opens_with_what_is_worth_acting_on() {
             "-F 999",
         ),
         ("main;?", 100, "! Names are missing in 100% of the samples, mostly in app", "symbolize"),
-        ("main;_PyEval_EvalFrameDefault;free", 100, "! The Python functions could not", "-X perf"),
+        (
+            "main;_PyEval_EvalFrameDefault;free",
+            100,
+            "! The Python functions could not",
+            "runtimes on",
+        ),
         (
             "Builtins_JSEntry;?_[j]",
             100,

@@ -16,7 +16,8 @@ use crate::summary::Weight;
 const MAX_LABELS: usize = 20;
 const MAX_VALUE_BYTES: usize = 2048;
 /// The request has the first two. The others would multiply the series, of which 5,000 are allowed.
-const LEFT_OUT: [&str; 4] = ["type", "host", "thread", "stack_end"];
+const LEFT_OUT: [&str; 6] =
+    ["type", "host", "thread", "runtime_thread", "stack_end", "runtime_gap"];
 
 /// The CPU samples of one process type, as gzipped profiles. There is none if it has no samples.
 pub fn encode(batch: &Batch, process_type: &str, ids: Ids) -> Vec<Vec<u8>> {

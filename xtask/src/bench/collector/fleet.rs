@@ -161,10 +161,10 @@ impl Copier<'_> {
     }
 
     fn stack(&mut self, index: u32) -> u32 {
-        let Stack { frames, end } = &self.from.stacks[index as usize];
+        let Stack { frames, end, .. } = &self.from.stacks[index as usize];
         let frames = frames.iter().map(|&frame| self.frame(frame)).collect();
         let end = self.string(*end);
-        self.tables.stack(Stack { frames, end })
+        self.tables.stack(Stack { frames, end, runtime_gap: 0 })
     }
 
     fn frame(&mut self, index: u32) -> u32 {
@@ -190,7 +190,7 @@ impl Copier<'_> {
         let module = &self.from.modules[index as usize];
         let [path, build_id, content_hash] =
             [module.path, module.build_id, module.content_hash].map(|text| self.string(text));
-        self.tables.module(Module { path, build_id, content_hash, ..module.clone() })
+        self.tables.module(Module { path, build_id, content_hash, runtime: 0, ..module.clone() })
     }
 
     fn string(&mut self, index: u32) -> u32 {
