@@ -27,6 +27,7 @@ pub struct BatchBuilder {
     batch: Batch,
     ordered: bool,
     trigger: u32,
+    runtime_gap: u32,
     now_ns: u64,
     last_sample_ns: u64,
     annotations: Annotations,
@@ -57,6 +58,7 @@ impl BatchBuilder {
             batch,
             ordered: false,
             trigger,
+            runtime_gap: 0,
             now_ns,
             last_sample_ns,
             annotations,
@@ -113,6 +115,18 @@ impl BatchBuilder {
         self
     }
 
+    /// What its runtime calls the thread.
+    pub fn runtime_thread(mut self, name: &str) -> Self {
+        self.current_profile().runtime_thread = self.tables.string(name);
+        self
+    }
+
+    /// A sample whose stack lacks a runtime's frames.
+    pub fn runtime_gap(mut self, folded: &str, reason: &str, count: u64) -> Self {
+        self.runtime_gap = self.tables.string(reason);
+        Self { runtime_gap: 0, ..self.sample(folded, count) }
+    }
+
     pub fn attribute(mut self, key: &str, value: &str) -> Self {
         let attribute =
             Attribute { key: self.tables.string(key), value: self.tables.string(value) };
@@ -147,7 +161,8 @@ impl BatchBuilder {
         self
     }
 
-    /// `stack` is folded: root first, with the suffixes `_[k]`, `_[j]` and `_[i]`. `?` has no name.
+    /// `stack` is folded: root first, with the suffixes `_[k]`, `_[j]`, `_[i]`, and `_[p]` for
+    /// Python. `?` has no name.
     pub fn sample(self, stack: &str, count: u64) -> Self {
         self.sample_ending(stack, "root", count)
     }
@@ -241,6 +256,7 @@ impl BatchBuilder {
             let (kind, path, file) = match suffix {
                 "k]" => (frame::Kind::Kernel, "[kernel]", ""),
                 "j]" => (frame::Kind::Jit, "[jit]", ""),
+                "p]" => (frame::Kind::Jit, "[python]", "app.py"),
                 _ => (frame::Kind::User, "/usr/bin/app", "app.c"),
             };
             let hash = crc32fast::hash(name.as_bytes());
@@ -262,7 +278,7 @@ impl BatchBuilder {
             }
         }
         let end = self.tables.string(end);
-        self.tables.stack(Stack { frames, end, runtime_gap: 0 })
+        self.tables.stack(Stack { frames, end, runtime_gap: self.runtime_gap })
     }
 
     fn module(&mut self, path: &str) -> u32 {
@@ -270,6 +286,9 @@ impl BatchBuilder {
         if !path.starts_with('[') {
             module.build_id = self.tables.string(APP_BUILD_ID);
             module.segments = vec![APP_TEXT];
+        }
+        if path == "[python]" {
+            module.runtime = self.tables.string("python");
         }
         self.tables.module(module)
     }

@@ -18,7 +18,7 @@ pub enum Dimension {
     Host,
     /// The type. In a query by ids, the PID follows.
     Type,
-    /// Its name and its type. In a query by ids, its id follows.
+    /// Its name, its type, and any name that its runtime has for it. In a query by ids, its id follows.
     Thread,
     /// All that were reached, in order.
     Phase,

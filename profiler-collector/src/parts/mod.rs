@@ -15,7 +15,7 @@ use self::symbols::{Bodies, Id, Packed};
 
 /// The latest time that both stores can hold.
 pub const MAX_UNIX_NS: u64 = i64::MAX as u64;
-/// Seven times the most that an agent walks. Batches that are stored already may be deeper.
+/// Over twice the most that an agent writes. Batches that are stored already may be deeper.
 const MAX_STACK_FRAMES: usize = 8192;
 
 /// Why a valid batch cannot be stored.

@@ -132,7 +132,9 @@ impl<'a> Summer<'a> {
         attributes.sort_unstable();
         let (process_type, pid) = (text(process.r#type), process.pid.to_string());
         let (trigger, kind) = (text(profile.trigger), profile.kind.to_string());
-        let thread = [text(profile.thread_name), text(profile.thread_type)];
+        let thread = [profile.thread_name, profile.thread_type, profile.runtime_thread].map(text);
+        let (tid, names) = (profile.tid.to_string(), 2 + usize::from(!thread[2].is_empty()));
+        let thread_label = [thread[0], thread[1], thread[2], &tid];
         let state = [if annotations.unknown { UNKNOWN } else { "" }];
         let ids = usize::from(self.by_ids);
 
@@ -140,7 +142,7 @@ impl<'a> Summer<'a> {
             self.label(&[trigger, &kind])?,
             self.label(&[&batch.host])?,
             self.label(&[process_type, &pid][..1 + ids])?,
-            self.label(&[thread[0], thread[1], &profile.tid.to_string()][..2 + ids])?,
+            self.label(&thread_label[..if self.by_ids { 4 } else { names }])?,
             self.label(&phases)?,
             self.label(&parent_phases)?,
             self.label(&[&state, &activities[..]].concat())?,
@@ -154,7 +156,7 @@ impl<'a> Summer<'a> {
         let names =
             [(Facet::Trigger, trigger), (Facet::Host, &batch.host), (Facet::Type, process_type)]
                 .into_iter()
-                .chain(thread.map(|name| (Facet::Thread, name)))
+                .chain(thread[..names].iter().map(|&name| (Facet::Thread, name)))
                 .chain(phases.last().map(|&name| (Facet::CurrentPhase, name)))
                 .chain(phases.iter().map(|&name| (Facet::ReachedPhase, name)))
                 .chain(parent_phases.last().map(|&name| (Facet::CurrentParentPhase, name)))

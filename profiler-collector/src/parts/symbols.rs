@@ -4,10 +4,12 @@
 //! little-endian 64-bit words, and refer to one another by id:
 //!
 //! ```text
-//! stack    end, frame…
+//! stack    end, [0, runtime gap], frame…
 //! frame    module, offset, kind, unnamed reason, (function, file, line)…
-//! module   path, build id, content hash, base address, (offset, address, size)…
+//! module   path, build id, content hash, base address, (offset, address, size)…, [runtime]
 //! ```
+//!
+//! What stands in brackets is left out where it is empty, so such a symbol has its id of release 0.1.
 
 use anyhow::{Context as _, Result, bail};
 use profiler_proto::{Batch, Frame, Line, Module, Segment, Stack};
@@ -17,6 +19,9 @@ use sha2::{Digest as _, Sha256};
 /// The first 64 bits of the body's SHA-256.
 pub type Id = u64;
 pub type Bodies = FxHashMap<Id, Vec<u8>>;
+
+/// No symbol has this id.
+const GAP_FOLLOWS: u64 = 0;
 
 /// How a body is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,10 +34,15 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// What the word at this position refers to, unless it is a plain number.
-    pub fn referent(self, position: usize) -> Option<Self> {
+    /// What one of these words refers to, unless it is a plain number.
+    pub fn referent(self, words: &[u64], position: usize) -> Option<Self> {
         match (self, position) {
             (Self::Stack, 0) | (Self::Frame, 3) | (Self::Module, 0..3) => Some(Self::Text),
+            (Self::Stack, 1) if words[1] == GAP_FOLLOWS => None,
+            (Self::Stack, 2) if words[1] == GAP_FOLLOWS => Some(Self::Text),
+            (Self::Module, _) if position + 1 == words.len() && position % 3 == 1 => {
+                Some(Self::Text)
+            }
             (Self::Stack, _) => Some(Self::Frame),
             (Self::Frame, 0) => Some(Self::Module),
             (Self::Frame, 4..) if !position.is_multiple_of(3) => Some(Self::Text),
@@ -41,9 +51,8 @@ impl Kind {
     }
 
     pub fn references(self, body: &[u8]) -> impl Iterator<Item = (Self, Id)> {
-        let words = if self == Self::Text { &[] } else { body.as_chunks().0 };
-        let words = words.iter().copied().map(Id::from_le_bytes).enumerate();
-        words.filter_map(move |(position, id)| Some((self.referent(position)?, id)))
+        let words = if self == Self::Text { vec![] } else { words(body) };
+        (0..words.len()).filter_map(move |at| Some((self.referent(&words, at)?, words[at])))
     }
 }
 
@@ -99,8 +108,11 @@ struct Packer<'a> {
 }
 
 impl Packer<'_> {
-    fn stack(&mut self, Stack { frames, end, .. }: &Stack) -> Id {
+    fn stack(&mut self, Stack { frames, end, runtime_gap }: &Stack) -> Id {
         let mut words = vec![self.name(*end)];
+        if *runtime_gap != 0 {
+            words.extend([GAP_FOLLOWS, self.name(*runtime_gap)]);
+        }
         words.extend(frames.iter().map(|&frame| self.frame(frame)));
         self.add_words(&words)
     }
@@ -124,11 +136,12 @@ impl Packer<'_> {
         if let Some(id) = self.modules[index as usize] {
             return id;
         }
-        let Module { path, build_id, content_hash, segments, base_address, .. } =
+        let Module { path, build_id, content_hash, segments, base_address, runtime } =
             &self.batch.modules[index as usize];
         let mut words =
             vec![self.name(*path), self.name(*build_id), self.name(*content_hash), *base_address];
         words.extend(segments.iter().flat_map(|it| [it.offset, it.address, it.size]));
+        words.extend((*runtime != 0).then(|| self.name(*runtime)));
         let id = self.add_words(&words);
         *self.modules[index as usize].insert(id)
     }
@@ -219,8 +232,12 @@ impl<'a> Unpacker<'a> {
     pub fn push_stack(&mut self, id: Id) -> Result<u32> {
         let [end, frames @ ..] = &words(self.symbols.body(id)?)[..] else { bail!(damaged(id)) };
         let end = self.name(*end)?;
+        let (runtime_gap, frames) = match frames {
+            [GAP_FOLLOWS, gap, frames @ ..] => (self.name(*gap)?, frames),
+            _ => (0, frames),
+        };
         let frames = frames.iter().map(|&frame| self.frame(frame)).collect::<Result<_>>()?;
-        Ok(push(&mut self.batch.stacks, Stack { frames, end, runtime_gap: 0 }))
+        Ok(push(&mut self.batch.stacks, Stack { frames, end, runtime_gap }))
     }
 
     /// The index of a string that is no symbol.
@@ -259,13 +276,14 @@ impl<'a> Unpacker<'a> {
             bail!(damaged(id))
         };
         let segment = |&[offset, address, size]: &[u64; 3]| Segment { offset, address, size };
+        let (segments, runtime) = segments.as_chunks();
         let module = Module {
-            runtime: 0,
             path: self.name(path)?,
             build_id: self.name(build_id)?,
             content_hash: self.name(hash)?,
-            segments: segments.as_chunks().0.iter().map(segment).collect(),
+            segments: segments.iter().map(segment).collect(),
             base_address,
+            runtime: runtime.first().map_or(Ok(0), |&name| self.name(name))?,
         };
         Ok(*self.modules.entry(id).or_insert(push(&mut self.batch.modules, module)))
     }

@@ -124,9 +124,10 @@ impl<'a> Builder<'a> {
         let profile = Profile {
             samples: samples.collect::<Result<_>>()?,
             process,
-            tid: nth(&thread, 2).parse().unwrap_or(0),
+            tid: nth(&thread, 3).parse().unwrap_or(0),
             thread_name: self.tables.string(nth(&thread, 0)),
             thread_type: self.tables.string(nth(&thread, 1)),
+            runtime_thread: self.tables.string(nth(&thread, 2)),
             trigger: self.tables.string(nth(&source, 0)),
             kind: nth(&source, 1).parse()?,
             ..Profile::default()

@@ -16,6 +16,8 @@ use crate::on_every_store;
 
 type Filters<'a> = &'a [(&'a str, &'a str)];
 
+pub const DOWNLOADS: &str = r#"requests_total{route="GET /v1/batches",status="200"}"#;
+
 const SELECTIONS: &[Filters] = &[
     &[],
     &[("type", "chrome/network"), ("thread", "io"), ("before", "ready")],
@@ -89,6 +91,35 @@ fn answers_equal_those_from_a_file(store: Store) {
     assert_eq!(remote, local);
 }
 
+on_every_store!(what_runtimes_add_is_kept);
+fn what_runtimes_add_is_kept(store: Store) {
+    let batches = [0, 1].map(|window| {
+        // The deepest stack that an agent writes.
+        let deepest = "walk_[p];".repeat(2048) + &"fault_[k];".repeat(127);
+        let process = BatchBuilder::new(window).process(1, "shop").sample("main;eval", 1);
+        let worker = process.thread(2, "python3", "other").runtime_thread("pool/worker-1");
+        let worker = worker.sample("main;eval;checkout_[p]", 2).sample(&deepest, 1);
+        let mut batch = worker.runtime_gap("main;eval", "not_yet_known", 4).build();
+        // This one has segments before its runtime.
+        batch.modules[0].runtime = window as u32 * batch.modules[1].runtime;
+        batch
+    });
+    let (collector, folder) =
+        (Collector::start(&store.location(), &[]), tempfile::tempdir().unwrap());
+    collector.upload_all(&batches);
+    assert!(collector.client().batches("/v1/batches", &[]) == batches);
+    let (file, sum) = (fleet::write(folder.path(), &batches), folder.path().join("sum.pb"));
+    for filters in [&[][..], &[("thread", "pool")], &[("thread", "2")]] {
+        let folded = ["export", "--format=folded", "--by=thread,runtime-thread,runtime-gap"];
+        let expected = run(&folded, &file, filters);
+        assert!(expected.contains("python3;pool/worker-1;not_yet_known;main;eval 8"), "{expected}");
+        assert_eq!(run(&folded, collector.url(), filters), expected);
+    }
+    assert_eq!(collector.client().metric(DOWNLOADS), Some(1.0));
+    std::fs::write(&sum, collector.client().bytes("/v1/sum", &[])).unwrap();
+    assert!(run(&["export", "--format=jsonl"], &sum, &[]).contains(r#""runtime":"python""#));
+}
+
 #[test]
 fn a_real_recording_exports_the_same_in_every_format() {
     let (store, folder) = (Store::sqlite(), tempfile::tempdir().unwrap());
@@ -120,8 +151,7 @@ fn folded_stacks_come_from_sums_unless_snapshots_are_all_there_is() {
     assert_eq!(folded(), "main 2\n");
     collector.upload_all(&[fleet::numbered(0)]);
     assert_eq!(folded(), "main;f0 1\n");
-    let downloads = r#"requests_total{route="GET /v1/batches",status="200"}"#;
-    assert_eq!(collector.client().metric(downloads), Some(1.0));
+    assert_eq!(collector.client().metric(DOWNLOADS), Some(1.0));
 }
 
 fn check_page(client: &Client) {

@@ -8,6 +8,7 @@ use profiler_tests::collector::{Collector, Store};
 use profiler_tests::phaseprof;
 use profiler_tests::process::stdout_of;
 
+use crate::answers::DOWNLOADS;
 use crate::fleet::{self, numbered};
 use crate::on_every_store;
 
@@ -71,10 +72,7 @@ fn check_equal_to_a_file(shape: Shape) {
     let lines = remote.iter().filter(|&&byte| byte == b'\n').count() as u64;
     assert_eq!(lines, shape.batches * shape.stacks + 1, "{shape:?}");
     assert!(remote == local, "{shape:?}");
-    assert_eq!(
-        collector.client().metric(r#"requests_total{route="GET /v1/batches",status="200"}"#),
-        None
-    );
+    assert_eq!(collector.client().metric(DOWNLOADS), None);
 }
 
 #[test]

@@ -45,9 +45,9 @@ impl Layout {
         Self::ALL.iter().take_while(|&&it| it != self).count() as u8
     }
 
-    fn referent(self, position: usize) -> Option<Kind> {
+    fn referent(self, words: &[u64], position: usize) -> Option<Kind> {
         match self {
-            Self::Of(kind) => kind.referent(position),
+            Self::Of(kind) => kind.referent(words, position),
             Self::Series => (position < Dimension::ALL.len()).then_some(Kind::Text),
         }
     }
@@ -76,8 +76,9 @@ pub fn pack_symbol(
         packed.extend(body);
         return Ok(packed);
     }
-    for (position, word) in words(body).into_iter().enumerate() {
-        match layout.referent(position) {
+    let words = words(body);
+    for (position, &word) in words.iter().enumerate() {
+        match layout.referent(&words, position) {
             Some(kind) => encode_varint(number_of(kind, word)?.into(), &mut packed),
             None => encode_varint(word, &mut packed),
         }
@@ -94,11 +95,14 @@ pub fn unpack_symbol(
     if layout == Layout::Of(Kind::Text) {
         return Ok(rest.into());
     }
-    let words = rest.iter().filter(|&&byte| byte < 0x80).count();
-    let mut body = Vec::with_capacity(words * size_of::<Id>());
-    for position in 0..words {
-        let word = take(&mut rest)?;
-        let word = if layout.referent(position).is_some() { id_of(word as Number)? } else { word };
+    let mut words = Vec::with_capacity(rest.len());
+    while !rest.is_empty() {
+        words.push(take(&mut rest)?);
+    }
+    let mut body = Vec::with_capacity(size_of_val(&words[..]));
+    for (position, &word) in words.iter().enumerate() {
+        let is_number = layout.referent(&words, position).is_some();
+        let word = if is_number { id_of(word as Number)? } else { word };
         body.extend_from_slice(&word.to_le_bytes());
     }
     Ok(body)
