@@ -5,6 +5,11 @@ const PENALTY_NS: u64 = 1_000_000_000;
 
 /// Renames and doorbell messages: 2,000 a second, after enough for a start with many threads.
 pub const EVENTS: Allowance = Allowance { spacing_ns: 500_000, burst: 2048 };
+/// Descriptions of a runtime's functions, in units of [`FUNCTION_UNIT`] bytes: 8 MB a second, after 4 MiB.
+pub const FUNCTIONS: Allowance = Allowance { spacing_ns: 8_000, burst: 1 << 16 };
+pub const FUNCTION_UNIT: u64 = 64;
+/// Wake-ups of the agent, so that it learns a runtime's name for a new thread: 30 a second.
+pub const NEW_THREADS: Allowance = Allowance { spacing_ns: 33_000_000, burst: 64 };
 /// How often the kernel tells the agent of a process whose events it drops.
 pub const NOTICE_SPACING_NS: u64 = 250_000_000;
 

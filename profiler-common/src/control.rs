@@ -6,10 +6,13 @@
 //! is for, and one that is written after an exec is ignored.
 
 use crate::region::NameId;
+use crate::runtime::Table;
 
 /// A process or thread this young can still change its type for the samples already taken.
 pub const YOUNG_NS: u64 = 1_000_000_000;
 pub const MAX_PROCESSES: usize = 32768;
+/// The programs whose runtime the kernel remembers, for their later processes.
+pub const MAX_PROGRAMS: usize = 256;
 pub const MAX_MUTED_THREADS: usize = 16384;
 /// A plan lists only mappings that samples have been in. A walk that leaves them sends a copy.
 pub const MAX_MAPPINGS: usize = 64;
@@ -44,6 +47,12 @@ pub struct Process {
     /// How many of its events were dropped since the agent was last told, and when that was.
     pub events_limited: u64,
     pub told_limited_ns: u64,
+    /// Stands for its program's file and its user, so that no user can mislead another's processes. 0 if
+    /// its exec was not seen.
+    pub program: u64,
+    /// Its accounts with [`crate::allowance::FUNCTIONS`] and [`crate::allowance::NEW_THREADS`].
+    pub functions_paid_until_ns: u64,
+    pub threads_paid_until_ns: u64,
     pub sampled: u32,
     pub exited: u32,
 }
@@ -79,6 +88,7 @@ pub struct Plan {
     /// 1 if some of its threads may be [`MutedThread`]s.
     pub mutes_threads: u16,
     pub mapping_count: u16,
+    pub runtime: Table,
     /// In order of address.
     pub mappings: [Mapping; MAX_MAPPINGS],
 }

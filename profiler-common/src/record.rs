@@ -1,6 +1,7 @@
 //! What the kernel programs write to the ring buffer.
 
 use crate::region::doorbell::Message;
+use crate::runtime::{Span, ThreadSlot};
 
 pub const MAX_USER_FRAMES: usize = 1024;
 /// The default of `kernel.perf_event_max_stack`, which is the kernel's own limit.
@@ -32,6 +33,7 @@ pub mod kind {
     pub const EXEC_BEGAN: u32 = 9;
     pub const RENAME: u32 = 10;
     pub const LIMITED: u32 = 11;
+    pub const FUNCTION: u32 = 12;
     /// A [`super::Sample`] whose weight is the number of waits that it stands for.
     pub const WAIT_BEGAN: u32 = 16;
     /// A [`crate::scheduler::WaitEnded`].
@@ -39,7 +41,7 @@ pub mod kind {
 }
 
 #[repr(C)]
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
 pub struct Header {
     pub kind: u32,
@@ -57,7 +59,8 @@ pub mod annotated {
 }
 
 /// What follows it, each part only where the fields call for it:
-/// a [`crate::region::state::State`], the kernel's frames, the user's frames, and a [`StackCopy`].
+/// a [`crate::region::state::State`], the kernel's frames, the user's frames, a [`RuntimeStack`], and a
+/// [`StackCopy`].
 /// Frames are 64-bit addresses, leaf first. A caller's user frame has had 1 subtracted already.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -80,12 +83,54 @@ pub struct Sample {
     /// A [`crate::stack_end::StackEnd`], or [`Sample::UNFINISHED`].
     pub end: u8,
     /// A [`crate::scheduler::WaitClass`]. Only for a wait.
-    pub wait_class: u16,
+    pub wait_class: u8,
+    pub has_runtime: u8,
 }
 
 impl Sample {
     /// The agent is to finish the walk, from the copy that follows.
     pub const UNFINISHED: u8 = u8::MAX;
+}
+
+/// Its [`crate::runtime::Frame`]s follow it, innermost first. Then come the low halves of the user
+/// frames' stack pointers, padded to a whole word.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct RuntimeStack {
+    pub thread_pointer: u64,
+    /// 0 if the slot holds none.
+    pub thread_state: u64,
+    /// What could not be read, if its length is not 0. The agent can bring its pages in.
+    pub unread: Span,
+    /// These two are those of the table that was used.
+    pub tag: u16,
+    pub thread_slot: ThreadSlot,
+    pub frames: u16,
+    /// 0 unless some frame is an anchor.
+    pub stack_pointers: u32,
+    /// A [`crate::runtime::Gap`].
+    pub gap: u32,
+}
+
+/// Describes a runtime's function. The bytes of its name, its file and its lines follow it.
+///
+/// Another CPU can leave a function undescribed because this one has just sent it. So the record is
+/// dated at the image's start, and comes before every sample that it arrives with.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct Function {
+    pub header: Header,
+    pub identity: u64,
+    /// Of the three parts, as they follow.
+    pub lens: [u32; 3],
+    pub first_line: i32,
+    pub tag: u16,
+    /// The bytes of one character.
+    pub name_width: u8,
+    pub file_width: u8,
+    pub padding: u32,
 }
 
 /// The bytes of the two segments follow it.

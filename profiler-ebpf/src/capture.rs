@@ -16,6 +16,7 @@ use profiler_common::unwind::RED_ZONE;
 use crate::go::read_go_thread;
 use crate::maps::{self, Urgency, at_most, setting};
 use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
+use crate::runtime::{self, Pass, Section};
 use crate::sample;
 use crate::task::Task;
 use crate::user::{self, PAGE};
@@ -24,8 +25,10 @@ use crate::x86_64::UserRegisters;
 
 const KERNEL_END: usize = size_of::<State>() + MAX_KERNEL_FRAMES * 8;
 const USER_END: usize = KERNEL_END + MAX_USER_FRAMES * 8;
+const RUNTIME_END: usize = USER_END + size_of::<Section>();
 const LONGEST_COPY: usize = RED_ZONE as usize + LONG_COPIES.0 + LONG_COPIES.1;
-const COPY_END: usize = USER_END + size_of::<StackCopy>() + LONGEST_COPY;
+const COPY_END: usize = RUNTIME_END + size_of::<StackCopy>() + LONGEST_COPY;
+const _: () = assert!(size_of::<runtime::Description>() <= LONGEST_COPY);
 const FRAMES_A_ROUND: usize = 32;
 /// An address further above the stack pointer than this is not taken for its stack's top.
 const DEEPEST_STACK: u64 = 8 << 20;
@@ -34,6 +37,7 @@ const DEEPEST_STACK: u64 = 8 << 20;
 #[repr(C)]
 pub struct Capture {
     pub walk: Walk,
+    runtime: Pass,
     used: usize,
     /// Where the copy is being read from, and the address at which it ends.
     copy_from: u64,
@@ -55,6 +59,20 @@ impl Capture {
         self.tail.as_mut_ptr().wrapping_add(at_most(self.used, limit)).cast()
     }
 
+    /// Only until the section has been added to the record.
+    #[inline(always)]
+    pub fn runtime_parts(&mut self) -> (&mut Pass, &mut Section) {
+        // SAFETY: the tail has room for a section after the user's frames, and any bits are one.
+        let section = unsafe { &mut *self.end(USER_END) };
+        (&mut self.runtime, section)
+    }
+
+    /// The room of the copy, for use until that is made.
+    #[inline(always)]
+    pub fn spare<T>(&mut self) -> *mut T {
+        self.tail.as_mut_ptr().wrapping_add(RUNTIME_END).cast()
+    }
+
     /// Only for a sample whose state was read.
     #[inline(always)]
     pub fn state(&self) -> &State {
@@ -69,7 +87,7 @@ impl Capture {
         (sample.tid, sample.thread_start_ns) = (task.tid(), task.start_ns());
         sample.thread_name = task.name();
         (sample.inner_tid, sample.kernel_frames, sample.user_frames) = (0, 0, 0);
-        (sample.annotated, self.used) = (annotated::NO_REGION, 0);
+        (sample.annotated, sample.has_runtime, self.used) = (annotated::NO_REGION, 0, 0);
         if process.region == 0 {
             return;
         }
@@ -125,11 +143,25 @@ impl Capture {
         }
         (self.sample.end, self.sample.user_frames) = (self.walk.end, self.walk.depth as u16);
         self.used += self.walk.depth as usize * 8;
+        let urgency = self.add_runtime_stack(process, plan);
         if self.walk.end != Sample::UNFINISHED {
-            return Urgency::NextRound;
+            return urgency;
         }
         self.add_copy(registers, sp, mm.address(Field::MmStartStack), task);
         Urgency::Now
+    }
+
+    #[inline(always)]
+    fn add_runtime_stack(&mut self, process: &Process, plan: Option<&Plan>) -> Urgency {
+        if !self.runtime.take_table(process, plan, self.sample.header.time_ns) {
+            return Urgency::NextRound;
+        }
+        let cpu = maps::cpu();
+        repeat_on(self, 1, || runtime::begin_runtime_stack(cpu));
+        repeat_on(self, runtime::ROUNDS, || runtime::runtime_frames(cpu));
+        repeat_on(self, 1, || runtime::end_runtime_stack(cpu));
+        (self.sample.has_runtime, self.used) = (1, self.used + self.runtime.len);
+        self.runtime.urgency
     }
 
     #[inline(always)]
@@ -138,7 +170,7 @@ impl Capture {
         repeat_on(self, 1, || read_go_thread(cpu));
         repeat_on(self, 1, || read_probes(cpu));
         // SAFETY: the tail has room for this after the frames, and any bits are a `StackCopy`.
-        let copy = unsafe { &mut *self.end::<StackCopy>(USER_END) };
+        let copy = unsafe { &mut *self.end::<StackCopy>(RUNTIME_END) };
         registers.copy_to(&mut copy.registers);
         (copy.stopped_at, copy.go) = (self.walk.cursor, *self.walk.go_thread());
         self.used += size_of::<StackCopy>();
@@ -207,7 +239,7 @@ extern "C" fn walk_frame(cpu: u32) -> u32 {
 extern "C" fn read_probes(cpu: u32) -> u32 {
     let Some(capture) = sample::capture(cpu) else { return DONE };
     // SAFETY: as in `add_copy`.
-    crate::probes::read(unsafe { &mut (*capture.end::<StackCopy>(USER_END)).probes });
+    crate::probes::read(unsafe { &mut (*capture.end::<StackCopy>(RUNTIME_END)).probes });
     DONE
 }
 

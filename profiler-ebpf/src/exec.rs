@@ -10,7 +10,7 @@ use profiler_common::settings::Field;
 use crate::maps::{self, setting};
 use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
 use crate::task::Task;
-use crate::{describe, fork, uprobe, user};
+use crate::{describe, fork, runtime, uprobe, user};
 
 const PIECE: usize = 2048;
 /// Each is a variable, or a piece of a long one.
@@ -39,11 +39,11 @@ fn on_exec(_: BtfTracePointContext) -> u32 {
     }
     let now = maps::now();
     let Some(scratch) = maps::entry(EXEC_SCRATCH.get_ptr_mut(0)) else { return 0 };
-    if !fork::enter(pid, now, task) {
+    let mm = task.mm();
+    if !fork::enter(pid, now, task, runtime::program_of(mm)) {
         return 0;
     }
     crate::scheduler::note_news(now);
-    let mm = task.mm();
     scratch.record.environment_type[0] = 0;
     (scratch.next, scratch.end) = (mm.address(Field::MmEnvStart), mm.address(Field::MmEnvEnd));
     scratch.starts_variable = 1;

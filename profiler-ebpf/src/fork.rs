@@ -26,7 +26,7 @@ fn on_fork(ctx: BtfTracePointContext) -> u32 {
     }
 
     let now = maps::now();
-    if !enter(pid, now, child) {
+    if !enter(pid, now, child, parent.as_ref().map_or(0, |parent| parent.program)) {
         return 0;
     }
     if let Some(plan) = parent.and_then(|parent| maps::plan_of(parent_pid, parent)) {
@@ -44,7 +44,7 @@ fn on_fork(ctx: BtfTracePointContext) -> u32 {
 
 /// Enters a new image of a process, which is sampled provisionally while it is young.
 #[inline(always)]
-pub fn enter(pid: u32, now: u64, task: Task) -> bool {
+pub fn enter(pid: u32, now: u64, task: Task, program: u64) -> bool {
     let provisional_until_ns = maps::begin_provisional(now);
     let mm = task.mm().0;
     let process = Process {
@@ -55,6 +55,9 @@ pub fn enter(pid: u32, now: u64, task: Task) -> bool {
         paid_until_ns: 0,
         events_limited: 0,
         told_limited_ns: 0,
+        program,
+        functions_paid_until_ns: 0,
+        threads_paid_until_ns: 0,
         sampled: 0,
         exited: 0,
     };

@@ -157,6 +157,12 @@ pub fn send_event<T: Pod>(record: &T, len: usize, urgency: Urgency) {
     }
 }
 
+/// For what can be sent another time. It leaves half of the ring free.
+#[inline(always)]
+pub fn send_if_roomy<T: Pod>(record: &T, len: usize) -> bool {
+    send(record, len, Urgency::NextRound, setting!(ring_bytes) / 2)
+}
+
 /// `value`, or `limit` if that is less, in a form that the verifier can follow. LLVM drops a check
 /// that it can prove needless, or makes it on a copy of the register.
 #[inline(always)]

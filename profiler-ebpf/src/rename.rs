@@ -74,7 +74,7 @@ fn answer(address: u64) -> Option<()> {
     }
     // A process from before the agent may only now be declaring its type.
     if setting!(follow_all) != 0 && maps::process(pid).is_none() {
-        fork::enter(pid, now, task);
+        fork::enter(pid, now, task, 0);
     }
     let process = maps::process(pid)?;
     // Whatever else is dropped can be read from the region, once that is known.

@@ -28,6 +28,8 @@ pub struct Walk {
     /// As in [`Sample::end`].
     pub end: u8,
     memory: LiveMemory,
+    /// The low half of each frame's, by which a runtime's frames find their place.
+    pub stack_pointers: [u32; MAX_USER_FRAMES],
 }
 
 /// Names the plan by which a stack is walked.
@@ -67,6 +69,7 @@ impl Walk {
         }
         let address = if step == Step::Interrupted { before.ip } else { address };
         frames[self.depth as usize % MAX_USER_FRAMES] = address;
+        self.stack_pointers[self.depth as usize % MAX_USER_FRAMES] = before.sp as u32;
         self.depth += 1;
         if let Step::End(end) = step {
             self.end = end as u8;

@@ -21,6 +21,7 @@ pub mod model;
 mod names;
 pub mod pipeline;
 mod processes;
+mod runtimes;
 mod session;
 mod signals;
 pub mod stacks;

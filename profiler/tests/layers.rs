@@ -11,7 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["delivery"],
     &["kernel"],
     &["names"],
-    &["processes"],
+    &["processes", "runtimes"],
     &["context"],
     &["discovery", "stacks"],
     &["labels"],

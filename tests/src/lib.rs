@@ -7,6 +7,7 @@ pub mod go;
 pub mod host;
 pub mod process;
 pub mod programs;
+pub mod python;
 pub mod recording;
 pub mod servers;
 pub mod shop;

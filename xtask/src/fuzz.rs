@@ -16,8 +16,8 @@ use prost::Message as _;
 
 use crate::shell::{self, cargo};
 
-const TARGETS: [&str; 7] =
-    ["batches", "spool", "region", "unwind-tables", "perf-map", "jitdump", "symbols"];
+const TARGETS: [&str; 8] =
+    ["batches", "spool", "region", "unwind-tables", "perf-map", "jitdump", "runtimes", "symbols"];
 const LIBFUZZER: &str = "/usr/lib/llvm-14/lib/libFuzzer.a";
 
 #[derive(clap::Args)]
@@ -98,6 +98,15 @@ fn sow(target: &str, corpus: &Path) -> Result<()> {
             let words =
                 table.into_iter().chain(load).chain([1 | 64 << 32, 2, 0, 9, 0x100, 9, 4, 1]);
             vec![words.flat_map(u64::to_le_bytes).collect()]
+        }
+        "runtimes" => {
+            let flags =
+                ["-shared", "-fPIC", "-nostdlib", "-Wl,-z,noseparate-code,-z,max-page-size=16"];
+            workload::compile("python/pretender.c", &corpus.join("elf"), &flags);
+            // Every word of these heaps leads to another, and the one at 8 is the thread's id.
+            let heap =
+                |tag: u64| [tag].into_iter().chain([8; 127]).flat_map(u64::to_le_bytes).collect();
+            [9, 10, 11, 12, 13, 14, 0x8d, 0x8e].map(heap).into()
         }
         "symbols" => {
             let seeds =

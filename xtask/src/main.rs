@@ -5,6 +5,7 @@ mod bpf;
 mod demo;
 mod fuzz;
 mod package;
+mod python;
 mod shell;
 mod test;
 mod vm;
@@ -20,9 +21,11 @@ enum Task {
     Test,
     /// Rebuild the committed BPF object
     Bpf,
+    /// Rewrite the committed offsets of runtimes' structures
+    Layouts,
     /// Check other kernels and hosts' settings, in QEMU
     Vm(vm::Args),
-    /// Check every kernel that can be installed, and each of their features forced off
+    /// Check every kernel that can be installed, each of their features forced off, and every Python
     Matrix(vm::MatrixArgs),
     /// Fuzz the parsers, guided by coverage
     Fuzz(fuzz::Args),
@@ -37,6 +40,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo(args) => demo::run(&args),
         Task::Test => test::run(),
         Task::Bpf => bpf::update(),
+        Task::Layouts => python::write_layouts(),
         Task::Vm(args) => vm::run(&args),
         Task::Matrix(args) => vm::run_matrix(&args),
         Task::Fuzz(args) => fuzz::run(&args),

@@ -73,7 +73,7 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
     let capture = crate::sample::capture(maps::cpu())?;
     let header = Header { kind: kind::WAIT_BEGAN, pid, time_ns, image: process.image };
     capture.begin(header, task, process, stride.into());
-    (capture.sample.activation, capture.sample.wait_class) = (0, thread.wait_class as u16);
+    (capture.sample.activation, capture.sample.wait_class) = (0, thread.wait_class as u8);
     capture.add_kernel_stack(ctx.as_ptr());
     let plan = maps::plan_of(pid, process);
     let urgency = capture.add_user_stack(task, process, plan);

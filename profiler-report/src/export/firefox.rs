@@ -13,6 +13,7 @@ use profiler_proto::Batch;
 use profiler_proto::frame::Kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::frames::runtimes::is_runtime_module;
 use crate::stacks::{StackId, Stacks};
 use crate::summary::Weight;
 use crate::{Marker, Sample, Thread, Visitor};
@@ -325,10 +326,15 @@ impl<'a> Builder<'a> {
                 Kind::User if call.is_inlined() => self.inlined,
                 Kind::User => self.user,
             };
+            // The crate has no other place for a file. The viewer can show scripts' frames alone.
+            let (label, flags) = match is_runtime_module(&function.path) {
+                true => (&format!("{} ({})", function.name, function.file), fx::FrameFlags::IS_JS),
+                false => (&function.name, fx::FrameFlags::empty()),
+            };
             let frame = fx::FrameInfo {
-                frame: fx::Frame::Label(self.profile.intern_string(&function.name)),
+                frame: fx::Frame::Label(self.profile.intern_string(label)),
                 category_pair: category.into(),
-                flags: fx::FrameFlags::empty(),
+                flags,
             };
             let frame = self.profile.intern_frame(thread, frame);
             Some(self.profile.intern_stack(thread, caller, frame))

@@ -80,6 +80,7 @@ pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
     let options = Options {
         batch_interval: config.batch_interval,
         stop_grace: STOP_GRACE,
+        runtimes: config.runtimes,
         host: config.host.clone(),
         history: Reach { bytes: config.snapshot_memory as usize, age: config.snapshot_age },
         names,

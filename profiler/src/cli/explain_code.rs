@@ -11,12 +11,12 @@ use crate::model::{CodeMapping, monotonic_ns, text_of};
 use crate::names::{
     Explanation, FileNames, FrameFileFinder, JitProcess, Options, jitdump_pid, reason,
 };
+use crate::runtimes::{Recognizer, Runtime};
 use crate::stacks::unwind;
 
 /// By the start of a program's name: how to make it write a perf map.
-const RUNTIMES: [(&str, &str); 6] = [
+const RUNTIMES: [(&str, &str); 5] = [
     ("node", "start it with --perf-basic-prof"),
-    ("python", "start it with -X perf (Python 3.12 or later)"),
     ("java", "start it with -XX:+PreserveFramePointer, and run `jcmd PID Compiler.perfmap`"),
     ("dotnet", "start it with DOTNET_PerfMapEnabled=1"),
     ("chrom", "start it with --js-flags=--perf-basic-prof --no-sandbox"),
@@ -42,15 +42,23 @@ pub fn explain(pid: u32, options: Options) -> String {
                 has_generated = true;
                 continue;
             }
-            Ok(file) => describe_file(&file, &names, &finder),
+            Ok(file) => {
+                let mut parts = describe_file(&file, &names, &finder);
+                parts.extend(
+                    Recognizer::default()
+                        .runtime_in(&file)
+                        .iter()
+                        .flat_map(|it| describe_runtime(it)),
+                );
+                parts
+            }
             Err(reason) => vec![("unreadable", reason.into())],
         };
         add(&mut text, &text_of(&mapping.path), &parts);
     }
     let program = proc_fs::facts(pid).map(|facts| facts.exe).unwrap_or_default();
     let program = program.rsplit('/').next().unwrap_or_default();
-    // Python generates no code unless it is told to, and then its functions have no frames at all.
-    if has_generated || program.starts_with("python") {
+    if has_generated {
         add(&mut text, "generated code", &describe_generated(pid, program, dumps));
     }
     text
@@ -75,6 +83,18 @@ fn describe_file(
     }
     parts.extend(advice.map(|advice| ("to do", advice)));
     parts
+}
+
+fn describe_runtime(Runtime { title, reader, .. }: &Runtime) -> Vec<(&'static str, String)> {
+    match reader {
+        Ok(_) => vec![("runtime", format!("{title}, whose functions, files and lines are read"))],
+        Err(advice) => {
+            vec![
+                ("runtime", format!("{title}, whose functions cannot be read")),
+                ("to do", (*advice).into()),
+            ]
+        }
+    }
 }
 
 fn describe_generated(

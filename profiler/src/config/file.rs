@@ -22,9 +22,10 @@ use crate::usage::Usage;
 const LEAST_SPOOL: u64 = 16 << 10;
 /// TOML gives a key to the table above it, so these are often written in the wrong place.
 #[rustfmt::skip]
-const TOP_KEYS: [&str; 12] = [
+const TOP_KEYS: [&str; 13] = [
     "frequency", "batch_interval", "host", "spool_dir", "spool_limit", "snapshot_memory",
     "snapshot_age", "control_socket", "metrics_listen", "cpu_budget", "memory_budget", "rule_sets",
+    "runtimes",
 ];
 
 #[derive(Deserialize)]
@@ -42,6 +43,7 @@ struct File {
     metrics_listen: Option<SocketAddr>,
     cpu_budget: Option<Percent>,
     memory_budget: Option<Size>,
+    runtimes: Option<bool>,
     #[serde(default)]
     rule_sets: Vec<RuleSet>,
     defaults: Option<TypeTable>,
@@ -87,6 +89,7 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
             cpu: file.cpu_budget.map_or(0.1, |budget| budget.0),
             memory: file.memory_budget.map_or(512 << 20, |budget| budget.0),
         },
+        runtimes: file.runtimes.unwrap_or(true),
         uploads: uploads(file.upload, folder)?,
         types,
         defaults: file.defaults.map(TypeTable::defaults).transpose()?.unwrap_or_default(),

@@ -45,6 +45,8 @@ pub struct Config {
     /// Where Prometheus can scrape.
     pub metrics_listen: Option<SocketAddr>,
     pub budget: Budget,
+    /// Whether interpreters' own frames are read.
+    pub runtimes: bool,
     pub uploads: Vec<Upload>,
     /// The file's own, then those of its rule sets.
     pub types: Vec<TypeEntry>,

@@ -70,7 +70,18 @@ pub enum Probe {
 #[derive(Clone, Debug)]
 pub struct ThreadRule {
     pub name: Arc<str>,
-    pub comm: Glob,
+    pub comm: Option<Glob>,
+    pub runtime_thread: Option<Glob>,
+}
+
+impl ThreadRule {
+    pub fn matches(&self, comm: &str, runtime_thread: Option<&str>) -> bool {
+        self.comm.as_ref().is_none_or(|glob| glob.matches(comm))
+            && self
+                .runtime_thread
+                .as_ref()
+                .is_none_or(|glob| runtime_thread.is_some_and(|it| glob.matches(it)))
+    }
 }
 
 /// A phase that is reached when a function is first entered.
@@ -148,13 +159,14 @@ struct PeriodicTable {
 #[serde(deny_unknown_fields)]
 struct ThreadTable {
     name: Name,
-    r#match: ThreadConditions,
+    r#match: Spanned<ThreadConditions>,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ThreadConditions {
-    comm: Spanned<Glob>,
+    comm: Option<Spanned<Glob>>,
+    runtime_thread: Option<Glob>,
 }
 
 #[derive(Deserialize)]
@@ -217,9 +229,21 @@ impl TypeTable {
                 return refuse("a continuous type has no periods", "remove one of the two");
             }
         }
-        let thread_rule = |ThreadTable { name, r#match: ThreadConditions { comm } }| {
-            check_comm(comm.get_ref(), comm.span())?;
-            Ok(ThreadRule { name: name.0, comm: comm.into_inner() })
+        let thread_rule = |ThreadTable { name, r#match }| {
+            let (span, ThreadConditions { comm, runtime_thread }) =
+                (r#match.span(), r#match.into_inner());
+            match &comm {
+                Some(comm) => check_comm(comm.get_ref(), comm.span())?,
+                None if runtime_thread.is_some() => {}
+                None => {
+                    return Err(Mistake::new(
+                        span,
+                        "this matches every thread",
+                        "give `comm` or `runtime_thread`",
+                    ));
+                }
+            }
+            Ok(ThreadRule { name: name.0, comm: comm.map(Spanned::into_inner), runtime_thread })
         };
         let periodic = self.periodic.map(Spanned::into_inner);
         let phase = |PhaseTable { name, function }| PhaseProbe { name: name.0, function };

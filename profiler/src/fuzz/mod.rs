@@ -14,6 +14,7 @@ pub fn target(name: &str) -> Option<fn(&[u8])> {
         "unwind-tables" => crate::stacks::unwind::fuzz::walk_and_name,
         "perf-map" => crate::names::fuzz_perf_map,
         "jitdump" => crate::names::fuzz_jitdump,
+        "runtimes" => crate::runtimes::fuzz::read,
         "symbols" => |symbol| drop(crate::names::demangle(symbol)),
         _ => return None,
     })

@@ -7,7 +7,10 @@ use profiler_common::record::{self, Header, annotated, kind};
 use profiler_common::stack_end::StackEnd;
 use profiler_common::uprobe::Hit;
 
-use super::event::{Announcement, Description, Event, EventKind, RawSample, StackCopy, UserStack};
+use super::event::{
+    Announcement, Description, Event, EventKind, RawFunction, RawSample, RuntimeStack, StackCopy,
+    UserStack,
+};
 use crate::model::Annotated;
 
 struct Reader<'a>(&'a [u8]);
@@ -20,6 +23,11 @@ impl<'a> Reader<'a> {
     fn value<T: Pod>(&mut self) -> Option<T> {
         self.bytes(size_of::<T>()).map(bytemuck::pod_read_unaligned)
     }
+
+    fn values<T: Pod>(&mut self, count: usize) -> Option<Vec<T>> {
+        let values = self.bytes(count * size_of::<T>())?.chunks_exact(size_of::<T>());
+        Some(values.map(bytemuck::pod_read_unaligned).collect())
+    }
 }
 
 pub fn event(bytes: &[u8]) -> Option<Event> {
@@ -28,6 +36,7 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
     let kind = match header.kind {
         kind::WAIT_ENDED => EventKind::WaitEnded(Box::new(reader.value()?)),
         kind::SAMPLE | kind::WAIT_BEGAN => EventKind::Sample(Box::new(sample(reader)?)),
+        kind::FUNCTION => EventKind::Function(Box::new(function(reader)?)),
         kind::FORK => EventKind::Forked { parent: reader.value::<record::Fork>()?.parent },
         kind::EXEC => EventKind::Execed(Box::new(description(bytes)?)),
         kind::DESCRIPTION => EventKind::Described(Box::new(description(bytes)?)),
@@ -62,7 +71,9 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
         _ => Annotated::NoRegion,
     };
     let kernel_frames = usize::from(sample.kernel_frames);
-    let frames = reader.bytes((kernel_frames + usize::from(sample.user_frames)) * 8)?;
+    let frames = reader.values(kernel_frames + usize::from(sample.user_frames))?;
+    let runtime =
+        if sample.has_runtime == 0 { None } else { Some(runtime_stack(&mut reader)?.into()) };
     let user_stack = if sample.end == record::Sample::UNFINISHED {
         let copy: record::StackCopy = reader.value()?;
         UserStack::Unfinished(Box::new(StackCopy {
@@ -84,12 +95,34 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
         thread_name: bytemuck::cast(sample.thread_name),
         weight_ns: sample.weight_ns,
         annotated,
-        frames: frames.as_chunks().0.iter().copied().map(u64::from_ne_bytes).collect(),
+        frames,
         kernel_frames,
         generation: sample.generation,
         user_stack,
         activation: sample.activation,
-        wait_class: (sample.header.kind == kind::WAIT_BEGAN).then_some(sample.wait_class),
+        wait_class: (sample.header.kind == kind::WAIT_BEGAN).then_some(sample.wait_class.into()),
+        runtime,
+    })
+}
+
+fn runtime_stack(reader: &mut Reader) -> Option<RuntimeStack> {
+    let head: record::RuntimeStack = reader.value()?;
+    let frames = reader.values(head.frames.into())?;
+    let mut stack_pointers = reader.values(head.stack_pointers.next_multiple_of(2) as usize)?;
+    stack_pointers.truncate(head.stack_pointers as usize);
+    Some(RuntimeStack { head, frames, stack_pointers })
+}
+
+fn function(mut reader: Reader) -> Option<RawFunction> {
+    let head: record::Function = reader.value()?;
+    let [name, file, lines] = head.lens.map(|len| reader.bytes(len as usize).map(Vec::from));
+    Some(RawFunction {
+        identity: head.identity,
+        tag: head.tag,
+        name: (name?, head.name_width),
+        file: (file?, head.file_width),
+        first_line: head.first_line,
+        lines: lines?,
     })
 }
 

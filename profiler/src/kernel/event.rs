@@ -1,7 +1,9 @@
 //! The events that everything later is computed from.
 
+use profiler_common::record;
 use profiler_common::region::doorbell::Message;
 use profiler_common::region::{NO_NAME, NameId};
+use profiler_common::runtime;
 use profiler_common::scheduler::WaitEnded;
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::go::GoThread;
@@ -24,6 +26,7 @@ pub struct Event {
 pub enum EventKind {
     Sample(Box<RawSample>),
     WaitEnded(Box<WaitEnded>),
+    Function(Box<RawFunction>),
     Forked {
         parent: u32,
     },
@@ -72,6 +75,28 @@ pub struct RawSample {
     pub activation: u64,
     /// Set if the thread was going to sleep. The weight is then how many waits this stands for.
     pub wait_class: Option<u16>,
+    pub runtime: Option<Box<RuntimeStack>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct RuntimeStack {
+    pub head: record::RuntimeStack,
+    /// Innermost first.
+    pub frames: Vec<runtime::Frame>,
+    /// The low halves of those of the user frames, or none.
+    pub stack_pointers: Vec<u32>,
+}
+
+/// See [`record::Function`].
+#[derive(Clone, Debug)]
+pub struct RawFunction {
+    pub identity: u64,
+    pub tag: u16,
+    /// These two have the bytes of one character.
+    pub name: (Vec<u8>, u8),
+    pub file: (Vec<u8>, u8),
+    pub first_line: i32,
+    pub lines: Vec<u8>,
 }
 
 impl RawSample {
@@ -97,7 +122,10 @@ impl RawSample {
             UserStack::Unfinished(copy) => copy.first.len() + copy.second.len(),
             UserStack::Walked(_) => 0,
         };
-        size_of::<Self>() + size_of_val(&*self.frames) + copy_bytes
+        let in_runtime =
+            |it: &RuntimeStack| size_of_val(&*it.frames) + size_of_val(&*it.stack_pointers);
+        let runtime_bytes = self.runtime.as_deref().map_or(0, in_runtime);
+        size_of::<Self>() + size_of_val(&*self.frames) + runtime_bytes + copy_bytes
     }
 
     pub fn shorten_copy(&mut self, len: usize) {

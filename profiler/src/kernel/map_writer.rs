@@ -3,6 +3,7 @@
 use anyhow::Result;
 use aya::maps::{Array, HashMap, MapData};
 use profiler_common::control::{MutedThread, Plan, Process, YOUNG_NS, agent_state};
+use profiler_common::runtime::Table;
 use profiler_common::unwind::table::{Page, Slot};
 
 use super::programs::{Programs, Shared};
@@ -25,6 +26,8 @@ pub trait MapWriter {
     /// Gives whether the kernel took the plan.
     fn set_plan(&mut self, pid: u32, plan: Option<&Plan>) -> bool;
     fn set_muted(&mut self, tid: u32, thread: Option<MutedThread>);
+    /// For the first samples of the later processes of a [`Process::program`].
+    fn set_runtime(&mut self, program: u64, table: Table);
     fn set_caught_up(&mut self, time_ns: u64);
     /// While no process has a type, only young ones are sampled.
     fn set_has_types(&mut self, has_types: bool);
@@ -37,6 +40,7 @@ pub struct Maps {
     processes: HashMap<MapData, u32, Shared<Process>>,
     plans: HashMap<MapData, u32, Shared<Plan>>,
     muted_threads: HashMap<MapData, u32, Shared<MutedThread>>,
+    runtimes: HashMap<MapData, u64, Shared<Table>>,
     agent_state: Array<MapData, u64>,
     pages: Array<MapData, Page>,
     slots: Array<MapData, Shared<Slot>>,
@@ -48,6 +52,7 @@ impl Maps {
             processes: programs.take_map("PROCESSES")?,
             plans: programs.take_map("PLANS")?,
             muted_threads: programs.take_map("MUTED_THREADS")?,
+            runtimes: programs.take_map("RUNTIMES")?,
             agent_state: programs.take_map("AGENT_STATE")?,
             pages: programs.take_map("TABLE_PAGES")?,
             slots: programs.take_map("TABLE_SLOTS")?,
@@ -95,6 +100,10 @@ impl MapWriter for Maps {
             Some(thread) => self.muted_threads.insert(tid, Shared(thread), 0),
             None => self.muted_threads.remove(&tid),
         };
+    }
+
+    fn set_runtime(&mut self, program: u64, table: Table) {
+        let _ = self.runtimes.insert(program, Shared(table), 0);
     }
 
     fn set_caught_up(&mut self, time_ns: u64) {

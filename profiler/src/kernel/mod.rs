@@ -23,7 +23,8 @@ mod x86_64;
 pub use btf::with_kernel_types;
 pub use decode::until_nul;
 pub use event::{
-    Announcement, Description, DroppedMappings, Event, EventKind, RawSample, StackCopy, UserStack,
+    Announcement, Description, DroppedMappings, Event, EventKind, RawFunction, RawSample,
+    RuntimeStack, StackCopy, UserStack,
 };
 pub use features::{Feature, Features};
 pub use function_probe::FunctionProbe;

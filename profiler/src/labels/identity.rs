@@ -73,8 +73,9 @@ impl Identity {
             until_ns,
             generation: 0,
             keep: keep.clamp(1, Plan::KEEP_ALL.into()) as u32,
-            mutes_threads: policy.limits_threads().into(),
+            mutes_threads: policy.mutes_threads().into(),
             mapping_count: 0,
+            runtime: Default::default(),
             mappings: [Mapping::default(); MAX_MAPPINGS],
         })
     }
@@ -89,19 +90,32 @@ impl Identity {
         let time_ns = time_ns.max(image.start_ns);
         let trigger = self.window(image, time_ns).filter(|it| it.start_ns <= time_ns)?.trigger;
         let (typed, thread) = (self.typed.as_ref()?, self.threads.entry(tid));
+        let runtime_thread = thread.runtime_name().cloned();
         let (inner_tid, (name, declared_type)) = (thread.inner_tid, thread.name_at(time_ns));
         if name.subject.as_ref().is_none_or(|known| known.trigger != trigger) {
             let process = self.label.get_or_insert_with(|| label_of(image, &typed.name)).clone();
             let thread_name =
                 if name.bytes.is_empty() { process.name.clone() } else { text_of(&name.bytes) };
-            let thread_type =
-                typed.policy.thread_type(declared_type, &thread_name, tid == image.pid);
+            let thread_type = typed.policy.thread_type(
+                declared_type,
+                &thread_name,
+                runtime_thread.as_deref(),
+                tid == image.pid,
+            );
             if !typed.policy.samples_thread(&thread_type) {
                 return None;
             }
             let ordered = typed.policy.ordered;
-            let subject =
-                Subject { process, tid, inner_tid, thread_name, thread_type, trigger, ordered };
+            let subject = Subject {
+                process,
+                tid,
+                inner_tid,
+                thread_name,
+                runtime_thread,
+                thread_type,
+                trigger,
+                ordered,
+            };
             name.subject = Some(Arc::new(subject));
         }
         self.was_profiled = true;

@@ -8,6 +8,7 @@ mod identity;
 pub mod logs;
 mod probed;
 mod rereads;
+mod runtime_names;
 pub mod selection;
 mod threads;
 mod types;
@@ -25,6 +26,7 @@ pub use self::identity::Identity;
 use self::logs::{Logs, MARKERS_THINNED};
 use self::probed::Probed;
 use self::rereads::Rereads;
+use self::runtime_names::RuntimeNames;
 use self::selection::Selector;
 use self::threads::Thread;
 use self::types::Types;
@@ -50,6 +52,7 @@ pub struct Labels {
     /// The images of which no more samples will come.
     pub retired: Vec<ImageId>,
     rereads: Rereads,
+    runtime_names: RuntimeNames,
     agenda: Agenda<Chore>,
     /// Releases that wait for facts which are being read.
     postponed: Vec<(ImageId, u32)>,
@@ -83,6 +86,7 @@ impl Labels {
             samples,
             retired,
             rereads,
+            runtime_names: RuntimeNames::new(&cx.workers),
             agenda,
             postponed,
             lingering,
@@ -183,6 +187,7 @@ impl Labels {
             *self.types.get_mut(id)?.threads.entry(raw.tid) = Thread::default();
         }
         let (image, identity) = (cx.processes.get(id)?, self.types.get_mut(id)?);
+        let has_type = identity.typed().is_some();
         let (tid, thread) = (raw.tid, identity.threads.seen(raw.tid, raw.inner_tid));
         thread.start_ns = raw.thread_start_ns;
         thread.declare(raw.declared_type(), || self.annotations.name(id, raw.declared_type()));
@@ -190,26 +195,34 @@ impl Labels {
         if image.exec.is_none() {
             thread.has_name(until_nul(&raw.thread_name), time_ns);
         }
+        if has_type {
+            self.runtime_names.sampled(id, thread, &raw, tid == image.pid, time_ns);
+        }
 
         let (subject, young_until_ns) =
             (identity.subject(image, tid, time_ns), image.young_until_ns(raw.thread_start_ns));
         cx.books
             .effort
             .add(if subject.is_some() { Work::Sample } else { Work::ProvisionalSample }, 1);
-        // Facts that are being read may give it another type.
-        if cx.now_ns < young_until_ns || self.rereads.is_under_way(id) {
-            if self
-                .samples
-                .hold(Admitted { image: id, time_ns, raw, subject: None }, subject.is_some())
-            {
+        // A runtime is found by walking stacks.
+        let lacks_runtime = raw.runtime.as_ref().is_none_or(|it| it.head.thread_state == 0);
+        let is_walked = subject.is_some()
+            || (lacks_runtime && identity.typed().is_some_and(|it| it.policy.needs_runtime()));
+        if cx.now_ns < young_until_ns || self.is_in_doubt(id) {
+            if self.samples.hold(Admitted { image: id, time_ns, raw, subject: None }, is_walked) {
                 self.agenda.add(young_until_ns, id, Chore::Release { tid });
             }
-        } else if subject.is_some() {
+        } else if is_walked {
             self.samples.admitted.push(Admitted { image: id, time_ns, raw, subject });
         } else {
             self.types.mute(cx, id, time_ns, &raw);
         }
         Some(())
+    }
+
+    /// What a worker is reading may give it other labels.
+    fn is_in_doubt(&self, id: ImageId) -> bool {
+        self.rereads.is_under_way(id) || self.runtime_names.is_awaited(id)
     }
 
     fn announced(
@@ -265,15 +278,19 @@ impl Labels {
             .ask_due(cx, cx.now_ns, |id| types.selector.has_rules() || types.typed(id).is_some());
         while let Some((due_ns, id, task)) = self.agenda.next_due(cx.now_ns) {
             match task {
-                Chore::Release { tid } if self.rereads.is_under_way(id) => {
-                    self.postponed.push((id, tid))
-                }
+                Chore::Release { tid } if self.is_in_doubt(id) => self.postponed.push((id, tid)),
                 Chore::Release { tid } => {
                     self.samples.release(cx, &mut self.types, id, tid, u64::MAX)
                 }
                 Chore::CatchUp => self.catch_up(cx, id).unwrap_or_default(),
                 Chore::Retire => self.retire(cx, id, due_ns).unwrap_or_default(),
             }
+        }
+    }
+
+    fn release_unless_in_doubt(&mut self, cx: &Context, id: ImageId) {
+        if !self.is_in_doubt(id) {
+            self.release_postponed(cx, id);
         }
     }
 
@@ -301,6 +318,7 @@ impl Labels {
             cx.kernel.forget(image.pid, image.kernel_image);
         }
         self.annotations.ended(id, time_ns);
+        self.runtime_names.forget(id);
         self.retired.push(id);
         if self.types.typed(id).is_some() {
             self.lingering.push((id, time_ns));
@@ -320,13 +338,22 @@ impl Labels {
             if has_changed {
                 self.decide_for_all(cx, id);
             }
-            self.release_postponed(cx, id);
+            self.release_unless_in_doubt(cx, id);
+        }
+        while let Some((id, names)) = self.runtime_names.next_answer() {
+            if let Some(identity) = self.types.get_mut(id) {
+                names
+                    .into_iter()
+                    .for_each(|(tid, name)| identity.threads.entry(tid).set_runtime_name(name));
+            }
+            self.release_unless_in_doubt(cx, id);
         }
     }
 
     /// Ends a round.
     pub fn dispatch(&mut self, cx: &Context) {
         self.probed.request(cx, &self.types);
+        self.runtime_names.dispatch(cx);
     }
 
     /// Gives how soon the busiest log needs the next call.

@@ -7,6 +7,7 @@ use profiler_common::control::YOUNG_NS;
 use profiler_common::region::{NO_NAME, NameId, doorbell};
 use rustc_hash::FxHashMap;
 
+use super::runtime_names::Schedule;
 use crate::host::Host;
 use crate::model::Subject;
 
@@ -27,6 +28,8 @@ pub struct Thread {
     /// Its name is no longer the one that it began with.
     was_named: bool,
     declared: Option<(NameId, Arc<str>)>,
+    runtime_name: Option<Arc<str>>,
+    pub name_schedule: Schedule,
     /// The kernel has been told not to sample it.
     pub is_muted: bool,
     was_used: bool,
@@ -87,6 +90,17 @@ impl Thread {
             && let Some(text) = text()
         {
             self.declared = Some((id, text));
+            self.forget_subjects();
+        }
+    }
+
+    pub fn runtime_name(&self) -> Option<&Arc<str>> {
+        self.runtime_name.as_ref()
+    }
+
+    pub fn set_runtime_name(&mut self, name: Arc<str>) {
+        if self.runtime_name.as_ref() != Some(&name) {
+            self.runtime_name = Some(name);
             self.forget_subjects();
         }
     }

@@ -142,6 +142,7 @@ impl Types {
         let (identity, image) =
             (self.by_image.get_mut(&id)?, cx.processes.get(id).filter(|it| it.is_alive())?);
         identity.window(image, time_ns).filter(|window| window.start_ns <= time_ns)?;
+        identity.typed().filter(|typed| typed.policy.mutes_threads())?;
         identity.threads.entry(raw.tid).is_muted = true;
         let (start_ns, name) = (raw.thread_start_ns, bytemuck::cast(raw.thread_name));
         cx.kernel.set_muted(

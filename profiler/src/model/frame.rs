@@ -1,5 +1,6 @@
 use std::sync::{Arc, OnceLock};
 
+use profiler_common::runtime::Gap;
 use profiler_common::stack_end::StackEnd;
 use profiler_proto::Segment;
 pub use profiler_proto::frame::Kind as FrameKind;
@@ -12,6 +13,7 @@ pub struct Module {
     pub content_hash: String,
     pub segments: Vec<Segment>,
     pub base_address: u64,
+    pub runtime: &'static str,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -36,6 +38,18 @@ pub struct Naming {
 pub struct Frame {
     pub kind: FrameKind,
     pub naming: OnceLock<Naming>,
+    /// For a runtime's frame: the generated code that a perf map has for the same call.
+    pub twin: Option<Arc<Frame>>,
+}
+
+impl Frame {
+    pub fn to_be_named(kind: FrameKind) -> Self {
+        Self { kind, naming: OnceLock::new(), twin: None }
+    }
+
+    pub fn named(kind: FrameKind, naming: Naming) -> Self {
+        Self { kind, naming: naming.into(), twin: None }
+    }
 }
 
 /// Equal stacks usually share one allocation, but not always.
@@ -44,4 +58,11 @@ pub struct Stack {
     /// Leaf first.
     pub frames: Box<[Arc<Frame>]>,
     pub end: StackEnd,
+    pub runtime_gap: Gap,
+}
+
+impl Stack {
+    pub fn empty(end: StackEnd) -> Self {
+        Self { frames: Box::default(), end, runtime_gap: Gap::None }
+    }
 }

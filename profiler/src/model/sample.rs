@@ -68,6 +68,8 @@ pub struct Subject {
     /// The thread's id in its own PID namespace, by which the region knows it.
     pub inner_tid: u32,
     pub thread_name: String,
+    /// What its runtime calls it, if that is known.
+    pub runtime_thread: Option<Arc<str>>,
     pub thread_type: Arc<str>,
     pub trigger: Trigger,
     pub ordered: bool,

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 use std::io;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
@@ -97,7 +97,7 @@ impl Namer {
         let key = Key::Unnamed { module: Arc::as_ptr(module) as usize, offset };
         let known = self.frames.entry(key).or_insert_with(|| {
             let naming = Naming { module: module.clone(), offset, lines: Err(reason) };
-            let frame = Arc::new(Frame { kind: FrameKind::User, naming: naming.into() });
+            let frame = Arc::new(Frame::named(FrameKind::User, naming));
             Known { frame, used_in_sweep: 0 }
         });
         known.frame.clone()
@@ -113,7 +113,7 @@ impl Namer {
             known.used_in_sweep = self.sweeps;
             return known.frame.clone();
         }
-        let frame = Arc::new(Frame { kind, naming: OnceLock::new() });
+        let frame = Arc::new(Frame::to_be_named(kind));
         if self.worker.submit(Job { frame: frame.clone(), place: place() }) {
             self.frames.insert(key, Known { frame: frame.clone(), used_in_sweep: self.sweeps });
         }

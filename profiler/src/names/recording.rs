@@ -69,6 +69,7 @@ impl Symbolizer {
 fn module_of(batch: &Batch, index: u32) -> Module {
     let module = &batch.modules[index as usize];
     Module {
+        runtime: "",
         path: batch.string(module.path).into(),
         build_id: batch.string(module.build_id).into(),
         content_hash: batch.string(module.content_hash).into(),

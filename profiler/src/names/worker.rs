@@ -203,7 +203,7 @@ mod tests {
         // With no thread, as if that were stuck on one file.
         let mut worker = Worker { shared: Arc::default(), newest_file: 0, newest_runtime: 0 };
         let mut submit = |address| {
-            let frame = Arc::new(Frame { kind: FrameKind::Kernel, naming: Default::default() });
+            let frame = Arc::new(Frame::to_be_named(FrameKind::Kernel));
             worker.submit(Job { frame: frame.clone(), place: Place::Kernel { address } });
             frame.naming.get().and_then(|naming| naming.lines.as_ref().err().copied())
         };

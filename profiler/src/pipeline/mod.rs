@@ -128,6 +128,9 @@ impl Pipeline {
                 }
                 Change::MappedFile(id) => labels.probed.revisit(id),
                 Change::ReplacedCode(id) => stacks.code_replaced(id),
+                Change::Passed(id, Event { kind: EventKind::Function(function), .. }) => {
+                    stacks.interpreters.describe(cx, id, &function);
+                }
                 Change::Passed(id, event) => labels.take(cx, id, event).unwrap_or_default(),
                 Change::Stranger(event) => self.discovery.look_up(cx, event, &mut self.changes),
                 Change::Ended(id) => {

@@ -58,6 +58,7 @@ impl MapWriter for Rc<RefCell<Told>> {
         self.borrow_mut().muted.remove(&tid);
         self.borrow_mut().muted.extend(thread.map(|thread| (tid, thread)));
     }
+    fn set_runtime(&mut self, _: u64, _: profiler_common::runtime::Table) {}
     fn set_caught_up(&mut self, _: u64) {}
     fn set_has_types(&mut self, has_types: bool) {
         self.borrow_mut().has_types = has_types;
@@ -149,6 +150,7 @@ fn raw_sample(tid: u32, name: &str) -> RawSample {
     RawSample {
         activation: Default::default(),
         wait_class: None,
+        runtime: None,
         tid,
         inner_tid: 0,
         thread_start_ns: MS,

@@ -38,6 +38,8 @@ pub struct Options {
     /// What is about to be run, so that its programs get their probes first.
     pub command: Vec<std::ffi::OsString>,
     pub unwind: Unwind,
+    /// Read interpreters' own frames.
+    pub runtimes: bool,
     /// Sample waits too.
     pub off_cpu: bool,
     /// A power of two. By default it follows the rate and the number of CPUs.
@@ -58,6 +60,7 @@ impl Options {
             selector,
             command: Vec::new(),
             unwind: Unwind::Auto,
+            runtimes: true,
             off_cpu: false,
             ring_bytes: None,
             batch_interval: Duration::from_secs(10),

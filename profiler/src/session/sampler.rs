@@ -106,7 +106,8 @@ impl Sampler {
         let cx = Context::new(maps, Arc::new(Linux::default()), workers, start_ns);
         let mut pipeline = Pipeline::new(cx, selector, tables, names, settings)
             .context("cannot start a thread")?;
-        let Pipeline { cx, labels, stalls, .. } = &mut pipeline;
+        let Pipeline { cx, stacks, labels, stalls, .. } = &mut pipeline;
+        stacks.interpreters.recognizer.take_if(|_| !options.runtimes);
         labels.probed.configure(cx, &labels.types.selector, &mut programs, &options.command);
         stalls.off_cpu = options.off_cpu;
         let mut early = Vec::new();

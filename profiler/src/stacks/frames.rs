@@ -1,11 +1,14 @@
 //! From a walk's addresses to a stack of frames, with the files that are open already.
 
+use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
+use profiler_common::runtime::Gap;
 use profiler_common::stack_end::StackEnd;
 use rustc_hash::FxHashMap;
 
 use super::walked::Walked;
+use super::weave::Weaver;
 use crate::host::files::FILE_TIMEOUT;
 use crate::kernel::{RawSample, UserStack};
 use crate::model::Stack;
@@ -18,7 +21,7 @@ const MAX_KNOWN_STACKS: usize = 4096;
 /// One process's.
 #[derive(Default)]
 pub struct Frames {
-    /// By the addresses of walks that the kernel finished.
+    /// By the [`key_of`] samples whose walks the kernel finished.
     known: FxHashMap<Box<[u64]>, (usize, Arc<Stack>)>,
     /// A worker makes it, once the process has run generated code.
     pub jit: Arc<OnceLock<Arc<JitProcess>>>,
@@ -39,11 +42,13 @@ impl Frames {
         walked: &Walked<'_>,
         space: &AddressSpace,
         namer: &mut Namer,
+        mut weaver: Option<Weaver<'_>>,
     ) -> Option<Arc<Stack>> {
         let mut lasts = matches!(raw.user_stack, UserStack::Walked(end) if end == walked.end)
             && time_ns >= space.replaced_ns;
+        let key = key_of(raw);
         if lasts
-            && let Some((kernel_frames, stack)) = self.known.get(&raw.frames[..])
+            && let Some((kernel_frames, stack)) = self.known.get(&*key)
             && (*kernel_frames, stack.end) == (raw.kernel_frames, walked.end)
         {
             return Some(stack.clone());
@@ -61,7 +66,10 @@ impl Frames {
             let same = last_range.filter(|range| (range.start..range.end).contains(&address));
             last_range = same.or_else(|| space.find_at(address, time_ns));
             let Some(range) = last_range else {
-                frames.extend((depth == 0).then(|| namer.unknown_frame(address)));
+                if depth == 0 {
+                    frames.push(namer.unknown_frame(address));
+                    weaver.iter_mut().for_each(|weaver| weaver.note(None, 0));
+                }
                 end = StackEnd::UnknownCode;
                 break;
             };
@@ -71,6 +79,13 @@ impl Frames {
                 }
                 None => None,
             };
+            if let Some(weaver) = &mut weaver {
+                let place = match in_file {
+                    Some((_, offset, Ok(Content::File(file)))) => Some((&**file, offset)),
+                    _ => None,
+                };
+                weaver.note(place, walked.stack_pointer(raw, depth));
+            }
             frames.push(match in_file {
                 Some((_, offset, Ok(Content::File(file)))) => namer.file_frame(file, offset),
                 Some((backing, offset, Err(reason))) => {
@@ -93,10 +108,21 @@ impl Frames {
             });
         }
         self.timeouts += u64::from(has_timed_out);
-        let stack = Arc::new(Stack { frames: frames.into(), end });
-        if lasts && self.known.len() < MAX_KNOWN_STACKS {
-            self.known.insert(raw.frames[..].into(), (raw.kernel_frames, stack.clone()));
+        let mut stack = Stack { frames: frames.into(), end, runtime_gap: Gap::None };
+        if let Some(weaver) = weaver {
+            stack = weaver.weave(stack, raw.kernel_frames);
+        }
+        let stack = Arc::new(stack);
+        if lasts && stack.runtime_gap == Gap::None && self.known.len() < MAX_KNOWN_STACKS {
+            self.known.insert(key.into(), (raw.kernel_frames, stack.clone()));
         }
         Some(stack)
     }
+}
+
+/// Its addresses, and then its runtime's frames.
+fn key_of(raw: &RawSample) -> Cow<'_, [u64]> {
+    let Some(runtime) = &raw.runtime else { return raw.frames[..].into() };
+    let head = [runtime.head.gap.into(), runtime.head.thread_state];
+    [&raw.frames, &head[..], bytemuck::cast_slice(&runtime.frames)].concat().into()
 }

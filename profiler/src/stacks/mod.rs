@@ -6,9 +6,11 @@
 
 mod code;
 mod frames;
+mod interpreters;
 mod plans;
 pub mod unwind;
 mod walked;
+mod weave;
 
 use std::sync::Arc;
 
@@ -18,9 +20,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::code::Opener;
 use self::frames::Frames;
+use self::interpreters::Interpreters;
 pub use self::plans::Plans;
 use self::unwind::{RuleCache, Tables};
 use self::walked::Walked;
+use self::weave::Weaver;
 use crate::books::Work;
 use crate::context::Context;
 use crate::host::files::FILE_TIMEOUT;
@@ -28,6 +32,7 @@ use crate::kernel::{RawSample, UserStack};
 use crate::model::{CodeMapping, ImageId, Origin, Stack, Subject, monotonic_ns};
 use crate::names::Namer;
 use crate::processes::{AddressSpace, Image};
+use crate::runtimes::Runtime;
 use crate::workers::{Errands, NO_PROCESS, Wake};
 
 const UNWIND_BACKLOG: &str = "unwind_backlog";
@@ -56,6 +61,7 @@ pub enum Unwound {
 pub struct Stacks {
     pub plans: Plans,
     pub namer: Namer,
+    pub interpreters: Interpreters,
     /// For the next stage.
     pub done: Vec<Unwound>,
     rules: Arc<RuleCache>,
@@ -85,7 +91,15 @@ struct Queue {
 
 enum StackWork {
     Mappings { mappings: Vec<CodeMapping>, read_ns: u64 },
-    Walks(Vec<(Admitted, AddressSpace, Walked<'static>)>),
+    Walks(Vec<Walk>),
+}
+
+struct Walk {
+    sample: Admitted,
+    space: AddressSpace,
+    walked: Walked<'static>,
+    /// Found in its files, if the process's was not known.
+    runtime: Option<Arc<Runtime>>,
 }
 
 impl Stacks {
@@ -93,13 +107,26 @@ impl Stacks {
         let (done, queues, unsent, waiting_bytes, no_code) = Default::default();
         let (rules, errands) = (tables.rules(), Errands::new(&cx.workers));
         let plans = Plans::new(&cx.workers, tables);
-        Self { plans, namer, done, rules, queues, unsent, waiting_bytes, no_code, errands }
+        let interpreters = Interpreters::new(&cx.workers);
+        Self {
+            plans,
+            namer,
+            interpreters,
+            done,
+            rules,
+            queues,
+            unsent,
+            waiting_bytes,
+            no_code,
+            errands,
+        }
     }
 
     pub fn begin(&mut self, cx: &mut Context, id: ImageId) -> Option<()> {
         self.queues.insert(id, Queue::default());
         let image = cx.processes.get(id)?;
         self.plans.begin(image);
+        self.interpreters.begin(image);
         // Its parent's later children then have their mappings, however briefly they live.
         if let (Origin::Forked { parent }, None) = (image.origin, &image.space) {
             self.read_mappings(cx, parent);
@@ -135,6 +162,7 @@ impl Stacks {
             self.waiting_bytes -= queue.bytes;
             cx.books.lose(UNWIND_BACKLOG, Unit::Samples, queue.samples as u64);
         }
+        self.interpreters.forget(id);
         cx.processes.get_mut(id).into_iter().for_each(|image| image.space = None);
     }
 
@@ -149,10 +177,17 @@ impl Stacks {
         if queue.samples == 0
             && !wants_mappings
             && let Some(walked) = Walked::by_kernel(&sample.raw, space)
-            && let Some(stack) =
-                queue.frames.stack(&sample.raw, sample.time_ns, &walked, space, &mut self.namer)
+            && let weaver = Weaver::new(&mut self.interpreters, id, sample.raw.runtime.as_deref())
+            && let Some(stack) = queue.frames.stack(
+                &sample.raw,
+                sample.time_ns,
+                &walked,
+                space,
+                &mut self.namer,
+                weaver,
+            )
         {
-            return self.done.push(Unwound::Sample(sample, stack));
+            return self.pass_on(cx, sample, stack);
         }
 
         let bytes = sample.raw.bytes();
@@ -172,6 +207,13 @@ impl Stacks {
         if wants_mappings {
             self.read_mappings(cx, id);
         }
+    }
+
+    fn pass_on(&mut self, cx: &mut Context, sample: Admitted, stack: Arc<Stack>) {
+        if let Some(seen) = &sample.raw.runtime {
+            self.interpreters.mend(cx, sample.image, seen, stack.runtime_gap);
+        }
+        self.done.push(Unwound::Sample(sample, stack));
     }
 
     fn read_mappings(&mut self, cx: &mut Context, id: ImageId) -> Option<()> {
@@ -202,12 +244,16 @@ impl Stacks {
             let (samples, opener) =
                 (std::mem::take(&mut queue.unsent), Opener::new(&cx.host, image));
             let (rules, jit) = (self.rules.clone(), queue.frames.jit.clone());
+            let recognizer = self.interpreters.recognizer_for(id);
             let walk = move |(sample, space): (Admitted, Option<AddressSpace>)| {
                 let space = space.unwrap_or_default();
                 let walked =
                     Walked::to_the_end(&sample.raw, sample.time_ns, &space, &opener, &rules);
                 opener.prepare(&space, &walked.addresses, &jit);
-                (sample, space, walked)
+                let runtime = recognizer
+                    .as_ref()
+                    .and_then(|it| interpreters::runtime_at(&walked.addresses, &space, it));
+                Walk { sample, space, walked, runtime }
             };
             let wake = if self.plans.is_learning(id) { Wake::AtOnce } else { Wake::No };
             let job = move || (id, StackWork::Walks(samples.into_iter().map(walk).collect()));
@@ -225,6 +271,10 @@ impl Stacks {
                 }
                 StackWork::Walks(walks) => self.take_walks(cx, id, walks),
             };
+        }
+        self.interpreters.collect(cx);
+        for (id, table) in self.interpreters.changed.drain(..) {
+            self.plans.set_runtime(id, table);
         }
     }
 
@@ -256,31 +306,36 @@ impl Stacks {
         }
         queue.frames.forget_stacks();
         self.unsent.extend((!queue.unsent.is_empty()).then_some(id));
-        Some(())
+        self.interpreters.look_ahead(cx, id)
     }
 
-    fn take_walks(
-        &mut self,
-        cx: &mut Context,
-        id: ImageId,
-        walks: Vec<(Admitted, AddressSpace, Walked<'_>)>,
-    ) -> Option<()> {
-        let (queue, image) = (self.queues.get_mut(&id)?, cx.processes.get(id)?);
-        for (mut sample, space, walked) in walks {
+    fn take_walks(&mut self, cx: &mut Context, id: ImageId, walks: Vec<Walk>) -> Option<()> {
+        self.queues.get(&id)?;
+        for Walk { mut sample, space, walked, runtime } in walks {
+            if let Some(runtime) = runtime {
+                self.interpreters.adopt(cx, id, runtime, sample.raw.runtime.as_deref());
+            }
+            let (queue, image) = (self.queues.get_mut(&id)?, cx.processes.get(id)?);
             let bytes = sample.raw.bytes();
             (queue.samples, queue.bytes) = (queue.samples - 1, queue.bytes - bytes);
             (queue.oldest_ns, self.waiting_bytes) = (sample.time_ns, self.waiting_bytes - bytes);
             if image.is_alive() && walked.by_kernel < walked.addresses.len() {
                 self.plans.want(id, &walked.addresses[walked.by_kernel..]);
             }
-            let stack =
-                queue.frames.stack(&sample.raw, sample.time_ns, &walked, &space, &mut self.namer);
-            let stack = stack.unwrap_or_else(|| {
-                Arc::new(Stack { frames: Box::default(), end: StackEnd::FileUnavailable })
-            });
+            let weaver = Weaver::new(&mut self.interpreters, id, sample.raw.runtime.as_deref());
+            let stack = queue.frames.stack(
+                &sample.raw,
+                sample.time_ns,
+                &walked,
+                &space,
+                &mut self.namer,
+                weaver,
+            );
+            let stack = stack.unwrap_or_else(|| Arc::new(Stack::empty(StackEnd::FileUnavailable)));
             sample.raw.shorten_copy(0);
-            self.done.push(Unwound::Sample(sample, stack));
+            self.pass_on(cx, sample, stack);
         }
+        let (queue, image) = (self.queues.get_mut(&id)?, cx.processes.get(id)?);
         // These stacks are of the mappings as they were.
         if image.space.as_ref().is_none_or(|space| space.replaced_ns > 0) {
             queue.frames.forget_stacks();
@@ -313,6 +368,7 @@ impl Stacks {
         self.queues.values_mut().for_each(|queue| queue.frames.forget_stacks());
         self.namer.sweep();
         self.plans.sweep();
+        self.interpreters.sweep(cx.now_ns);
         let (host, rules) = (cx.host.clone(), self.rules.clone());
         cx.workers.run(NO_PROCESS, Wake::No, move || {
             rules.sweep();

@@ -15,6 +15,8 @@ pub struct Walked<'a> {
     pub end: StackEnd,
     /// How many of the addresses the kernel found.
     pub by_kernel: usize,
+    /// The low halves of those of the last frames, which the agent found.
+    stack_pointers: Vec<u32>,
 }
 
 impl<'a> Walked<'a> {
@@ -26,7 +28,12 @@ impl<'a> Walked<'a> {
             Some(at) => (&raw.user()[..=at], StackEnd::StaleMapping),
             None => (raw.user(), end),
         };
-        Some(Self { addresses: addresses.into(), end, by_kernel: addresses.len() })
+        Some(Self {
+            addresses: addresses.into(),
+            end,
+            by_kernel: addresses.len(),
+            stack_pointers: Vec::new(),
+        })
     }
 
     /// For a worker: it opens and parses files.
@@ -37,6 +44,7 @@ impl<'a> Walked<'a> {
         opener: &Opener,
         rules: &RuleCache,
     ) -> Walked<'static> {
+        let mut stack_pointers = Vec::new();
         let (addresses, end, by_kernel) = match &raw.user_stack {
             UserStack::Walked(_) => Walked::by_kernel(raw, space)
                 .map(|it| (it.addresses.into_owned(), it.end, it.by_kernel))
@@ -44,12 +52,25 @@ impl<'a> Walked<'a> {
             UserStack::Unfinished(copy) => {
                 let walked = if stale_at(raw, space).is_some() { &[] } else { raw.user() };
                 let mut code = CodeAtTime { opener, space, time_ns };
-                let (addresses, end) = unwind::finish(walked, copy, &mut code, rules);
+                let (addresses, end);
+                (addresses, stack_pointers, end) = unwind::finish(walked, copy, &mut code, rules);
                 let by_kernel = walked.len().min(addresses.len());
                 (addresses, end, by_kernel)
             }
         };
-        Walked { addresses: addresses.into(), end, by_kernel }
+        Walked { addresses: addresses.into(), end, by_kernel, stack_pointers }
+    }
+
+    /// The low half of a frame's, or 0 where the kernel did not send it.
+    pub fn stack_pointer(&self, raw: &RawSample, depth: usize) -> u32 {
+        match (depth + self.stack_pointers.len()).checked_sub(self.addresses.len()) {
+            Some(at) => self.stack_pointers[at],
+            None => raw
+                .runtime
+                .as_ref()
+                .and_then(|it| it.stack_pointers.get(depth).copied())
+                .unwrap_or(0),
+        }
     }
 }
 

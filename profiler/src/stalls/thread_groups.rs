@@ -45,7 +45,7 @@ impl ThreadGroups {
         let (pid, image) = (thread.pid, thread.image);
         Self {
             process_type: label.process_type.clone(),
-            thread_type: policy.thread_type(declared.as_deref(), &name, thread.tid == pid),
+            thread_type: policy.thread_type(declared.as_deref(), &name, None, thread.tid == pid),
             cgroup: cgroup.map_or(ROOT_CGROUP, |(_, path)| path).into(),
             process: (process_name(&label.name, pid), Owner::Process { pid, image }),
             thread: (process_name(&name, thread.tid), Owner::Thread { serial: thread.serial }),

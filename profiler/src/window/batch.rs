@@ -51,7 +51,8 @@ impl Draft {
         let tracing = if is_wait { tracing_frames(stack) } else { 0 };
         let frames = stack.frames[tracing..].iter().map(|frame| self.frame(frame)).collect();
         let end = self.string(stack.end.name());
-        let index = self.tables.stack(proto::Stack { frames, end, runtime_gap: 0 });
+        let runtime_gap = self.string(stack.runtime_gap.name());
+        let index = self.tables.stack(proto::Stack { frames, end, runtime_gap });
         self.bytes += ENTRY_BYTES + 3 * stack.frames.len();
         self.stacks.insert(address, index);
         index
@@ -97,15 +98,21 @@ impl Draft {
             return index;
         }
         let naming = frame.naming.wait();
+        // Programs that read a perf map's names go on getting them.
+        let twin = frame.twin.as_ref().map(|twin| twin.naming.wait());
+        let twin = twin.and_then(|twin| Some((twin, &twin.lines.as_ref().ok()?.last()?.function)));
         let lines = naming.lines.iter().flatten().map(|line| proto::Line {
-            function: self.string(&line.function),
+            function: self.string(twin.map_or(&line.function, |(_, name)| name)),
             file: line.file.as_deref().map_or(0, |file| self.string(file)),
             line: line.line,
         });
         let encoded = proto::Frame {
             lines: lines.collect(),
-            module: self.module(&naming.module),
-            offset: naming.offset,
+            module: match twin {
+                Some((twin, _)) => self.add_module(&twin.module, naming.module.runtime),
+                None => self.module(&naming.module),
+            },
+            offset: twin.map_or(naming.offset, |(twin, _)| twin.offset),
             kind: frame.kind.into(),
             unnamed_reason: naming.lines.as_ref().err().map_or(0, |reason| self.string(reason)),
         };
@@ -120,18 +127,22 @@ impl Draft {
         if let Some(&index) = self.modules.get(&address) {
             return index;
         }
+        let index = self.add_module(module, module.runtime);
+        self.modules.insert(address, index);
+        index
+    }
+
+    fn add_module(&mut self, module: &Module, runtime: &str) -> u32 {
         let encoded = proto::Module {
             path: self.string(&module.path),
             build_id: self.string(&module.build_id),
             content_hash: self.string(&module.content_hash),
             segments: module.segments.clone(),
             base_address: module.base_address,
-            runtime: 0,
+            runtime: self.string(runtime),
         };
         self.bytes += ENTRY_BYTES * (1 + encoded.segments.len());
-        let index = self.tables.module(encoded);
-        self.modules.insert(address, index);
-        index
+        self.tables.module(encoded)
     }
 }
 

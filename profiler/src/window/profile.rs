@@ -266,7 +266,8 @@ impl<'a> Writer<'a> {
             ordered: self.ordered,
             samples,
             markers,
-            runtime_thread: 0,
+            runtime_thread: draft
+                .string(self.subject.runtime_thread.as_deref().unwrap_or_default()),
         };
         draft.bytes += 2 * ENTRY_BYTES;
         draft.profiles.push(profile);

@@ -73,7 +73,6 @@ fn python_with_a_perf_map_and_without() {
     assert!(mine["functions"][0]["name"].as_str().unwrap().starts_with("py::py_inner"), "{mine}");
 
     record(&folder.join("phaseprof.pb"), &[python, script]);
-    run(folder, "report")
-        .says("! The Python functions could not be read")
-        .says("_PyEval_EvalFrame");
+    let mine = run(folder, "report --frames mine --format json").json();
+    assert_eq!(mine["functions"][0]["name"], "py_inner", "{mine}");
 }

@@ -8,6 +8,7 @@ mod library;
 mod page;
 mod peers;
 mod programs;
+mod python;
 mod reading;
 mod replay;
 mod sample;
@@ -32,6 +33,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("sample", sample::run),
     ("host", host::run),
     ("programs", programs::run),
+    ("python", python::run),
     ("services", services::run),
     ("replay", replay::run),
     ("scale", scale::run),
@@ -72,7 +74,10 @@ pub fn run(args: &Args) -> Result<()> {
             "--example=replay",
         ]))?;
         let xtask = profiler_tests::build_folder().with_file_name("release").join("xtask");
-        return shell::run(Command::new(xtask).args(["bench", "--no-build"]).args(&args.names));
+        // What profiles the whole host then sees only the benchmark's own processes.
+        let mut alone = Command::new("unshare");
+        alone.args(["--pid", "--kill-child", "--mount-proc", "sh", "-c", r#""$@"; exit"#, "sh"]);
+        return shell::run(alone.arg(xtask).args(["bench", "--no-build"]).args(&args.names));
     }
     let long = if args.names.is_empty() { &[] } else { LONG };
     for (name, benchmark) in BENCHMARKS.iter().chain(long) {

@@ -29,6 +29,7 @@ pub fn build(folder: &Path, package: Option<&Path>) -> Result<PathBuf> {
     fs::copy(package, root.join("phaseprof.deb"))?;
     stdout_of(Command::new("chroot").arg(&root).args(["dpkg", "--install", "phaseprof.deb"]));
     add_programs(&root.join("usr/local/bin"));
+    fs::copy(workload::source("stacks/chain.py"), root.join("opt/chain.py"))?;
     add_nginx(&root.join("opt"))?;
     fs::write(root.join("init"), include_str!("init.sh"))?;
     let pack =
@@ -38,10 +39,10 @@ pub fn build(folder: &Path, package: Option<&Path>) -> Result<PathBuf> {
     Ok(folder.join("initrd"))
 }
 
-/// Only its essential packages, and busybox for the guest's script.
+/// Only its essential packages, busybox for the guest's script, and Python.
 fn debian_11() -> PathBuf {
-    tools::installed("debian-11", |folder| {
-        let bootstrap = ["--variant=minbase", "--include=busybox", "bullseye"];
+    tools::installed("debian-11-python", |folder| {
+        let bootstrap = ["--variant=minbase", "--include=busybox,python3-minimal", "bullseye"];
         stdout_of(Command::new("debootstrap").args(bootstrap).arg(folder).arg(MIRROR));
     })
 }

@@ -41,6 +41,9 @@ pub struct MatrixArgs {
     /// Boot every build of every series [default: every build of 6.1, and the newest of the others]
     #[arg(long)]
     all: bool,
+    /// Run only this part
+    #[arg(long, value_parser = ["kernels", "python"])]
+    only: Option<String>,
     /// Which checks to run
     #[arg(long, value_delimiter = ',', default_value = "load,programs")]
     suites: Vec<Suite>,
@@ -84,9 +87,17 @@ pub fn run_for_ci() -> Result<()> {
     run(&Args { kernels, suites, without: Vec::new(), subject: Subject::default() })
 }
 
-/// Each feature forced off stands for vendors' kernels, which have some backported and lack others.
 pub fn run_matrix(args: &MatrixArgs) -> Result<()> {
     shell::require_root("matrix")?;
+    let runs = |part: &str| args.only.as_deref().is_none_or(|only| only == part);
+    if runs("python") {
+        crate::python::test_all()?;
+    }
+    if runs("kernels") { boot_matrix(args) } else { Ok(()) }
+}
+
+/// Each feature forced off stands for vendors' kernels, which have some backported and lack others.
+fn boot_matrix(args: &MatrixArgs) -> Result<()> {
     let catalogue = Catalogue::read()?;
     let boot = |release: &str, without: &[&str]| Boot {
         release: release.to_owned(),

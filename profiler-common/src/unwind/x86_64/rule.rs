@@ -24,6 +24,7 @@ pub(super) mod kind {
     pub const GO_PARKS: u32 = 11;
     pub const GO_RESUMES: u32 = 12;
     pub const GO_RETURNS: u32 = 13;
+    pub const REALIGNED: u32 = 14;
 }
 
 const FAR: u32 = 4;
@@ -72,6 +73,17 @@ impl Rule {
     pub const fn injected(offset: i64) -> Self {
         match offset {
             8..0x8_0000 => Self(Self::special(kind::INJECTED).0 | (offset as u32 / 8) << 7),
+            _ => Self::ODD,
+        }
+    }
+
+    /// For a function that has aligned its stack and then made a frame. The CFA is stored this many
+    /// bytes below where `rbp` points, and the caller's `rbp` just there.
+    pub const fn realigned(below_bp: u64) -> Self {
+        match below_bp {
+            8..=120 if below_bp.is_multiple_of(8) => {
+                Self(Self::special(kind::REALIGNED).0 | (below_bp as u32 / 8) << 7)
+            }
             _ => Self::ODD,
         }
     }

@@ -43,6 +43,7 @@ pub fn step(cursor: &mut Cursor, mut rule: Rule, memory: &mut impl Memory) -> St
         }
         kind::SIGNAL => return leave_signal_handler(cursor, memory),
         kind::INJECTED => return leave_injected_call(cursor, rule.offset(), memory),
+        kind::REALIGNED => return leave_realigned(cursor, rule.offset(), memory),
         kind::GO_CALLED..=kind::GO_RETURNS => return enter_goroutine(cursor, rule, memory),
         kind::ROOT => return Step::End(StackEnd::Root),
         _ => return Step::Odd,
@@ -82,6 +83,16 @@ fn leave_injected_call(cursor: &mut Cursor, offset: u64, memory: &mut impl Memor
         return Step::End(StackEnd::Unreadable);
     };
     *cursor = Cursor { ip, sp, bp: if offset > 8 { bp } else { cursor.bp }, returns: 0 };
+    Step::Caller
+}
+
+#[inline(always)]
+fn leave_realigned(cursor: &mut Cursor, below_bp: u64, memory: &mut impl Memory) -> Step {
+    let Some((sp, bp)) = memory.words(cursor.bp.wrapping_sub(below_bp), cursor.bp) else {
+        return Step::End(StackEnd::Unreadable);
+    };
+    let Some(ip) = memory.word(sp.wrapping_sub(8)) else { return Step::End(StackEnd::Unreadable) };
+    *cursor = Cursor { ip, sp, bp, returns: 1 };
     Step::Caller
 }
 
@@ -139,6 +150,12 @@ mod tests {
         assert_eq!(by(Rule::from_bp(16, Some(-16))), (Step::Caller, [12, 24, 11]));
         assert_eq!(by(Rule::PLT), (Step::Caller, [11, 16, BASE + 8]));
         assert_eq!(by(Rule::from_sp(40, None)).0, Step::End(StackEnd::Unreadable));
+    }
+
+    #[test]
+    fn a_realigned_frame_has_its_callers_stack_pointer_stored() {
+        let stepped = stepped(BASE + 8, Rule::realigned(8), &[BASE + 32, 11, 12, 13], None);
+        assert_eq!(stepped, (Step::Caller, [13, 32, 11]));
     }
 
     #[test]

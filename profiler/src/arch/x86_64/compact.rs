@@ -11,6 +11,10 @@ const PLT: [u8; 11] = [0x77, 0x08, 0x80, 0x00, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x2
 /// What glibc writes for its signal trampoline: the stack pointer is at `rsp + 160`.
 const SIGNAL: [u8; 4] = [0x77, 0xa0, 0x01, 0x06];
 
+/// `rbp + N`, where N is one signed byte of seven bits; and a read at that address.
+const FROM_BP: u8 = 0x76;
+const READ: u8 = 0x06;
+
 /// The row that says what DWARF's row does, or [`Rule::ODD`].
 pub fn compact<'a>(
     section: &impl UnwindSection<EndianSlice<'a, LittleEndian>>,
@@ -29,6 +33,12 @@ pub fn compact<'a>(
         Some(RegisterRule::Offset(offset)) => Some(Some(offset)),
         Some(_) => None,
     };
+    let is_bp_at_bp = || match row.register(X86_64::RBP) {
+        Some(RegisterRule::Expression(at)) => {
+            at.get(section).is_ok_and(|it| it.0.slice() == [FROM_BP, 0])
+        }
+        _ => false,
+    };
     match (row.cfa(), saved_bp.filter(|_| is_usual)) {
         (&CfaRule::RegisterAndOffset { register: X86_64::RSP, offset }, Some(bp)) => {
             Rule::from_sp(offset, bp)
@@ -40,6 +50,9 @@ pub fn compact<'a>(
             match expression.get(section).map(|code| code.0.slice()) {
                 Ok(code) if code == PLT && bp == Some(None) => Rule::PLT,
                 Ok(code) if code == SIGNAL && entry.is_signal_trampoline() => Rule::SIGNAL,
+                Ok(&[FROM_BP, negative @ 0x40..0x80, READ]) if is_usual && is_bp_at_bp() => {
+                    Rule::realigned(0x80 - u64::from(negative))
+                }
                 _ => Rule::ODD,
             }
         }

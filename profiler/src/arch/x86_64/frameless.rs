@@ -23,6 +23,12 @@ enum Byte {
     Frameless,
 }
 
+/// Whether this may be code that keeps frame pointers. Hand-written kernels are long, and make no frames.
+pub fn may_keep_frames(code: &[u8]) -> bool {
+    let prologues = code.windows(PROLOGUE.len()).filter(|it| *it == PROLOGUE).count();
+    code.len() < 512 || prologues > code.len() / (8 << 10)
+}
+
 /// Each rule with the offset in `code` from which it holds. `address` is that of `code`.
 pub fn frameless_rules(code: &[u8], address: u64) -> Vec<(u64, Rule)> {
     let mut bytes = vec![Byte::Unseen; code.len()];

@@ -45,6 +45,9 @@ pub struct Args {
     /// How user stacks are walked
     #[arg(long, value_enum, default_value_t)]
     unwind: Unwind,
+    /// Whether Python's own functions stand in the stacks [default: on, or the configuration's]
+    #[arg(long, value_enum)]
+    runtimes: Option<Switch>,
     /// How often a batch is sealed and written [default: 10s, or the configuration's]
     #[arg(long, value_name = "TIME", value_parser = batch_interval)]
     batch_interval: Option<Duration>,
@@ -55,6 +58,12 @@ pub struct Args {
     targets: TargetArgs,
     #[command(flatten)]
     naming: Naming,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Switch {
+    On,
+    Off,
 }
 
 fn frequency(text: &str) -> Result<u32, &'static str> {
@@ -83,7 +92,9 @@ fn options(args: &Args) -> Result<Options> {
     let mut options = Options::new(targets, args.targets.selector(config.as_ref(), defaults)?);
     if let Some(config) = config {
         (options.batch_interval, options.host) = (config.batch_interval, config.host);
+        options.runtimes = config.runtimes;
     }
+    options.runtimes = args.runtimes.map_or(options.runtimes, |it| it == Switch::On);
     options.batch_interval = args.batch_interval.unwrap_or(options.batch_interval);
     (options.unwind, options.ring_bytes) = (args.unwind, args.ring_size);
     options.command.clone_from(&args.targets.command);

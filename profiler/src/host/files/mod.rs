@@ -1,5 +1,6 @@
 //! The files that targets have mapped, held so that exit, deletion and containers do not matter.
 
+pub mod eh_frame;
 pub mod elf;
 mod found;
 pub mod go;

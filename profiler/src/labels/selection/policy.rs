@@ -48,11 +48,17 @@ impl Policy {
         }
     }
 
-    pub fn thread_type(&self, declared: Option<&str>, comm: &str, is_main: bool) -> Arc<str> {
+    pub fn thread_type(
+        &self,
+        declared: Option<&str>,
+        comm: &str,
+        runtime_thread: Option<&str>,
+        is_main: bool,
+    ) -> Arc<str> {
         if let Some(declared) = declared.filter(|name| !name.is_empty()) {
             return declared.into();
         }
-        match self.threads.iter().find(|rule| rule.comm.matches(comm)) {
+        match self.threads.iter().find(|rule| rule.matches(comm, runtime_thread)) {
             Some(rule) => rule.name.clone(),
             None if is_main => MAIN.clone(),
             None => OTHER.clone(),
@@ -69,8 +75,14 @@ impl Policy {
         threads.chain(self.schedule.limits()).collect()
     }
 
-    pub fn limits_threads(&self) -> bool {
-        self.only_threads.is_some()
+    /// Whether it takes a runtime's name for a thread to know if that thread is profiled.
+    pub fn needs_runtime(&self) -> bool {
+        self.only_threads.is_some() && self.threads.iter().any(|rule| rule.runtime_thread.is_some())
+    }
+
+    /// A runtime's name for a thread is learnt only from its samples.
+    pub fn mutes_threads(&self) -> bool {
+        self.only_threads.is_some() && !self.needs_runtime()
     }
 
     /// The window that holds `time_ns`, or else the next one; `None` if there will never be one.

@@ -84,8 +84,8 @@ fn a_file_sets_the_policy_of_a_rule_sets_type() {
     );
     let child = facts("/lib/chromium", "chromium\0--type=utility\0--utility-sub-type=network.x\0");
     let policy = selector.decide(&Claims::default(), &child).unwrap().policy;
-    assert!(policy.samples_thread(&policy.thread_type(None, "Chrome_ChildIOT", false)));
-    assert!(!policy.samples_thread(&policy.thread_type(None, "chromium", true)));
+    assert!(policy.samples_thread(&policy.thread_type(None, "Chrome_ChildIOT", None, false)));
+    assert!(!policy.samples_thread(&policy.thread_type(None, "chromium", None, true)));
     assert_eq!(selector.policy_of("renderer").unwrap().window(1, 0, 0), None);
     assert_eq!(selector.highest_frequency(), 49);
 }

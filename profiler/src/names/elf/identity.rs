@@ -11,6 +11,7 @@ use crate::names::hex;
 pub fn identify(elf: &Elf<'_>, path: &[u8]) -> io::Result<Module> {
     let build_id = elf.build_id();
     Ok(Module {
+        runtime: "",
         path: text_of(path),
         content_hash: if build_id.is_some() { String::new() } else { content_hash(elf.file)? },
         build_id: hex(&build_id.unwrap_or_default()),

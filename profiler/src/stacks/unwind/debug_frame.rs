@@ -6,8 +6,8 @@ use std::ops::Range;
 use gimli::{BaseAddresses, CieOrFde, LittleEndian, UnwindContext, UnwindSection as _};
 use profiler_common::unwind::Rule;
 
-use super::eh_frame::{Bytes, Fde, common_entry};
 use crate::arch;
+use crate::host::files::eh_frame::{Bytes, Fde, common_entry};
 use crate::host::files::elf::Elf;
 
 const MAX_SECTION_BYTES: u64 = 4 << 20;

@@ -6,8 +6,8 @@ use gimli::{
 };
 use profiler_common::unwind::Memory;
 
-use super::eh_frame::{Bytes, Fde};
 use crate::arch::Registers;
+use crate::host::files::eh_frame::{Bytes, Fde};
 
 /// An expression can loop.
 const MAX_OPERATIONS: u32 = 256;

@@ -12,13 +12,13 @@ use profiler_proto::Segment;
 use rustc_hash::FxHashMap;
 
 use super::debug_frame::DebugFrame;
-use super::eh_frame::EhFrame;
 use super::evaluate::{Caller, Lacking};
 use super::go::GoRules;
 use super::implied::implied_rules;
 use super::questions::{CallerOf, Question, WholeFunction};
 use super::rows::{Rows, fill_gap};
 use crate::arch::{self, Registers};
+use crate::host::files::eh_frame::EhFrame;
 use crate::host::files::elf::{Elf, read_bytes};
 use crate::host::files::{MappedFile, PinnedFile};
 use crate::names::FrameFileFinder;
@@ -26,8 +26,8 @@ use crate::names::FrameFileFinder;
 const MAX_REMEMBERED: usize = 8192;
 const MAX_SPANS: usize = 16;
 const LONG_ENTRY_BYTES: usize = 64 << 10;
-/// A program with more code than this that leaves out its tables keeps frame pointers (Chromium,
-/// Node's builtins). Only the places where it has no frame are looked for.
+/// In a program with more code than this, what has no tables mostly keeps frame pointers (Chromium,
+/// Node's builtins). There, only the places that have no frame are looked for.
 const MAX_DEDUCED_BYTES: u64 = 16 << 20;
 /// Less than this between two entries is padding.
 const LEAST_GAP: u64 = 16;
@@ -139,7 +139,9 @@ impl FileRules {
             if !part.is_empty()
                 && let Ok(code) = read_bytes(file, seen.start, (seen.end - seen.start) as usize)
             {
-                let rules = match self.deduces() {
+                let in_gap =
+                    &code[(part.start - seen.start) as usize..(part.end - seen.start) as usize];
+                let rules = match self.deduces() || !arch::may_keep_frames(in_gap) {
                     true => arch::deduce_rules(&code).into_iter(),
                     false => arch::frameless_rules(&code, seen.start).into_iter(),
                 };
@@ -248,12 +250,11 @@ impl FileRules {
             rule = self.tabled_rows(file, offset..offset.saturating_add(1))?.rule_at(offset);
         }
         // Rules are deduced a span at a time, so that the kernel's walk and the agent's agree.
-        let is_deduced = rule == Rule::UNCOVERED && self.deduces();
+        let is_deduced = rule == Rule::UNCOVERED
+            // In a large program, whatever makes a call has a frame.
+            && (self.deduces() || (self.go.is_none() && !self.ends_call(file, offset)));
         if (is_deduced || self.has_long_entries) && offset < file.size() {
             rule = self.rule_by_span(file, offset)?;
-        } else if rule == Rule::UNCOVERED && !self.ends_call(file, offset) {
-            // In a large program. Whatever makes a call there has a frame.
-            rule = self.rows(file, offset..offset.saturating_add(1))?.rule_at(offset);
         }
         let mut code = [0; 21];
         let has_code =

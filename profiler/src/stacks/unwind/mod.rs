@@ -3,7 +3,6 @@
 
 mod copy;
 mod debug_frame;
-mod eh_frame;
 mod evaluate;
 mod file_rules;
 #[cfg(feature = "fuzz")]

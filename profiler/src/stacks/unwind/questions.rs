@@ -3,9 +3,9 @@
 use gimli::{BaseAddresses, UnwindContext, UnwindSection};
 use profiler_common::unwind::{Memory, Rule};
 
-use super::eh_frame::{Bytes, Fde};
 use super::evaluate::{Caller, Lacking, caller_of};
 use crate::arch::{self, Registers};
+use crate::host::files::eh_frame::{Bytes, Fde};
 
 pub trait Question {
     type Answer;

@@ -30,27 +30,29 @@ pub trait CodeMap {
     fn instructions_at(&mut self, address: u64) -> Option<u64>;
 }
 
-/// Gives all the user frames, of which the kernel found `walked`, and how the stack ends.
+/// Gives all the user frames, of which the kernel found `walked`; the low halves of the stack pointers
+/// of those that were found here; and how the stack ends.
 pub fn finish(
     walked: &[u64],
     copy: &StackCopy,
     code: &mut impl CodeMap,
     rules: &RuleCache,
-) -> (Vec<u64>, StackEnd) {
+) -> (Vec<u64>, Vec<u32>, StackEnd) {
     let memory = Copied { copy, code: Default::default() };
-    let mut walk = Walk { memory, code, rules, frames: walked.to_vec(), pace: Pace::ByRows };
+    let (frames, stack_pointers) = (walked.to_vec(), Vec::new());
+    let mut walk = Walk { memory, code, rules, frames, stack_pointers, pace: Pace::ByRows };
     let start = if walked.is_empty() { (&copy.registers).into() } else { copy.stopped_at.into() };
     let end = walk.run(start);
     let went_astray = [StackEnd::BadRule, StackEnd::UnknownCode, StackEnd::NoFramePointer];
     if !went_astray.contains(&end) || !rules.uses_tables() {
-        return (walk.frames, end);
+        return (walk.frames, walk.stack_pointers, end);
     }
     // A rule needs a register that rows do not restore, or one was wrong. So walk again, with care.
-    let by_rows = std::mem::take(&mut walk.frames);
+    let by_rows = (std::mem::take(&mut walk.frames), std::mem::take(&mut walk.stack_pointers), end);
     walk.pace = Pace::Careful { is_certain: true };
     let second_end = walk.run((&copy.registers).into());
-    let is_better = second_end == StackEnd::Root || walk.frames.len() >= by_rows.len();
-    if is_better { (walk.frames, second_end) } else { (by_rows, end) }
+    let is_better = second_end == StackEnd::Root || walk.frames.len() >= by_rows.0.len();
+    if is_better { (walk.frames, walk.stack_pointers, second_end) } else { by_rows }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -68,6 +70,7 @@ struct Walk<'a, C> {
     code: &'a mut C,
     rules: &'a RuleCache,
     frames: Vec<u64>,
+    stack_pointers: Vec<u32>,
     pace: Pace,
 }
 
@@ -84,6 +87,7 @@ impl<C: CodeMap> Walk<'_, C> {
             // What is no return address is not shown as a frame, but the sampled address always is.
             if !matches!(code, Code::Unmapped) || self.frames.is_empty() {
                 self.frames.push(cursor.address());
+                self.stack_pointers.push(cursor.sp as u32);
             }
             match self.step(code, &mut registers) {
                 Step::Caller => {}

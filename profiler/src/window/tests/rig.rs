@@ -40,14 +40,23 @@ pub fn subject(image: ImageId, tid: u32, ordered: bool) -> Arc<Subject> {
         attributes: vec![("unit", "app.service".into())],
     });
     let (thread_name, thread_type, trigger) = ("app".into(), "main".into(), Trigger::Manual);
-    Arc::new(Subject { process, tid, inner_tid: tid, thread_name, thread_type, trigger, ordered })
+    Arc::new(Subject {
+        process,
+        tid,
+        inner_tid: tid,
+        thread_name,
+        runtime_thread: None,
+        thread_type,
+        trigger,
+        ordered,
+    })
 }
 
 fn stack(function: &str) -> Arc<Stack> {
     let line = Line { function: function.into(), file: None, line: 0 };
     let naming = Naming { module: Arc::default(), offset: 0, lines: Ok([line].into()) };
-    let frame = Frame { kind: FrameKind::User, naming: naming.into() };
-    Arc::new(Stack { frames: [Arc::new(frame)].into(), end: StackEnd::Root })
+    let frame = Frame::named(FrameKind::User, naming);
+    Arc::new(Stack { frames: [Arc::new(frame)].into(), ..Stack::empty(StackEnd::Root) })
 }
 
 pub fn id_of(name: &str) -> NameId {

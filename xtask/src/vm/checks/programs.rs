@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use profiler_tests::python;
 use profiler_tests::recording::{self, Row, count, report, share};
 
 use super::{Check, Results, assert_books_balance, assert_cgroups};
@@ -12,6 +13,7 @@ pub const CHECKS: &[Check] = &[
     ("lost mappings are counted and read again", lost_mappings),
     ("monitors", monitors),
     ("off-CPU stacks", off_cpu),
+    ("Python's frames", python_frames),
 ];
 
 /// glibc's own frames differ with its debug data. The first round is walked in the agent, from copies.
@@ -102,6 +104,15 @@ fn monitors(results: &Results) {
         bursts["durations"][1].as_u64().is_some_and(|count| (50..55).contains(&count)),
         "{bursts}"
     );
+}
+
+fn python_frames(results: &Results) {
+    let rows = results.rows_in("annotated", "py_inner");
+    let callers =
+        serde_json::json!([["py_outer", "/opt/chain.py", 14], ["<module>", "/opt/chain.py", 18]]);
+    let is_exact =
+        |row: &Row| python::is_whole(row) && callers == serde_json::json!(python::frames(row)[1..]);
+    assert!(count(&rows, |_| true) > 20 && share(&rows, is_exact) > 0.95, "{:?}", rows.first());
 }
 
 fn off_cpu(results: &Results) {

@@ -10,8 +10,8 @@ use gimli::{
 };
 use object::elf::{PT_GNU_EH_FRAME, PT_LOAD};
 
-use crate::host::files::PinnedFile;
-use crate::host::files::elf::{Elf, corrupt, read_bytes};
+use super::PinnedFile;
+use super::elf::{Elf, corrupt, read_bytes};
 
 pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 pub type Section<'a> = gimli::EhFrame<Bytes<'a>>;

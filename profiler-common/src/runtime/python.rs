@@ -1,0 +1,274 @@
+//! The step over CPython's frames, for every version. What differs is in the table of offsets.
+
+use super::{ABSENT, Frame, Heap, Parts, Span, Step, Table, mark, mix};
+
+/// The entries of [`Table::offsets`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum At {
+    ThreadId,
+    ThreadFrame,
+    /// 3.11 and 3.12 keep the frame in a struct on the native stack, to which `ThreadFrame` points.
+    CallFrame,
+    FrameLen,
+    FramePrevious,
+    FrameCode,
+    /// A frame has this or the next.
+    FrameIndex,
+    FrameInstruction,
+    FrameIsEntry,
+    FrameOwner,
+    /// Which thread's copy of the bytecode the frame runs.
+    FrameCopy,
+    /// From 3.11, the bytecode begins here.
+    CodeLen,
+    CodeName,
+    CodeFile,
+    CodeFirstLine,
+    CodeLines,
+    CodeVersion,
+    CodeCopies,
+    ObjectType,
+    TypeFlags,
+    TextLength,
+    TextHash,
+    TextState,
+    /// No offset: where a string's state has its kind, which `compact` and `ascii` follow.
+    TextKindBit,
+    AsciiData,
+    CompactData,
+    BytesLength,
+    BytesData,
+}
+
+/// The bits of a type's flags that say what its objects are.
+pub mod flag {
+    pub const BYTES: u64 = 1 << 27;
+    pub const TEXT: u64 = 1 << 28;
+    pub const DICT: u64 = 1 << 29;
+}
+
+/// From this owner on, a frame lies on the native stack and only marks an entry to the loop.
+const OWNED_BY_LOOP: u8 = 3;
+/// 3.14 keeps flags in the low bits of a reference.
+const REFERENCE_FLAGS: u64 = 3;
+const HEAD_WORDS: usize = 8;
+const TAIL_WORDS: usize = 16;
+
+/// A walk's state. In the kernel it lies in a map, since the stack may not be indexed.
+#[repr(C)]
+#[derive(Default)]
+pub struct Walk {
+    pub table: Table,
+    /// The last thing that could not be read. It may only lack a page.
+    pub unread: Span,
+    salt: u64,
+    next: u64,
+    /// A frame that was passed. If the walk comes to it again, the list is a circle.
+    landmark: u64,
+    steps: u64,
+    /// The code object that `code` holds, and its identity.
+    code_address: u64,
+    identity: u64,
+    frame: [u64; 16],
+    code: [u64; 32],
+    head: [u64; HEAD_WORDS],
+    tail: [u64; TAIL_WORDS],
+}
+
+/// The member at `offset`, in the low bytes of the result.
+#[inline(always)]
+fn member<const N: usize>(words: &[u64; N], offset: u64) -> u64 {
+    words[offset as usize / 8 % N] >> (offset % 8 * 8)
+}
+
+impl Walk {
+    #[inline(always)]
+    fn at(&self, at: At) -> u64 {
+        self.table.offsets[at as usize].into()
+    }
+
+    #[inline(always)]
+    fn has(&self, at: At) -> bool {
+        self.table.offsets[at as usize] != ABSENT
+    }
+
+    #[inline(always)]
+    pub fn word(&self, object: u64, at: At, heap: &mut impl Heap) -> u64 {
+        heap.word(object.wrapping_add(self.at(at)))
+    }
+
+    /// Set `table` first. Gives the thread's state, or 0 if it has none. `salt` stands for the image.
+    #[inline(always)]
+    pub fn start(&mut self, salt: u64, thread_pointer: u64, heap: &mut impl Heap) -> u64 {
+        (self.salt, self.next, self.landmark, self.steps) = (salt, 0, 0, 0);
+        (self.code_address, self.unread.len) = (0, 0);
+        let state = self.table.thread_slot.read(thread_pointer, heap);
+        // glibc and musl both use the thread pointer as a thread's id.
+        if state == 0 || self.word(state, At::ThreadId, heap) != thread_pointer {
+            return 0;
+        }
+        self.next = self.word(state, At::ThreadFrame, heap);
+        if self.has(At::CallFrame) {
+            self.next = self.word(self.next, At::CallFrame, heap);
+        }
+        state
+    }
+
+    #[inline(always)]
+    pub fn is_at_end(&self) -> bool {
+        self.next == 0
+    }
+
+    /// Gives the frames from the innermost outwards.
+    #[inline(always)]
+    pub fn step(&mut self, out: &mut Frame, heap: &mut impl Heap) -> Step {
+        let (address, len) = (self.next, self.at(At::FrameLen));
+        if address == 0 {
+            return Step::End;
+        }
+        if address == self.landmark {
+            return Step::Damaged;
+        }
+        if !heap.read(&mut self.frame, address, len as usize) {
+            self.unread = Span { address, len };
+            return Step::Damaged;
+        }
+        self.steps += 1;
+        if self.steps & (self.steps - 1) == 0 {
+            self.landmark = address;
+        }
+        self.next = self.in_frame(At::FramePrevious);
+        if self.has(At::FrameOwner) && self.in_frame(At::FrameOwner) as u8 >= OWNED_BY_LOOP {
+            *out = Frame { identity: address, position: 0, mark: mark::ANCHOR };
+            return Step::Frame;
+        }
+
+        let code = self.in_frame(At::FrameCode) & !REFERENCE_FLAGS;
+        if code != self.code_address || code == 0 {
+            let len = self.at(At::CodeLen);
+            if !heap.read(&mut self.code, code, len as usize) {
+                self.unread = Span { address: code, len };
+                return Step::Damaged;
+            }
+            self.code_address = code;
+            self.identity = self.identify(heap);
+        }
+        let enters = self.has(At::FrameIndex)
+            || (self.has(At::FrameIsEntry) && self.in_frame(At::FrameIsEntry) as u8 != 0);
+        let mark = if enters { mark::ENTERS } else { mark::CALL };
+        *out = Frame { identity: self.identity, position: self.position(heap), mark };
+        Step::Frame
+    }
+
+    #[inline(always)]
+    fn in_frame(&self, at: At) -> u64 {
+        member(&self.frame, self.at(at))
+    }
+
+    #[inline(always)]
+    fn in_code(&self, at: At) -> u64 {
+        member(&self.code, self.at(at))
+    }
+
+    #[inline(always)]
+    fn position(&self, heap: &mut impl Heap) -> i32 {
+        if self.has(At::FrameIndex) {
+            return self.in_frame(At::FrameIndex) as i32;
+        }
+        let mut bytecode = self.code_address.wrapping_add(self.at(At::CodeLen));
+        let copy = u64::from(self.in_frame(At::FrameCopy) as u32);
+        if self.has(At::FrameCopy) && copy != 0 {
+            // The array of copies begins with its length.
+            bytecode = heap.word(self.in_code(At::CodeCopies).wrapping_add(8 + copy * 8));
+        }
+        self.in_frame(At::FrameInstruction).wrapping_sub(bytecode) as i32
+    }
+
+    /// A freed code object's place is soon taken by another, and so are those of its strings. From
+    /// 3.12 each has a serial number. Before that, only the content tells them apart.
+    #[inline(always)]
+    fn identify(&mut self, heap: &mut impl Heap) -> u64 {
+        let (name, file) = (self.in_code(At::CodeName), self.in_code(At::CodeFile));
+        let lines = self.in_code(At::CodeLines);
+        let place = mix(mix(mix(mix(self.salt, self.code_address), name), file), lines);
+        let hash = mix(place, (self.in_code(At::CodeFirstLine) as u32).into());
+        let version = self.in_code(At::CodeVersion) as u32;
+        if self.has(At::CodeVersion) && version != 0 {
+            return mix(hash, version.into());
+        }
+        let hash = mix(hash, self.digest_text(name, heap));
+        let hash = mix(hash, self.digest_text(file, heap));
+        let len = self.word(lines, At::BytesLength, heap);
+        mix(hash, self.digest(lines.wrapping_add(self.at(At::BytesData)), len, heap))
+    }
+
+    #[inline(never)]
+    fn digest_text(&mut self, text: u64, heap: &mut impl Heap) -> u64 {
+        let mut span = Span::default();
+        self.locate_text(text, &mut span, heap);
+        match member(&self.head, self.at(At::TextHash)) {
+            u64::MAX => self.digest(span.address, span.len, heap),
+            hash => hash,
+        }
+    }
+
+    /// Of the length and the last bytes, in which paths differ most.
+    #[inline(never)]
+    fn digest(&mut self, address: u64, len: u64, heap: &mut impl Heap) -> u64 {
+        // Rounded up to whole words, this may reach back into the object's header.
+        let words = len.min(TAIL_WORDS as u64 * 8).div_ceil(8) as usize;
+        let from = address.wrapping_add(len).wrapping_sub(words as u64 * 8);
+        if !heap.read(&mut self.tail, from, words * 8) {
+            return len;
+        }
+        self.tail.iter().take(words).fold(len, |hash, word| mix(hash, *word))
+    }
+
+    /// Finds a string's characters, and gives the bytes of each, or 0 for what is no string.
+    #[inline(never)]
+    pub fn locate_text(&mut self, text: u64, span: &mut Span, heap: &mut impl Heap) -> u8 {
+        let len = self.at(At::AsciiData);
+        if !heap.read(&mut self.head, text, len as usize) {
+            self.unread = Span { address: text, len };
+            return 0;
+        }
+        let state = member(&self.head, self.at(At::TextState)) >> (self.at(At::TextKindBit) % 32);
+        let (width, is_compact, is_ascii) = (state & 7, state & 8 != 0, state & 16 != 0);
+        span.len = member(&self.head, self.at(At::TextLength)).wrapping_mul(width);
+        span.address = match (is_compact, is_ascii) {
+            (true, true) => text.wrapping_add(len),
+            (true, false) => text.wrapping_add(self.at(At::CompactData)),
+            (false, _) => self.word(text, At::CompactData, heap),
+        };
+        if matches!(width, 1 | 2 | 4) { width as u8 } else { 0 }
+    }
+
+    /// Whether an object's type has one of the bits of [`flag`].
+    #[inline(never)]
+    pub fn is(&mut self, object: u64, flag: u64, heap: &mut impl Heap) -> bool {
+        let of_type = self.word(object, At::ObjectType, heap);
+        if of_type == 0 {
+            self.unread = Span { address: object, len: self.at(At::BytesData) };
+        }
+        self.word(of_type, At::TypeFlags, heap) & flag != 0
+    }
+
+    /// Of the function of the last frame. Says whether it looks like one.
+    #[inline(always)]
+    pub fn locate(&mut self, parts: &mut Parts, heap: &mut impl Heap) -> bool {
+        let (name, file) = (self.in_code(At::CodeName), self.in_code(At::CodeFile));
+        let lines = self.in_code(At::CodeLines);
+        if !self.is(name, flag::TEXT, heap)
+            || !self.is(file, flag::TEXT, heap)
+            || !self.is(lines, flag::BYTES, heap)
+        {
+            return false;
+        }
+        parts.first_line = self.in_code(At::CodeFirstLine) as i32;
+        parts.lines.address = lines.wrapping_add(self.at(At::BytesData));
+        parts.lines.len = self.word(lines, At::BytesLength, heap);
+        parts.name_width = self.locate_text(name, &mut parts.name, heap);
+        parts.file_width = self.locate_text(file, &mut parts.file, heap);
+        parts.name_width != 0 && parts.file_width != 0
+    }
+}

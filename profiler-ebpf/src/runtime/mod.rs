@@ -1,0 +1,174 @@
+//! Collects an interpreter's frames, after the native walk.
+
+mod describe;
+mod seen;
+
+use aya_ebpf::btf_maps::LruHashMap;
+use aya_ebpf::helpers::{bpf_get_current_uid_gid, generated as sys};
+use aya_ebpf::macros::btf_map;
+use profiler_common::allowance::NEW_THREADS;
+use profiler_common::control::{MAX_PROGRAMS, Plan, Process, YOUNG_NS};
+use profiler_common::record::{MAX_USER_FRAMES, RuntimeStack};
+use profiler_common::runtime::{
+    Frame, Gap, Heap, MAX_FRAMES, Parts, Step, Table, mark, mix, python,
+};
+use profiler_common::settings::Field;
+
+pub use self::describe::Description;
+use crate::maps::{self, Urgency, at_most};
+use crate::repeat::{DONE, GO_ON, repeat};
+use crate::task::{Mm, Task, probe_member};
+use crate::{sample, user};
+
+const FRAMES_A_ROUND: usize = 32;
+/// For this long after its youth, a process whose plan has no table goes by its program's.
+const BY_PROGRAM_NS: u64 = 4 * YOUNG_NS;
+
+/// By [`Process::program`]. The agent writes it.
+#[btf_map]
+static RUNTIMES: LruHashMap<u64, Table, MAX_PROGRAMS> = LruHashMap::new();
+
+/// The runtime's part of a sample, at its longest.
+#[repr(C)]
+pub struct Section {
+    stack: RuntimeStack,
+    frames: [Frame; MAX_FRAMES],
+    stack_pointers: [u32; MAX_USER_FRAMES],
+}
+
+#[repr(C)]
+pub struct Pass {
+    walk: python::Walk,
+    parts: Parts,
+    /// How much of the section is filled.
+    pub len: usize,
+    pub urgency: Urgency,
+}
+
+struct LiveHeap;
+
+impl Heap for LiveHeap {
+    #[inline(always)]
+    fn read<const N: usize>(&mut self, to: &mut [u64; N], address: u64, len: usize) -> bool {
+        // SAFETY: the length is at most the buffer's.
+        unsafe { user::read_bytes(to.as_mut_ptr().cast(), at_most(len, N * 8), address) }
+    }
+
+    #[inline(always)]
+    fn word(&mut self, address: u64) -> u64 {
+        user::word(address)
+    }
+}
+
+/// For [`Process::program`].
+#[inline(always)]
+pub fn program_of(mm: Mm) -> u64 {
+    let inode: u64 = probe_member(mm.address(Field::MmProgram), Field::FileInode);
+    let mut hash = u64::from(bpf_get_current_uid_gid() as u32);
+    hash = mix(hash, probe_member(inode, Field::InodeFileSystem));
+    hash = mix(hash, probe_member(inode, Field::InodeNumber));
+    mix(hash, probe_member(inode, Field::InodeSize))
+}
+
+impl Pass {
+    /// Says whether the process has a runtime.
+    #[inline(always)]
+    pub fn take_table(&mut self, process: &Process, plan: Option<&Plan>, now: u64) -> bool {
+        let table = match plan {
+            Some(plan) if plan.runtime.tag != 0 => &raw const plan.runtime,
+            _ if now >= process.provisional_until_ns + BY_PROGRAM_NS => return false,
+            _ => match RUNTIMES.get_ptr(process.program) {
+                Some(table) => table,
+                None => return false,
+            },
+        };
+        // SAFETY: both places hold a table, with any bits.
+        unsafe { copy((&raw mut self.walk.table).cast(), size_of::<Table>(), table.cast()) };
+        true
+    }
+}
+
+/// # Safety
+/// `to` must have room for `len` bytes, which the verifier checks too.
+#[inline(always)]
+unsafe fn copy(to: *mut u8, len: usize, from: *const u8) {
+    // SAFETY: as the caller promises.
+    unsafe { sys::bpf_probe_read_kernel(to.cast(), len as u32, from.cast()) };
+}
+
+/// Fills the section that follows the user's frames. The table has been taken.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn begin_runtime_stack(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let (header, tid) = (&capture.sample.header, capture.sample.tid);
+    let (pid, image, now) = (header.pid, header.image, header.time_ns);
+    let (pass, Section { stack, .. }) = capture.runtime_parts();
+    stack.thread_pointer = Task::current().thread_pointer();
+    stack.thread_state = pass.walk.start(image, stack.thread_pointer, &mut LiveHeap);
+    (stack.tag, stack.thread_slot) = (pass.walk.table.tag, pass.walk.table.thread_slot);
+    (stack.frames, stack.stack_pointers, stack.gap) = (0, 0, Gap::None as u32);
+
+    // The agent has to ask for a thread's name while the thread is there.
+    pass.urgency = Urgency::NextRound;
+    let thread = mix(image, tid.into());
+    if stack.thread_state != 0 && tid != pid && !seen::has(thread) {
+        seen::add(thread);
+        if let Some(process) = maps::process(pid)
+            && NEW_THREADS.admits(&mut process.threads_paid_until_ns, now, 1)
+        {
+            pass.urgency = Urgency::Now;
+        }
+    }
+    DONE
+}
+
+pub const ROUNDS: usize = MAX_FRAMES / FRAMES_A_ROUND;
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn runtime_frames(cpu: u32) -> u32 {
+    repeat(
+        FRAMES_A_ROUND,
+        || if runtime_frame(cpu) == GO_ON { describe::function(cpu) } else { DONE },
+    )
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn runtime_frame(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let (pass, Section { stack, frames, .. }) = capture.runtime_parts();
+    let frame = &mut frames[usize::from(stack.frames) % MAX_FRAMES];
+    match pass.walk.step(frame, &mut LiveHeap) {
+        Step::Frame => {
+            stack.frames += 1;
+            stack.stack_pointers |= u32::from(frame.mark == mark::ANCHOR);
+            return GO_ON;
+        }
+        Step::End => {}
+        // What led to such a place may be anything.
+        Step::Damaged => (stack.frames, stack.gap) = (0, Gap::Unreadable as u32),
+    }
+    DONE
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn end_runtime_stack(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let (native, depth) = (capture.walk.stack_pointers.as_ptr(), capture.walk.depth as usize);
+    let (pass, section) = capture.runtime_parts();
+    let stack = &mut section.stack;
+    stack.unread = pass.walk.unread;
+    if usize::from(stack.frames) == MAX_FRAMES && !pass.walk.is_at_end() {
+        stack.gap = Gap::DepthLimit as u32;
+    }
+    stack.stack_pointers *= depth as u32;
+    let frames_len = at_most(stack.frames.into(), MAX_FRAMES) * size_of::<Frame>();
+    let len = at_most((stack.stack_pointers as usize * 4).next_multiple_of(8), MAX_USER_FRAMES * 4);
+    // SAFETY: the section has room for every stack pointer after the last frame.
+    unsafe { copy(section.frames.as_mut_ptr().cast::<u8>().add(frames_len), len, native.cast()) };
+    pass.len = size_of::<RuntimeStack>() + frames_len + len;
+    DONE
+}

@@ -1,0 +1,131 @@
+//! A runtime keeps its names for threads in its heap, and tells nobody of a change. So workers read
+//! them while a thread is being sampled, at doubling intervals.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::threads::Thread;
+use crate::context::Context;
+use crate::kernel::RawSample;
+use crate::model::ImageId;
+use crate::runtimes::{self, Pages, Reader};
+use crate::workers::{Errands, Wake, Workers};
+
+const INTERVALS_NS: (u64, u64) = (250_000_000, 4_000_000_000);
+/// The main thread seldom has any but its usual name, so a short process is not asked for it.
+const MAIN_THREADS_AGE_NS: u64 = 500_000_000;
+
+/// Each with its thread's id.
+type Names = Vec<(u32, Arc<str>)>;
+
+/// One thread's.
+#[derive(Default)]
+pub struct Schedule {
+    due_ns: u64,
+    /// 0 until it has been asked for.
+    interval_ns: u64,
+}
+
+pub struct RuntimeNames {
+    by_image: FxHashMap<ImageId, OfImage>,
+    errands: Errands<Answer>,
+}
+
+#[derive(Default)]
+struct OfImage {
+    wanted: Vec<Question>,
+    /// See [`Reader::thread_name`].
+    list: u64,
+    is_under_way: bool,
+    /// How many threads have yet to get their first answer.
+    awaited: usize,
+}
+
+struct Question {
+    tid: u32,
+    reader: &'static dyn Reader,
+    thread: runtimes::Thread,
+    is_first: bool,
+}
+
+struct Answer {
+    image: ImageId,
+    list: u64,
+    firsts: usize,
+    names: Names,
+}
+
+impl RuntimeNames {
+    pub fn new(workers: &Workers) -> Self {
+        Self { by_image: FxHashMap::default(), errands: Errands::new(workers) }
+    }
+
+    pub fn sampled(
+        &mut self,
+        id: ImageId,
+        thread: &mut Thread,
+        raw: &RawSample,
+        is_main: bool,
+        time_ns: u64,
+    ) -> Option<()> {
+        let head = raw.runtime.as_ref()?.head;
+        let Schedule { due_ns, interval_ns } = thread.name_schedule;
+        let reader = (head.thread_state != 0 && time_ns >= due_ns)
+            .then(|| runtimes::reader_of(head.tag))??;
+        if is_main && due_ns == 0 {
+            thread.set_runtime_name(reader.main_thread().into());
+            thread.name_schedule.due_ns = raw.thread_start_ns + MAIN_THREADS_AGE_NS;
+            return self.sampled(id, thread, raw, is_main, time_ns);
+        }
+        let (own, is_first) = (self.by_image.entry(id).or_default(), interval_ns == 0);
+        let interval_ns = (interval_ns * 2).clamp(INTERVALS_NS.0, INTERVALS_NS.1);
+        thread.name_schedule = Schedule { due_ns: time_ns + interval_ns, interval_ns };
+        let thread = runtimes::Thread { pointer: head.thread_pointer, state: head.thread_state };
+        own.wanted.push(Question { tid: raw.tid, reader, thread, is_first });
+        own.awaited += usize::from(is_first);
+        Some(())
+    }
+
+    /// Whether some thread's labels lack a name that is about to come.
+    pub fn is_awaited(&self, id: ImageId) -> bool {
+        self.by_image.get(&id).is_some_and(|own| own.awaited > 0)
+    }
+
+    /// Ends a round.
+    pub fn dispatch(&mut self, cx: &Context) {
+        for (&image, own) in
+            self.by_image.iter_mut().filter(|(_, it)| !it.is_under_way && !it.wanted.is_empty())
+        {
+            let Some(pid) = cx.processes.get(image).map(|it| it.pid) else { continue };
+            own.is_under_way = true;
+            let (host, questions, mut list) =
+                (cx.host.clone(), std::mem::take(&mut own.wanted), own.list);
+            let firsts = questions.iter().filter(|question| question.is_first).count();
+            self.errands.send(pid, if firsts > 0 { Wake::AtOnce } else { Wake::No }, move || {
+                let mut memory = Pages::new(|address, len| host.memory(pid, address, len));
+                let ask = |it: &Question| {
+                    Some((it.tid, it.reader.thread_name(it.thread, &mut list, &mut memory)?.into()))
+                };
+                let mut names = Vec::from_iter(questions.iter().filter_map(ask));
+                // Once a thread has ended, the next one gets its thread pointer.
+                names.retain(|(tid, _)| *tid == pid || host.task(pid, *tid).is_some());
+                Answer { image, list, firsts, names }
+            });
+        }
+    }
+
+    /// Gives an image, and the names of some of its threads.
+    pub fn next_answer(&mut self) -> Option<(ImageId, Names)> {
+        let Answer { image, list, firsts, names } = self.errands.next_answer()?;
+        if let Some(own) = self.by_image.get_mut(&image) {
+            (own.list, own.is_under_way, own.awaited) =
+                (list, false, own.awaited.saturating_sub(firsts));
+        }
+        Some((image, names))
+    }
+
+    pub fn forget(&mut self, id: ImageId) {
+        self.by_image.remove(&id);
+    }
+}

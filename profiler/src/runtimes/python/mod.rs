@@ -1,0 +1,142 @@
+//! CPython 3.9 to 3.14, with and without its global lock.
+
+mod file;
+#[rustfmt::skip]
+mod layouts;
+mod lines;
+mod objects;
+
+use profiler_common::runtime::python::{At, Walk};
+use profiler_common::runtime::{
+    ABSENT, MAX_FILE, MAX_LINES, MAX_NAME, MAX_OFFSETS, Table, ThreadSlot,
+};
+
+pub use self::file::recognize;
+use self::layouts::LAYOUTS;
+use self::objects::{Heap, Objects};
+use super::{Function, Pages, Reader, Thread, file_name};
+use crate::arch;
+use crate::kernel::RawFunction;
+use crate::model::text_of;
+
+const TAGS: u16 = 0x0100;
+const FREE_THREADED: u16 = 0x0080;
+
+/// One version's offsets, from its headers.
+pub struct Layout {
+    minor: u8,
+    is_free_threaded: bool,
+    offsets: &'static [(At, u16)],
+    objects: Objects,
+}
+
+impl Layout {
+    fn tag(&self) -> u16 {
+        TAGS | if self.is_free_threaded { FREE_THREADED } else { 0 } | u16::from(self.minor)
+    }
+
+    fn walk(&self) -> Walk {
+        let mut walk = Walk::default();
+        walk.table = self.table();
+        walk
+    }
+}
+
+pub fn reader_of(tag: u16) -> Option<&'static dyn Reader> {
+    Some(LAYOUTS.iter().find(|layout| layout.tag() == tag)?)
+}
+
+pub fn is_hinted(name: &[u8]) -> bool {
+    name.strip_prefix(b"lib").unwrap_or(name).starts_with(b"python")
+}
+
+impl Reader for Layout {
+    fn name(&self) -> &'static str {
+        "python"
+    }
+
+    fn table(&self) -> Table {
+        let mut offsets = [ABSENT; MAX_OFFSETS];
+        self.offsets.iter().for_each(|(at, offset)| offsets[*at as usize] = *offset);
+        // Few programs make a key for threads before Python does.
+        Table {
+            tag: self.tag(),
+            thread_slot: arch::thread_slots().next().unwrap_or_default(),
+            offsets,
+        }
+    }
+
+    fn function(&self, raw: &RawFunction) -> Option<Function> {
+        let text = |(bytes, width): &(Vec<u8>, u8), limit| {
+            text(bytes, *width) + if bytes.len() == limit { "…" } else { "" }
+        };
+        let (name, file) = (text(&raw.name, MAX_NAME), text(&raw.file, MAX_FILE));
+        // From 3.13, this stands below a class's own `__init__`, to check what that returns.
+        if name == "__init__" && file == "__init__" {
+            return None;
+        }
+        let lines =
+            lines::decode(self.minor, &raw.lines, raw.first_line, raw.lines.len() == MAX_LINES);
+        let first_line = raw.first_line.try_into().unwrap_or(0);
+        Some(Function { name: name.into(), file: file.into(), first_line, lines: lines.into() })
+    }
+
+    fn begins_stacks(&self, path: &[u8]) -> bool {
+        file_name(path).starts_with(b"_greenlet.")
+    }
+
+    fn find_thread_slot(&self, thread_pointer: u64, memory: &mut Pages) -> Option<ThreadSlot> {
+        let mut walk = self.walk();
+        arch::thread_slots().find(|slot| {
+            walk.table.thread_slot = *slot;
+            let state = walk.start(0, thread_pointer, memory);
+            state != 0 && Heap::new(self, memory).modules(state).is_some()
+        })
+    }
+
+    fn main_thread(&self) -> &'static str {
+        "MainThread"
+    }
+
+    fn thread_name(&self, thread: Thread, list: &mut u64, memory: &mut Pages) -> Option<String> {
+        let mut heap = Heap::new(self, memory);
+        if *list == 0 {
+            let modules = heap.modules(thread.state)?;
+            let threading = heap.item(modules, "threading")?;
+            *list = heap.attribute(threading, "_active")?;
+        }
+        // The key is the thread's id, and such a number is its own hash.
+        let object = heap.item_by_hash(*list, thread.pointer)?;
+        let name = heap.attribute(object, "_name")?;
+        heap.text(name)
+    }
+}
+
+/// A string has characters of one, two or four bytes.
+fn text(bytes: &[u8], width: u8) -> String {
+    let mut utf8 = Vec::with_capacity(bytes.len());
+    for character in bytes.chunks_exact(width.max(1).into()) {
+        let code = character.iter().rev().fold(0, |code, byte| code << 8 | u32::from(*byte));
+        match code {
+            // Python's own stand-ins for the bytes of a path that is not UTF-8.
+            0xdc80..=0xdcff => utf8.push(code as u8),
+            _ => {
+                let character = char::from_u32(code).unwrap_or(char::REPLACEMENT_CHARACTER);
+                utf8.extend(character.encode_utf8(&mut [0; 4]).as_bytes());
+            }
+        }
+    }
+    text_of(&utf8)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn strings_of_every_width_are_read() {
+        assert_eq!(text(b"caf\xe9", 1), "café");
+        assert_eq!(text(&[0x57, 0x5b, 0xff, 0xdc, 0x00, 0xd8], 2), "字\\xff\u{fffd}");
+        assert_eq!(text(&[0x00, 0x00, 0x02, 0x00, 0xff, 0xff, 0xff, 0xff, 0x61], 4), "𠀀\u{fffd}");
+    }
+}

@@ -1,0 +1,103 @@
+//! Makes one stack of a sample's native frames and its runtime's.
+
+use std::sync::Arc;
+
+use profiler_common::runtime::Gap;
+use profiler_common::stack_end::StackEnd;
+
+use super::interpreters::Interpreters;
+use crate::host::files::MappedFile;
+use crate::kernel::RuntimeStack;
+use crate::model::{Frame, FrameKind, ImageId, Stack};
+use crate::runtimes::{self, Functions, Native, Runtime, Slot, interleave};
+
+pub struct Weaver<'a> {
+    image: ImageId,
+    runtime: Option<&'a Runtime>,
+    functions: &'a mut Functions,
+    seen: Option<&'a RuntimeStack>,
+    native: Vec<Native>,
+}
+
+impl<'a> Weaver<'a> {
+    /// `None` for a process with no runtime.
+    pub fn new(
+        interpreters: &'a mut Interpreters,
+        image: ImageId,
+        seen: Option<&'a RuntimeStack>,
+    ) -> Option<Self> {
+        let (runtime, functions) = interpreters.of(image);
+        (runtime.is_some() || seen.is_some()).then(|| Self {
+            image,
+            runtime,
+            functions,
+            seen,
+            native: Vec::new(),
+        })
+    }
+
+    /// Call it for each user frame, leaf first.
+    pub fn note(&mut self, place: Option<(&MappedFile, u64)>, stack_pointer: u32) {
+        let mut native = Native { stack_pointer, ..Native::default() };
+        if let Some((runtime, (file, offset))) = self.runtime.zip(place) {
+            native.is_loop = runtime.is_loop(file.id, offset);
+            native.begins_stack = runtime.reader.is_ok_and(|it| it.begins_stacks(&file.path));
+        }
+        self.native.push(native);
+    }
+
+    /// The first `kernel_frames` of the stack are not the user's.
+    pub fn weave(self, stack: Stack, kernel_frames: usize) -> Stack {
+        let seen = self.seen.filter(|seen| seen.head.thread_state != 0);
+        let Some((seen, reader)) =
+            seen.and_then(|it| Some((it, runtimes::reader_of(it.head.tag)?)))
+        else {
+            let runtime_gap = match self.runtime.filter(|_| self.native.iter().any(|it| it.is_loop))
+            {
+                Some(Runtime { reader: Ok(_), .. }) => Gap::NotYetKnown,
+                Some(_) => Gap::UnknownVersion,
+                None => Gap::None,
+            };
+            return Stack { runtime_gap, ..stack };
+        };
+        let (kernel, user) = stack.frames.split_at(kernel_frames);
+        let woven = interleave(&self.native, &seen.frames);
+        let end = if woven.is_cut { StackEnd::Root } else { stack.end };
+        let (mut frames, mut lacks_function) = (kernel.to_vec(), false);
+        let mut slots = woven.slots.into_iter().peekable();
+        while let Some(slot) = slots.next() {
+            let frame = match slot {
+                Slot::Native(at) => Some(user[at].clone()),
+                Slot::Runtime(at) => match self.functions.frame(self.image, reader, &seen.frames[at]) {
+                    Ok(frame) => frame.map(|frame| {
+                        let is_generated = |it: &Slot| matches!(it, Slot::Native(at) if user[*at].kind == FrameKind::Jit);
+                        match slots.next_if(is_generated) {
+                            Some(Slot::Native(at)) => with_twin(&frame, &user[at]),
+                            _ => frame,
+                        }
+                    }),
+                    Err(unnamed) => {
+                        lacks_function = true;
+                        Some(unnamed)
+                    }
+                },
+            };
+            frames.extend(frame);
+        }
+        let runtime_gap = match Gap::ALL.get(seen.head.gap as usize) {
+            // A function that the kernel could not describe again may be known from before.
+            Some(Gap::None | Gap::CodeLimited | Gap::CodeUnreadable) if !lacks_function => {
+                if woven.fits || end != StackEnd::Root { Gap::None } else { Gap::OutOfStep }
+            }
+            Some(Gap::None) | None => Gap::CodeLimited,
+            Some(gap) => *gap,
+        };
+        Stack { frames: frames.into(), end, runtime_gap }
+    }
+}
+
+/// An interpreter that writes a perf map calls its loop through a stub for each function. The stub
+/// and the function are one call.
+fn with_twin(frame: &Frame, stub: &Arc<Frame>) -> Arc<Frame> {
+    Arc::new(Frame { kind: frame.kind, naming: frame.naming.clone(), twin: Some(stub.clone()) })
+}
