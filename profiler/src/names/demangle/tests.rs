@@ -75,7 +75,7 @@ fn every_function_of_llvm_and_of_a_cxx20_program() {
     };
     shell(
         "for cxx in g++ clang++-19; do $cxx -std=c++20 -w -c $SOURCE -o $cxx.o; done
-         (nm *.o; nm -D --without-symbol-versions /usr/lib/llvm-19/lib/libLLVM-19.so) |
+         (nm *.o; nm -D --without-symbol-versions /usr/lib/*/libLLVM-19.so) |
          awk '$2 ~ /[tTW]/ && $3 ~ /^_Z/ { print $3 }' | sort -u > symbols",
     );
     let symbols = fs::read_to_string(folder.path().join("symbols")).unwrap();
