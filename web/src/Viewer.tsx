@@ -51,12 +51,9 @@ export function Viewer({ recording, view, update, dark, onTheme, remote }: Props
   const against = hasOwnBaseline ? selection : kept && !isSame(kept, selection) ? kept : undefined;
 
   const frames = view.frames ?? recording.frames;
-  const profile = useProfile(recording, {
-    frames,
-    folded: view.folded,
-    // `diff` compares the functions that waited.
-    wakers: against === undefined || measure === "cpu",
-  });
+  // `diff` compares the functions that waited.
+  const wakers = against === undefined || measure === "cpu";
+  const profile = useProfile(recording, { frames, folded: view.folded, wakers });
   const current = useMemo(() => tally(profile, selection, measure), [profile, selection, measure]);
   const baseline = useMemo(
     () => against && tally(profile, against, measure, hasOwnBaseline),
@@ -93,10 +90,10 @@ export function Viewer({ recording, view, update, dark, onTheme, remote }: Props
         <Summary {...{ profile, measure, current, baseline, comparison }} />
       </Header>
       {!hasOwnBaseline && profile.threads.length > 0 && (
-        <Timeline {...shared} measure={measure} onRange={remote?.onRange} />
+        <Timeline {...shared} profile={recording} measure={measure} onRange={remote?.onRange} />
       )}
       <Facets
-        profile={profile}
+        profile={recording}
         measure={measure}
         selection={selection}
         onSelect={(chosen) => update({ selection: chosen })}

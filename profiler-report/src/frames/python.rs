@@ -16,6 +16,7 @@ const STARTS: &[&str] = &[
     "unicode_compare", "unicode_decode", "ascii_decode", "siphash", "pysiphash", "arena_",
     "address_in_range", "mi_", "_mi_", "get_", "vgetargs", "convert", "do_mk", "callmethod",
     "compactlong", "enum_next", "zip_next", "current_fast_get", "resize_", "_copy_characters",
+    "call_attribute", "dictkeys_", "partial_",
 ];
 #[rustfmt::skip]
 const PARTS: &[&str] = &[
@@ -26,11 +27,14 @@ const ENDS: &[&str] = &["_iter", "_new", "_length"];
 const COLLECTOR: &[&str] = &["_PyGC_Collect", "PyGC_Collect", "_Py_RunGC"];
 
 pub(super) fn is_machinery(place: &Place<'_>) -> bool {
-    let (file, name) = (file_name(place.module), place.holder);
+    let file = file_name(place.module);
     let version = file.strip_prefix("lib").unwrap_or(file).strip_prefix("python");
-    if !version.is_some_and(|it| it.is_empty() || it.starts_with(['2', '3'])) {
-        return false;
-    }
+    // `Py_DECREF` is machinery even where it is inlined in a built-in function.
+    version.is_some_and(|it| it.is_empty() || it.starts_with(['2', '3']))
+        && (is_listed(place.holder) || is_listed(place.name))
+}
+
+fn is_listed(name: &str) -> bool {
     // A distribution's interpreter names only what it exports, and an offset tells nobody anything.
     name.is_empty()
         || !name.starts_with("builtin_")

@@ -107,6 +107,8 @@ fn work_that_a_script_asked_for_is_no_machinery() {
         );
     }
     assert_eq!(role("call_function | a.py | [python]"), Role::SCRIPT);
+    let in_built_in = Place { holder: "builtin_sorted", ..place("Py_DECREF | | /bin/python3") };
+    assert_eq!(in_built_in.role_in_runtime(), Role::MACHINERY);
     let inlined = Place { holder: "_PyEval_EvalFrameDefault", ..place("Py_DECREF | | /py") };
     assert_eq!(inlined.role_in_runtime(), Role::MACHINERY);
 }

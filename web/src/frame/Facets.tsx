@@ -1,6 +1,6 @@
 import { useMemo } from "preact/hooks";
 import type { Context, Measure } from "../model/document";
-import type { Profile } from "../model/profile";
+import type { Recording } from "../model/profile";
 import { partIn, takes, type Selection } from "../model/selection";
 import { percent } from "./format";
 import { phaseColour } from "./theme";
@@ -14,13 +14,13 @@ const MOST_NAMES = 100;
 const withAncestors = (name: string) =>
   name.split("/").map((_, depth, segments) => segments.slice(0, depth + 1).join("/"));
 
-function namesOf(profile: Profile, facet: Facet, context: Context): Iterable<string> {
+function namesOf(profile: Recording, facet: Facet, context: Context): Iterable<string> {
   if (facet === "type") return [profile.processes[profile.threads[context.thread].process].type];
   return new Set((facet === "phase" ? [context.phase] : context.activities).flatMap(withAncestors));
 }
 
 /** Each name's share of what the rest of the selection takes. The order never changes. */
-function sharesOf(profile: Profile, facet: Facet, selection: Selection, weights: Float64Array) {
+function sharesOf(profile: Recording, facet: Facet, selection: Selection, weights: Float64Array) {
   const rest = { ...selection, [facet]: undefined };
   const byName = new Map<string, number>();
   if (facet === "phase") profile.phases.flatMap(withAncestors).forEach((n) => byName.set(n, 0));
@@ -44,7 +44,7 @@ function sharesOf(profile: Profile, facet: Facet, selection: Selection, weights:
 }
 
 interface Props {
-  profile: Profile;
+  profile: Recording;
   measure: Measure;
   selection: Selection;
   onSelect: (selection: Selection) => void;

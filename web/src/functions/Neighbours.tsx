@@ -5,8 +5,8 @@ import type { Shown } from "../model/shown";
 import { neighbours } from "../model/tally";
 import { Name } from "./Name";
 
-/** A list grows by this many as it is scrolled. */
-const MORE_ROWS = 50;
+/** A list starts with what fills half the window, and doubles as it is scrolled. */
+const ROW_HEIGHT = 20;
 
 interface Props extends Pick<Shown, "profile" | "current" | "comparison"> {
   fn: number;
@@ -50,7 +50,7 @@ interface ListProps extends Props {
 }
 
 function List({ profile, current, comparison, fn, onFocus, title, now, before }: ListProps) {
-  const [limit, setLimit] = useState(MORE_ROWS);
+  const [limit, setLimit] = useState(Math.ceil(innerHeight / 2 / ROW_HEIGHT));
   const rows = useMemo(() => {
     const others = [...new Set([...now.keys(), ...(before?.keys() ?? [])])];
     const rowOf = (other: number) => {
@@ -72,7 +72,7 @@ function List({ profile, current, comparison, fn, onFocus, title, now, before }:
       </h3>
       {rows.slice(0, limit).map(({ other, then, weight, size }, index) => (
         <button
-          key={other}
+          key={index}
           tabIndex={index === 0 ? 0 : -1}
           title={`${name[other]}\n${comparison?.figures(then, weight) ?? duration(weight)}`}
           style={{ backgroundSize: bar(comparison ? 0 : weight / total) }}

@@ -1,4 +1,5 @@
 import { Role, type Document, type Measure } from "./document";
+import type { Tally } from "./tally";
 import type { CallTree } from "./tree";
 
 /** A document, and what is worked out from it once. */
@@ -19,6 +20,8 @@ export interface Profile extends Recording {
   calls: CallTree;
   /** The functions whose keys have been worked out. */
   keys: Map<string, number>;
+  /** The latest that were made, oldest first. */
+  tallies: Map<string, Tally>;
 }
 
 export function prepare(document: Document): Recording {

@@ -15,11 +15,10 @@ export interface Selection extends Scope {
   range?: Range;
 }
 
-export function isSame(one: Selection, other: Selection): boolean {
-  const text = ({ type, process, thread, phase, activity, range }: Selection) =>
-    JSON.stringify([type, process, thread, phase, activity, range]);
-  return text(one) === text(other);
-}
+export const keyOf = ({ type, process, thread, phase, activity, range }: Selection) =>
+  JSON.stringify([type, process, thread, phase, activity, range]);
+
+export const isSame = (one: Selection, other: Selection) => keyOf(one) === keyOf(other);
 
 export function scopeOf(document: Document, threadIndex: number): Scope {
   const thread = document.threads[threadIndex];

@@ -22,7 +22,11 @@ const [THINNED, WHOLE] = [1, 2];
 export type Work<T> = Generator<undefined, T>;
 const NODES_AT_ONCE = 100_000;
 
-export function* shape(recording: Recording, { frames, folded, wakers }: Shape): Work<Profile> {
+export function* shape(
+  recording: Recording,
+  { frames, folded, wakers }: Shape,
+  keys: Profile["keys"],
+): Work<Profile> {
   const { tree, places, samples, parent } = recording;
   const { functions, renamed } = shownFunctions(recording, folded);
   const isShown = (place: number, level: Level) => {
@@ -71,7 +75,7 @@ export function* shape(recording: Recording, { frames, folded, wakers }: Shape):
   yield;
   const rows = nodeOfRow.map((node) => moved[node]);
   const calls = new CallTree(nodes, functions.name.length, rows);
-  return { ...recording, functions, calls, keys: new Map() };
+  return { ...recording, functions, calls, keys, tallies: new Map() };
 }
 
 /** For each node, the ways in which the stacks that pass through it are shown. */

@@ -9,6 +9,9 @@ const PAUSE_MS = 10;
 class Shapes {
   private readonly known = new Map<string, { work: Work<Profile>; profile?: Profile }>();
 
+  /** A function has one key at every level, but another when files are folded. */
+  private readonly keys = [new Map<string, number>(), new Map<string, number>()];
+
   constructor(private readonly recording: Recording) {}
 
   /** Does one more piece of the work, and gives the profile if that is all. */
@@ -16,7 +19,7 @@ class Shapes {
     const frames = level === "code" && !this.recording.hasMachinery ? "all" : level;
     const key = [frames, folded, wakers].join();
     const entry = this.known.get(key) ?? {
-      work: shape(this.recording, { frames, folded, wakers }),
+      work: shape(this.recording, { frames, folded, wakers }, this.keys[Number(folded)]),
     };
     this.known.set(key, entry);
     return (entry.profile ??= entry.work.next().value);

@@ -1,6 +1,6 @@
 import type { Measure, Samples } from "./document";
 import type { Profile } from "./profile";
-import { partIn, takes, type Range, type Selection } from "./selection";
+import { keyOf, partIn, takes, type Range, type Selection } from "./selection";
 import type { CallTree } from "./tree";
 
 /** One column of the selected rows, added up. */
@@ -25,11 +25,29 @@ export interface Tally extends Sums {
   stackEnds: Map<string, number>;
 }
 
+/** Many clicks go back to a selection that was shown a moment ago. */
+const TALLIES_KEPT = 6;
+
 export function tally(
   profile: Profile,
   selection: Selection,
   measure: Measure,
   baseline = false,
+): Tally {
+  const { tallies } = profile;
+  const key = [keyOf(selection), measure, baseline].join();
+  const made = tallies.get(key) ?? makeTally(profile, selection, measure, baseline);
+  tallies.delete(key);
+  tallies.set(key, made);
+  if (tallies.size > TALLIES_KEPT) tallies.delete([...tallies.keys()][0]);
+  return made;
+}
+
+function makeTally(
+  profile: Profile,
+  selection: Selection,
+  measure: Measure,
+  baseline: boolean,
 ): Tally {
   const { contexts, calls, samples } = profile;
   const { range } = selection;
@@ -121,12 +139,27 @@ function sumLeaves({ leaves, fn, functionCount }: CallTree, leafSelf: Float64Arr
 
 /** Passing over empty branches would be slower, since each step would wait for the one before. */
 function sumFunctions(calls: CallTree, sums: Float64Array): Float64Array {
-  const { size, fn, outermost, leavesBefore, leavesThrough } = calls;
   const total = new Float64Array(calls.functionCount);
-  for (let node = 1; node < size; node++) {
-    total[fn[node]] += (sums[leavesThrough[node]] - sums[leavesBefore[node]]) * outermost[node];
+  // In pieces, so that the loop is compiled as a whole function before most of it has run.
+  for (let from = 1; from < calls.size; from += NODES_A_PIECE) {
+    sumPiece(calls, sums, total, from, Math.min(from + NODES_A_PIECE, calls.size));
   }
   return total;
+}
+
+const NODES_A_PIECE = 4096;
+
+function sumPiece(
+  calls: CallTree,
+  sums: Float64Array,
+  total: Float64Array,
+  from: number,
+  to: number,
+) {
+  const { fn, outermost, leavesBefore, leavesThrough } = calls;
+  for (let node = from; node < to; node++) {
+    total[fn[node]] += (sums[leavesThrough[node]] - sums[leavesBefore[node]]) * outermost[node];
+  }
 }
 
 /** Whole stacks among those that have a user part, or nothing where none has. */

@@ -2,7 +2,7 @@ import { useMemo } from "preact/hooks";
 import { count, duration } from "../frame/format";
 import { phaseColour } from "../frame/theme";
 import type { Hang } from "../model/document";
-import type { Profile } from "../model/profile";
+import type { Recording } from "../model/profile";
 import {
   inScope,
   isUnder,
@@ -22,7 +22,7 @@ const MOST_ACTIVITIES = 3;
 const NO_SCOPE: Scope = { type: undefined, process: undefined, thread: undefined };
 
 interface Props {
-  profile: Profile;
+  profile: Recording;
   view: View;
   lane: Lane;
   series: Series;

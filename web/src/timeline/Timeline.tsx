@@ -3,7 +3,7 @@ import { useSize } from "../frame/canvas";
 import { count } from "../frame/format";
 import { useScroll } from "../frame/scroll";
 import type { Measure } from "../model/document";
-import type { Profile } from "../model/profile";
+import type { Recording } from "../model/profile";
 import type { Range } from "../model/selection";
 import type { Update, View } from "../model/view";
 import { Axis, place } from "./Axis";
@@ -19,7 +19,7 @@ const LEAST_DRAG = 4;
 const LONGEST_STOPWATCH_MS = 120_000;
 
 interface Props {
-  profile: Profile;
+  profile: Recording;
   view: View;
   measure: Measure;
   update: Update;

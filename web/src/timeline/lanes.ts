@@ -2,7 +2,7 @@
 
 import { plural } from "../frame/format";
 import type { Measure, Process } from "../model/document";
-import type { Profile } from "../model/profile";
+import type { Recording } from "../model/profile";
 import type { Scope } from "../model/selection";
 import type { View } from "../model/view";
 
@@ -30,7 +30,7 @@ export interface Lane {
   more?: { count: number; parent: string };
 }
 
-export function threadWeights(profile: Profile, measure: Measure): Float64Array {
+export function threadWeights(profile: Recording, measure: Measure): Float64Array {
   const { context: contexts, weight } = profile.load ?? profile.samples;
   const weights = new Float64Array(profile.threads.length);
   contexts.forEach((index, row) => {
@@ -41,7 +41,7 @@ export function threadWeights(profile: Profile, measure: Measure): Float64Array 
 }
 
 export function lanesOf(
-  profile: Profile,
+  profile: Recording,
   weights: Float64Array,
   { open, more }: Pick<View, "open" | "more">,
 ): Lane[] {

@@ -1,7 +1,7 @@
 // What each lane did over time, in bins of equal length.
 
 import type { Measure } from "../model/document";
-import type { Profile } from "../model/profile";
+import type { Recording } from "../model/profile";
 import type { Range } from "../model/selection";
 import type { Lane } from "./lanes";
 
@@ -13,7 +13,7 @@ export interface Series {
 }
 
 /** Works out each lane only the first time that it is shown. */
-export function seriesOnce(profile: Profile, measure: Measure, window: Range, bins: number) {
+export function seriesOnce(profile: Recording, measure: Measure, window: Range, bins: number) {
   const known = new Map<string, Series>();
   return (lanes: Lane[]): Series[] => {
     const missing = lanes.filter((lane) => !known.has(lane.key));
@@ -24,7 +24,7 @@ export function seriesOnce(profile: Profile, measure: Measure, window: Range, bi
 }
 
 function seriesOf(
-  profile: Profile,
+  profile: Recording,
   measure: Measure,
   lanes: Lane[],
   [from, to]: Range,
@@ -72,7 +72,7 @@ function seriesOf(
 }
 
 /** Each row adds a step up and a step down, whatever its length. Running sums then give the bins. */
-function addRows(profile: Profile, targets: Float64Array[][], [from, to]: Range, bins: number) {
+function addRows(profile: Recording, targets: Float64Array[][], [from, to]: Range, bins: number) {
   const { context, start, end, weight, count } = profile.load ?? profile.samples;
   const perMs = bins / (to - from);
   for (let row = 0; row < context.length; row++) {
