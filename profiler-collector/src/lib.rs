@@ -1,11 +1,15 @@
 //! Receives batches over HTTP, stores them in SQLite or ClickHouse, and serves them.
 //!
 //! ```text
-//! upload ─► parts ─► ingest ─► store ─► query ─► naming ─► batch files, labels, the page
+//! upload ─► parts ─► ingest ─► store ─► query ─► naming ─► batch files, totals, labels, the page
+//!                               ▲  │
+//!                               └─ digester
 //! ```
 #![forbid(unsafe_code)]
 
 pub mod credentials;
+mod digest;
+mod digester;
 mod expiry;
 mod http;
 mod ingest;
@@ -30,7 +34,7 @@ pub use self::http::secrets::{SecretFiles, Secrets};
 use self::ingest::Ingest;
 use self::naming::DebugFiles;
 pub use self::naming::{NamingOptions, parser};
-pub use self::remote::{Download, is_loopback, upload_debug_file};
+pub use self::remote::{Download, Purpose, Question, is_loopback, upload_debug_file};
 use self::retention::{Retention, SizeLimit};
 pub use self::store::Location;
 
@@ -45,6 +49,8 @@ pub struct Options {
     pub secrets: Secrets,
     pub max_uploads: usize,
     pub max_query_bytes: usize,
+    /// 0 makes no digests.
+    pub least_digest_batches: u64,
     pub naming: NamingOptions,
 }
 
@@ -74,8 +80,11 @@ pub fn run(options: Options) -> Result<()> {
     expiry::start(Arc::clone(&store), retention, size_limit, Retention(options.naming.retention))?;
     let debug_files = DebugFiles::start(Arc::clone(&store), options.naming)?;
     let ingest = Ingest::start(Arc::clone(&store), retention, size_limit)?;
+    let digests =
+        digester::start(Arc::clone(&store), options.least_digest_batches, max_query_bytes)?;
     let limits = Limits { max_uploads, max_query_bytes };
-    let routes = http::routes(Arc::clone(&store), ingest, debug_files, secrets.clone(), limits);
+    let routes =
+        http::routes(Arc::clone(&store), ingest, debug_files, digests, secrets.clone(), limits);
     let served = runtime.block_on(async {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let mut terminate = signal(SignalKind::terminate())?;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use profiler_proto::file::{Reader, Writer};
+use profiler_report::summary::Totals;
 use profiler_report::text::printable;
 use profiler_report::{Filter, Key};
 use reqwest::blocking::{Client, RequestBuilder, Response};
@@ -24,6 +25,32 @@ const UPLOAD_TIMEOUT: Duration = Duration::from_secs(3600);
 /// For the answer to start, and for each read after that.
 const TIMEOUT: Duration = Duration::from_secs(150);
 const MAX_MESSAGE_BYTES: u64 = 1000;
+/// What a report's tables tell apart, whatever it groups by.
+const IN_REPORT: [Dimension; 4] =
+    [Dimension::Type, Dimension::Thread, Dimension::Phase, Dimension::Wait];
+
+/// What a reader wants summed.
+#[derive(Clone, Copy)]
+pub struct Question<'a> {
+    /// What it groups by.
+    pub keys: &'a [Key],
+    pub purpose: Purpose,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Their totals are left empty.
+    Stacks,
+    Report,
+    Diff,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{status}: {message}")]
+struct Refused {
+    status: StatusCode,
+    message: String,
+}
 
 /// A collector's answer, as the bytes of a batch file. Reading fails where a file would only get a
 /// warning: an answer that is cut short or damaged must not pass for a smaller one.
@@ -41,14 +68,48 @@ impl Download {
         Self::from_route(url, "batches", &filter.to_pairs())
     }
 
-    /// Has the store add up the stacks that `filter` selects, unless sums lack one of the keys.
-    pub fn start_sum(url: &str, filter: &Filter, keys: &[Key]) -> Result<Option<Self>> {
+    /// Has the store add up what `filter` selects. `None` says that only whole batches can answer.
+    pub fn start_sum(
+        url: &str,
+        filter: &Filter,
+        Question { keys, purpose }: Question,
+    ) -> Result<Option<(Self, Totals)>> {
         let kept: Option<Vec<_>> = keys.iter().map(dimension_of).collect();
-        let Some(kept) = kept else { return Ok(None) };
+        let Some(mut kept) = kept else { return Ok(None) };
         let mut parameters = filter.to_pairs();
+        match purpose {
+            Purpose::Stacks => {}
+            Purpose::Report => kept.extend(IN_REPORT),
+            Purpose::Diff => parameters.push(("spread", "true".into())),
+        }
+        let attributes = keys.iter().filter(|key| dimension_of(key) == Some(Dimension::Attribute));
+        let named = attributes.map(|key| match key {
+            Key::Attribute(Some(key)) => Some(("attribute-key", key.clone())),
+            _ => None,
+        });
+        parameters.extend(named.collect::<Option<Vec<_>>>().unwrap_or_default());
         let names = kept.into_iter().map(Dimension::name).chain(["stack"]);
         parameters.extend(names.map(|name| ("keep", name.into())));
-        Self::from_route(url, "sum", &parameters).map(Some)
+        let (sum, totals) = std::thread::scope(|scope| {
+            let sum = scope.spawn(|| Self::from_route(url, "sum", &parameters));
+            let totals = fetch_totals(url, filter, purpose);
+            (sum.join().expect("a request does not panic"), totals)
+        });
+        let answer = totals.and_then(|totals| Ok((sum?, totals)));
+        let refused = answer.as_ref().err().and_then(|error| error.downcast_ref::<Refused>());
+        match refused {
+            // Release 0.1 has no totals, and fewer parameters.
+            Some(Refused { status: StatusCode::NOT_FOUND | StatusCode::BAD_REQUEST, .. }) => {
+                Ok(None)
+            }
+            Some(Refused { status: StatusCode::UNPROCESSABLE_ENTITY, message })
+                if purpose != Purpose::Stacks =>
+            {
+                log::warn!("reading whole batches, since the collector cannot sum them: {message}");
+                Ok(None)
+            }
+            _ => answer.map(Some),
+        }
     }
 
     fn from_route(url: &str, route: &str, parameters: &[(&str, String)]) -> Result<Self> {
@@ -87,6 +148,23 @@ impl Read for Download {
         unread.drain(..length);
         Ok(length)
     }
+}
+
+fn fetch_totals(url: &str, filter: &Filter, purpose: Purpose) -> Result<Totals> {
+    let mut parameters = filter.to_pairs();
+    match purpose {
+        Purpose::Stacks => return Ok(Totals::default()),
+        Purpose::Report => {}
+        Purpose::Diff => parameters.push(("exposure", "true".into())),
+    }
+    let (url, name) = locate(url, "totals")?;
+    let fetch = || {
+        let request = client_for(&url, TIMEOUT)?.get(url).query(&parameters);
+        let response = send(request, token_in_environment()?, "read")?;
+        serde_json::from_reader(io::BufReader::new(response))
+            .context("its answer is cut short, or it is not a phaseprof collector")
+    };
+    fetch().with_context(|| format!("cannot read {name}"))
 }
 
 fn dimension_of(key: &Key) -> Option<Dimension> {
@@ -163,5 +241,5 @@ fn send(request: RequestBuilder, token: Option<String>, kind: &str) -> Result<Re
     ensure!(status != StatusCode::UNAUTHORIZED, "put one of its {kind} tokens in {TOKEN_VARIABLE}");
     let mut message = Vec::new();
     response.take(MAX_MESSAGE_BYTES).read_to_end(&mut message)?;
-    bail!("{status}: {}", printable(String::from_utf8_lossy(&message).trim()))
+    bail!(Refused { status, message: printable(String::from_utf8_lossy(&message).trim()).into() })
 }

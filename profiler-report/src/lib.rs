@@ -16,6 +16,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+pub mod as_list;
 pub mod diff;
 pub mod export;
 mod filter;

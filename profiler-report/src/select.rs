@@ -312,7 +312,14 @@ impl Filter {
 
     /// Whether the time when the process has reached just `reached` of its phases is selected.
     pub fn selects_phases(&self, thread: Thread<'_>, reached: usize) -> bool {
-        let reached = thread.names(&thread.process.phases[..reached]);
+        self.selects_reached(thread.names(&thread.process.phases[..reached]))
+    }
+
+    /// The same, by the phases' names.
+    pub fn selects_reached<'a>(
+        &self,
+        reached: impl DoubleEndedIterator<Item = &'a str> + Clone,
+    ) -> bool {
         allows_phases([&self.phases, &self.after, &self.before], reached)
     }
 

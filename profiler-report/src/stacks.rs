@@ -137,6 +137,12 @@ impl Stacks {
         &self.stacks[stack.0 as usize]
     }
 
+    /// Breaks ties between functions in the same way, whichever was met first.
+    pub fn sort_key(&self, id: FunctionId) -> (&str, &str, &str, FunctionId) {
+        let Function { name, module, file, .. } = self.function(id);
+        (name, module, file, id)
+    }
+
     pub fn leaf(&self, stack: StackId) -> FunctionId {
         self.calls(stack)[0].function()
     }

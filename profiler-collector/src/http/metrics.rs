@@ -10,6 +10,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 
+use crate::digester::Progress;
+
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Labels<const N: usize> = [(&'static str, String); N];
@@ -33,7 +35,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new() -> Self {
+    pub fn new(digests: Progress) -> Self {
         let mut it = Self {
             registry: Registry::with_prefix("phaseprof_collector"),
             requests: Family::default(),
@@ -54,6 +56,8 @@ impl Metrics {
         registry.register("store_up", "Whether every shard answers", it.store_up.clone());
         registry.register("store_writable", "Whether it takes batches", it.store_writable.clone());
         registry.register("store_bytes", "What the data takes on disk", it.store_bytes.clone());
+        registry.register("digests", "Digests that this collector made", digests.made);
+        registry.register("digests_due", "Stretches of time that await one", digests.due);
         it
     }
 

@@ -29,6 +29,7 @@ use self::metrics::{Health, Metrics};
 use self::refusal::Refusal;
 use self::secrets::Secrets;
 use self::upload::Capacity;
+use crate::digester::Progress;
 use crate::ingest::Ingest;
 use crate::naming::DebugFiles;
 use crate::store::Store;
@@ -70,6 +71,7 @@ pub fn routes(
     store: Arc<dyn Store>,
     ingest: Ingest,
     debug_files: DebugFiles,
+    digests: Progress,
     secrets: watch::Receiver<Secrets>,
     limits: Limits,
 ) -> Router {
@@ -83,11 +85,12 @@ pub fn routes(
         capacity: Capacity::new(limits.max_uploads),
         queries: Arc::new(Semaphore::new(read::MAX_QUERIES)),
         health_checks: Arc::new(Semaphore::new(1)),
-        metrics: Metrics::new(),
+        metrics: Metrics::new(digests),
     });
     Router::new()
         .route("/v1/batches", get(read::batches))
         .route("/v1/sum", get(read::sum))
+        .route("/v1/totals", get(read::totals))
         .route("/v1/labels", get(read::labels))
         .route("/v1/page", get(read::page_document))
         .route("/metrics", get(prometheus))

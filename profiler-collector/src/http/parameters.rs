@@ -37,8 +37,13 @@ impl Parameters {
         (!taken.is_empty()).then(|| taken.join(","))
     }
 
+    pub fn take_switch(&mut self, name: &str) -> Result<bool, Refusal> {
+        let value = self.take(name).map_or(Ok(false), |text| text.parse());
+        value.map_err(|_| Refusal::bad_request(format!("{name} is `true` or `false`")))
+    }
+
     pub fn take_grouping(&mut self) -> Result<Grouping, Refusal> {
-        let mut grouping = Grouping::default();
+        let mut grouping = Grouping { spread: self.take_switch("spread")?, ..Grouping::default() };
         for name in self.take("keep").as_deref().unwrap_or(DEFAULT_KEEP).split(',') {
             match name {
                 "" => {}
@@ -46,6 +51,8 @@ impl Parameters {
                 _ => grouping.dimensions.push(name.parse().map_err(Refusal::bad_request)?),
             }
         }
+        let keys = self.0.extract_if(.., |(name, _)| name == "attribute-key").map(|it| it.1);
+        grouping.attribute_keys = Some(Vec::from_iter(keys)).filter(|keys| !keys.is_empty());
         if let Some(text) = self.take("step") {
             let step = humantime::parse_duration(&text).ok();
             let step = step.filter(|&step| step >= Duration::from_secs(1)).ok_or_else(|| {

@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::parameters::Parameters;
 use super::refusal::Refusal;
 use super::{Shared, batch_file};
-use crate::query::{Answer, Choices, Source, Stored, Sum, page, scope};
+use crate::query::{Answer, Choices, Source, Stored, Sum, page, scope, totals};
 use crate::store::Listing;
 
 pub const MAX_QUERIES: usize = 8;
@@ -54,7 +54,7 @@ pub async fn batches(
 ) -> Result<Response, Refusal> {
     let scope = scope::of_batches(&parameters.into_filter()?);
     answer(shared, move |source| {
-        Ok(Found::Batches(Box::new(Stored::find(source.store, &scope, Listing::All)?)))
+        Ok(Found::Batches(Box::new(Stored::find(source.store, &[scope], Listing::All)?)))
     })
     .await
 }
@@ -66,6 +66,17 @@ pub async fn sum(
     let (grouping, filter) = (parameters.take_grouping()?, parameters.into_filter()?);
     answer(shared, move |source| Ok(Found::Batches(Box::new(Sum::of(source, &filter, &grouping)?))))
         .await
+}
+
+pub async fn totals(
+    State(shared): State<Arc<Shared>>,
+    mut parameters: Parameters,
+) -> Result<Response, Refusal> {
+    let (with_exposure, filter) = (parameters.take_switch("exposure")?, parameters.into_filter()?);
+    answer(shared, move |source| {
+        Ok(Found::Other(Json(totals::of(source, &filter, with_exposure)?).into_response()))
+    })
+    .await
 }
 
 pub async fn labels(

@@ -1,16 +1,21 @@
 //! All of a batch but its symbols: what it takes to give the batch back.
 
 use anyhow::{Context as _, Result};
-use profiler_proto::Batch;
+use profiler_proto::{Batch, CounterGroup, Stack};
 use prost::Message;
 
-use super::symbols::{Id, Symbols, Unpacker};
+use super::Span;
+use super::columns::Columns;
+use super::symbols::{Id, Symbols, Unpacker, push};
 
-const COMPRESSION_LEVEL: i32 = 3;
+const COMPRESSION_LEVEL: i32 = 7;
+pub const DAMAGED: &str = "a batch in the store is damaged";
+const NO_USER_STACK: &str = "no_user_stack";
 
 #[derive(Message)]
 pub struct Detail {
-    /// With no modules, frames or stacks, and with their names left empty.
+    /// With no modules, frames or stacks, and with the names that only those have left empty. Its
+    /// wall-clock window is in the store's own columns.
     #[prost(message, required, tag = "1")]
     rest: Batch,
     #[prost(fixed64, repeated, tag = "2")]
@@ -18,6 +23,12 @@ pub struct Detail {
     /// Where those names stood in `Batch.strings`, each as a step from the one before.
     #[prost(sint32, repeated, tag = "3")]
     name_steps: Vec<i32>,
+    /// Release 0.1 wrote neither of these, and left all of those names empty.
+    #[prost(message, optional, tag = "4")]
+    columns: Option<Columns>,
+    /// One for each stack.
+    #[prost(bool, repeated, tag = "5")]
+    has_user_part: Vec<bool>,
 }
 
 /// A [`Detail`] as it is stored. Its stacks stand apart, for a store that has a shorter form of them.
@@ -32,47 +43,47 @@ impl PackedDetail {
         Self { stacks: vec![], bytes }
     }
 
-    /// With the stacks inside. Two frames of zstd read as one, and so do two messages of protobuf.
-    pub fn to_whole(&self) -> Vec<u8> {
-        let stacks = Detail { stacks: self.stacks.clone(), ..Detail::default() };
-        [&self.bytes[..], &stacks.compress()].concat()
-    }
-
     pub fn all_stacks(&self) -> Result<Vec<Id>> {
         if self.stacks.is_empty() { Ok(self.unpack()?.stacks) } else { Ok(self.stacks.clone()) }
     }
 
     pub fn unpack(&self) -> Result<Detail> {
         let decode = || anyhow::Ok(Detail::decode(&zstd::decode_all(&self.bytes[..])?[..])?);
-        let mut detail = decode().context("a batch in the store is damaged")?;
+        let mut detail = decode().context(DAMAGED)?;
         detail.stacks.extend(&self.stacks);
         Ok(detail)
     }
 }
 
 impl Detail {
-    pub fn new(batch: Batch, stacks: Vec<Id>, name_places: &[u32]) -> Self {
+    pub fn new(mut batch: Batch, stacks: Vec<Id>, name_places: &[u32]) -> Self {
+        let has_user_part = batch.stacks.iter().map(|it| batch.string(it.end) != NO_USER_STACK);
+        let (has_user_part, is_kept) = (has_user_part.collect(), strings_of_outline(&batch));
+        let columns = Some(Columns::take_from(&mut batch));
+        (batch.start_unix_ns, batch.end_unix_ns) = (0, 0);
         let mut rest = Batch { modules: vec![], frames: vec![], stacks: vec![], ..batch };
         let mut previous = 0;
         let step = |&place: &u32| {
-            rest.strings[place as usize] = String::new();
+            if !is_kept[place as usize] {
+                rest.strings[place as usize] = String::new();
+            }
             place.wrapping_sub(std::mem::replace(&mut previous, place)) as i32
         };
         let name_steps = name_places.iter().map(step).collect();
-        Self { rest, stacks, name_steps }
+        Self { rest, stacks, name_steps, columns, has_user_part }
     }
 
     pub fn pack(mut self) -> PackedDetail {
-        PackedDetail { stacks: std::mem::take(&mut self.stacks), bytes: self.compress() }
-    }
-
-    fn compress(&self) -> Vec<u8> {
-        zstd::bulk::compress(&self.encode_to_vec(), COMPRESSION_LEVEL)
-            .expect("compressing in memory at a valid level")
+        PackedDetail {
+            stacks: std::mem::take(&mut self.stacks),
+            bytes: compress(&self.encode_to_vec()),
+        }
     }
 
     /// The batch as it came, but for entries of its tables that no stack refers to.
-    pub fn restore(self, symbols: &Symbols) -> Result<Batch> {
+    pub fn restore(mut self, span: Span, symbols: &Symbols) -> Result<Batch> {
+        (self.rest.start_unix_ns, self.rest.end_unix_ns) = (span.start_ns, span.end_ns);
+        self.columns.map(|it| it.put_into(&mut self.rest)).transpose().context(DAMAGED)?;
         let places = self.name_steps.iter().scan(0_u32, |place, &step| {
             *place = place.wrapping_add_signed(step);
             Some(*place)
@@ -81,7 +92,50 @@ impl Detail {
         for stack in self.stacks {
             unpacker.push_stack(stack)?;
         }
-        unpacker.batch.validate().context("a batch in the store is damaged")?;
+        unpacker.batch.validate().context(DAMAGED)?;
         Ok(unpacker.batch)
     }
+
+    /// The batch with no frames, which needs no symbols. A stack says only whether it has a user
+    /// part. `None` for a detail of release 0.1.
+    pub fn outline(self, span: Span) -> Result<Option<Batch>> {
+        let (Some(columns), mut batch) = (self.columns, self.rest) else { return Ok(None) };
+        columns.put_into(&mut batch).context(DAMAGED)?;
+        (batch.start_unix_ns, batch.end_unix_ns) = (span.start_ns, span.end_ns);
+        let no_user_stack = push(&mut batch.strings, NO_USER_STACK.into());
+        let stack = |has| Stack { end: if has { 0 } else { no_user_stack }, ..Stack::default() };
+        batch.stacks = self.has_user_part.into_iter().map(stack).collect();
+        batch.validate().context(DAMAGED)?;
+        Ok(Some(batch))
+    }
+}
+
+pub fn compress(bytes: &[u8]) -> Vec<u8> {
+    zstd::bulk::compress(bytes, COMPRESSION_LEVEL).expect("compressing in memory at a valid level")
+}
+
+/// For each string, whether an outline needs it. A thread can have the name of a function.
+fn strings_of_outline(batch: &Batch) -> Vec<bool> {
+    let mut is_needed = vec![false; batch.strings.len()];
+    let mut keep = |indexes: &[u32]| indexes.iter().for_each(|&it| is_needed[it as usize] = true);
+    for process in &batch.processes {
+        keep(&[process.id, process.r#type]);
+        process.phases.iter().chain(&process.parent_phases).for_each(|it| keep(&[it.name]));
+        process.attributes.iter().for_each(|it| keep(&[it.key, it.value]));
+    }
+    for profile in &batch.profiles {
+        keep(&[profile.thread_name, profile.thread_type, profile.runtime_thread, profile.trigger]);
+        profile.markers.iter().for_each(|it| keep(&[it.name]));
+        for change in profile.samples.iter().filter_map(|sample| sample.change.as_ref()) {
+            keep(&change.activities_begun);
+            change.values_set.iter().for_each(|it| keep(&[it.name]));
+        }
+    }
+    let mut groups = Vec::<&CounterGroup>::from_iter(&batch.counters);
+    while let Some(group) = groups.pop() {
+        keep(&[group.name]);
+        group.waits.iter().for_each(|it| keep(&[it.waker, it.wait_class]));
+        groups.extend(&group.children);
+    }
+    is_needed
 }

@@ -2,6 +2,7 @@
 //!
 //! Both reach a store as hashes, so no name or filter is ever part of an SQL statement.
 
+use std::borrow::Cow;
 use std::str::FromStr;
 
 use anyhow::{Context as _, Result};
@@ -59,6 +60,33 @@ impl Dimension {
             Self::Wait => "wait",
         }
     }
+
+    /// What filters can find a label of this dimension by.
+    pub fn facets<'a>(self, names: &[&'a str]) -> Vec<(Facet, Cow<'a, str>)> {
+        let some = |facet, skip, take| {
+            names.iter().skip(skip).take(take).map(move |&name| (facet, Cow::from(name)))
+        };
+        let (all, last) = (names.len(), names.len().saturating_sub(1));
+        let pair = |pair: &[&str; 2]| (Facet::Attribute, pair.join("=").into());
+        match self {
+            Self::Source => some(Facet::Trigger, 0, 1).collect(),
+            Self::Host => some(Facet::Host, 0, 1).collect(),
+            Self::Type => some(Facet::Type, 0, 1).collect(),
+            Self::Thread => {
+                let has_runtime_name = names.get(2).is_some_and(|name| !name.is_empty());
+                some(Facet::Thread, 0, 2 + usize::from(has_runtime_name)).collect()
+            }
+            Self::Phase => some(Facet::CurrentPhase, last, 1)
+                .chain(some(Facet::ReachedPhase, 0, all))
+                .collect(),
+            Self::ParentPhase => some(Facet::CurrentParentPhase, last, 1)
+                .chain(some(Facet::ReachedParentPhase, 0, all))
+                .collect(),
+            Self::Activity => some(Facet::Activity, 1, all).collect(),
+            Self::Attribute => names.as_chunks().0.iter().map(pair).collect(),
+            Self::Wait => vec![],
+        }
+    }
 }
 
 impl FromStr for Dimension {
@@ -101,7 +129,7 @@ pub fn decode(mut body: &[u8]) -> Result<Vec<&str>> {
 pub type Tag = u64;
 
 /// What a filter can ask about. The numbers are part of the stored format.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Facet {
     Trigger = 1,
     Host = 2,
@@ -116,6 +144,19 @@ pub enum Facet {
 }
 
 impl Facet {
+    pub fn dimension(self) -> Dimension {
+        match self {
+            Self::Trigger => Dimension::Source,
+            Self::Host => Dimension::Host,
+            Self::Type => Dimension::Type,
+            Self::Thread => Dimension::Thread,
+            Self::CurrentPhase | Self::ReachedPhase => Dimension::Phase,
+            Self::CurrentParentPhase | Self::ReachedParentPhase => Dimension::ParentPhase,
+            Self::Activity => Dimension::Activity,
+            Self::Attribute => Dimension::Attribute,
+        }
+    }
+
     pub fn tag(self, name: &str) -> Tag {
         finish(Sha256::new_with_prefix([self as u8]).chain_update(name))
     }

@@ -1,10 +1,13 @@
 //! Takes a batch apart for the stores: symbols that batches share, rows that queries sum, and the
 //! detail from which the batch can be put together again.
 
+mod columns;
 pub mod detail;
 pub mod labels;
 pub mod rows;
 pub mod symbols;
+
+use std::ops::Range;
 
 use profiler_proto::Batch;
 
@@ -15,6 +18,7 @@ use self::symbols::{Bodies, Id, Packed};
 
 /// The latest time that both stores can hold.
 pub const MAX_UNIX_NS: u64 = i64::MAX as u64;
+pub const MINUTE_NS: u64 = 60_000_000_000;
 /// Over twice the most that an agent writes. Batches that are stored already may be deeper.
 const MAX_STACK_FRAMES: usize = 8192;
 
@@ -39,6 +43,13 @@ pub struct Span {
 }
 
 impl Span {
+    pub const ALL: Self = Self { start_ns: 0, end_ns: MAX_UNIX_NS };
+
+    pub fn of_minutes(minutes: &Range<u64>) -> Self {
+        let end_ns = (minutes.end * MINUTE_NS - 1).min(MAX_UNIX_NS);
+        Self { start_ns: minutes.start * MINUTE_NS, end_ns }
+    }
+
     pub fn union(self, other: Self) -> Self {
         Self { start_ns: self.start_ns.min(other.start_ns), end_ns: self.end_ns.max(other.end_ns) }
     }
@@ -108,14 +119,11 @@ mod tests {
         for ordered in [false, true] {
             let batch = example::service_in(BatchBuilder::new(3).ordered(ordered));
             let parts = Parts::of(batch.clone()).unwrap();
-            for packed in [&parts.detail, &PackedDetail::from_whole(parts.detail.to_whole())] {
-                let (detail, mut symbols) = (packed.unpack().unwrap(), Symbols::default());
-                let mut fetch = |ids: &[Id]| {
-                    Ok(ids.iter().map(|id| (*id, parts.symbols[id].clone())).collect())
-                };
-                symbols.load(Kind::Stack, detail.stacks.clone(), &mut fetch).unwrap();
-                assert_eq!(detail.restore(&symbols).unwrap(), batch);
-            }
+            let (detail, mut symbols) = (parts.detail.unpack().unwrap(), Symbols::default());
+            let mut fetch =
+                |ids: &[Id]| Ok(ids.iter().map(|id| (*id, parts.symbols[id].clone())).collect());
+            symbols.load(Kind::Stack, detail.stacks.clone(), &mut fetch).unwrap();
+            assert_eq!(detail.restore(parts.span, &symbols).unwrap(), batch);
         }
     }
 

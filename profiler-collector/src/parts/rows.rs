@@ -16,17 +16,44 @@ const MAX_LABEL_BYTES: usize = 32 << 20;
 /// labelled with their unit and their reason.
 pub const BATCHES: &str = "batches";
 pub const SNAPSHOT: &str = "snapshot";
+pub const HANG: &str = "hang";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// A sum stops at the greatest number, as a reader's does.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Amount {
     pub count: u64,
     pub weight_ns: u64,
+    /// Of the samples' weights, for `diff`. In a stored row, all samples of a stack count as alike.
+    pub squares: f64,
 }
 
 impl Amount {
+    /// Of samples that are alike.
+    pub fn new(count: u64, weight_ns: u64) -> Self {
+        Self { count, weight_ns, squares: (weight_ns as f64).powi(2) / count.max(1) as f64 }
+    }
+
     pub fn add(&mut self, other: Self) {
         self.count = self.count.saturating_add(other.count);
         self.weight_ns = self.weight_ns.saturating_add(other.weight_ns);
+        self.squares += other.squares;
+    }
+
+    /// The squared distances of the weights from their mean, added up.
+    pub fn spread(self) -> f64 {
+        (self.squares - Self::new(self.count, self.weight_ns).squares).max(0.0)
+    }
+
+    /// As one heavier sample and others that are alike, which together have the same spread.
+    pub fn split(self) -> impl Iterator<Item = Self> {
+        let Self { count, weight_ns, .. } = self;
+        let extra_ns = (self.spread() * (1.0 - 1.0 / count as f64)).sqrt();
+        let heavier = (count > 1 && extra_ns >= 1.0).then(|| {
+            let heavier_ns = (weight_ns as f64 / count as f64 + extra_ns).round() as u64;
+            Self::new(1, heavier_ns.min(weight_ns))
+        });
+        let rest = heavier.map_or(self, |it| Self::new(count - 1, weight_ns - it.weight_ns));
+        heavier.into_iter().chain([rest])
     }
 }
 
@@ -90,7 +117,7 @@ impl<'a> Summer<'a> {
                 };
                 last = Some(((waker, wait_class), row));
                 let entry = self.rows[row].entries.entry(self.stacks[stack as usize]);
-                entry.or_default().add(Amount { count, weight_ns });
+                entry.or_default().add(Amount::new(count, weight_ns));
             }
         }
         Ok(self.rows)
@@ -99,10 +126,10 @@ impl<'a> Summer<'a> {
     fn add_books(&mut self) -> Result<(), Unfit> {
         let batch = self.batch;
         let mut entries: FxHashMap<Id, Amount> = FxHashMap::default();
-        entries.insert(self.label(&[BATCHES])?, Amount { count: 1, weight_ns: batch.period_ns });
+        entries.insert(self.label(&[BATCHES])?, Amount::new(1, batch.period_ns));
         for loss in &batch.lost {
             let label = self.label(&[&loss.unit.to_string(), &loss.reason])?;
-            entries.entry(label).or_default().add(Amount { count: loss.count, weight_ns: 0 });
+            entries.entry(label).or_default().add(Amount::new(loss.count, 0));
         }
         let mut labels: Labels = [ABSENT; _];
         labels[Dimension::Host as usize] = self.label(&[&batch.host])?;
@@ -133,37 +160,33 @@ impl<'a> Summer<'a> {
         let (process_type, pid) = (text(process.r#type), process.pid.to_string());
         let (trigger, kind) = (text(profile.trigger), profile.kind.to_string());
         let thread = [profile.thread_name, profile.thread_type, profile.runtime_thread].map(text);
-        let (tid, names) = (profile.tid.to_string(), 2 + usize::from(!thread[2].is_empty()));
+        let (tid, thread_names) = (profile.tid.to_string(), 2 + usize::from(!thread[2].is_empty()));
         let thread_label = [thread[0], thread[1], thread[2], &tid];
         let state = [if annotations.unknown { UNKNOWN } else { "" }];
         let ids = usize::from(self.by_ids);
 
-        let labels: Labels = [
-            self.label(&[trigger, &kind])?,
-            self.label(&[&batch.host])?,
-            self.label(&[process_type, &pid][..1 + ids])?,
-            self.label(&thread_label[..if self.by_ids { 4 } else { names }])?,
-            self.label(&phases)?,
-            self.label(&parent_phases)?,
-            self.label(&[&state, &activities[..]].concat())?,
-            self.label(attributes.as_flattened())?,
-            self.label(&[text(sample.waker), text(sample.wait_class)])?,
+        let names: [&[&str]; Dimension::ALL.len()] = [
+            &[trigger, &kind],
+            &[&batch.host],
+            &[process_type, &pid][..1 + ids],
+            &thread_label[..if self.by_ids { 4 } else { thread_names }],
+            &phases,
+            &parent_phases,
+            &[&state, &activities[..]].concat(),
+            attributes.as_flattened(),
+            &[text(sample.waker), text(sample.wait_class)],
         ];
+        let mut labels: Labels = [ABSENT; _];
+        for (label, names) in labels.iter_mut().zip(names) {
+            *label = self.label(names)?;
+        }
         if let Some(&place) = self.places.get(&labels) {
             return Ok(place);
         }
-        let attributes: Vec<_> = attributes.iter().map(|pair| pair.join("=")).collect();
-        let names =
-            [(Facet::Trigger, trigger), (Facet::Host, &batch.host), (Facet::Type, process_type)]
-                .into_iter()
-                .chain(thread[..names].iter().map(|&name| (Facet::Thread, name)))
-                .chain(phases.last().map(|&name| (Facet::CurrentPhase, name)))
-                .chain(phases.iter().map(|&name| (Facet::ReachedPhase, name)))
-                .chain(parent_phases.last().map(|&name| (Facet::CurrentParentPhase, name)))
-                .chain(parent_phases.iter().map(|&name| (Facet::ReachedParentPhase, name)))
-                .chain(activities.iter().map(|&name| (Facet::Activity, name)))
-                .chain(attributes.iter().map(|pair| (Facet::Attribute, pair.as_str())));
-        let (family, tags) = (labels::family_of(process_type), self.tags(names)?);
+        let facets = Dimension::ALL.into_iter().flat_map(|it| it.facets(names[it as usize]));
+        let facets = Vec::from_iter(facets);
+        let tags = self.tags(facets.iter().map(|(facet, name)| (*facet, &**name)))?;
+        let family = labels::family_of(process_type);
         self.places.insert(labels, self.rows.len());
         self.rows.push(Row { family, labels, tags, entries: FxHashMap::default() });
         Ok(self.rows.len() - 1)

@@ -202,6 +202,11 @@ impl Symbols {
         Ok(())
     }
 
+    /// For a symbol that refers to nothing. It says whether that was new.
+    pub fn insert(&mut self, id: Id, body: &[u8]) -> bool {
+        !self.0.contains_key(&id) && self.0.insert(id, body.into()).is_none()
+    }
+
     pub fn body(&self, id: Id) -> Result<&[u8]> {
         body_in(&self.0, id)
     }

@@ -7,6 +7,7 @@ mod selected_sums;
 mod sheets;
 mod stored;
 mod sum;
+pub mod totals;
 
 use anyhow::Result;
 use profiler_proto::Batch;

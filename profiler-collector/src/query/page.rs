@@ -5,6 +5,8 @@ use profiler_report::Filter;
 use profiler_report::page::{Document, Page, Part};
 
 use super::{Source, Sum};
+use crate::digest;
+use crate::parts::MINUTE_NS;
 use crate::parts::labels::Dimension;
 use crate::store::Grouping;
 
@@ -23,8 +25,10 @@ pub fn document(source: Source, filter: &Filter, baseline: Option<&Filter>) -> R
     let mut show = |part, filter: &Filter, step_ns: Option<u64>| {
         let grouping = Grouping {
             dimensions: KEPT.into(),
+            attribute_keys: None,
             stacks: step_ns.is_none(),
             step_ns,
+            spread: false,
             labels_only: false,
             without_books: part == Part::Timeline,
         };
@@ -37,7 +41,10 @@ pub fn document(source: Source, filter: &Filter, baseline: Option<&Filter>) -> R
         show(Part::Baseline, baseline, None)?;
     } else if let Some(span) = span {
         let step_ns = ((span.end_ns - span.start_ns) / TIMELINE_STEPS).max(1);
-        show(Part::Timeline, filter, Some(step_ns.next_multiple_of(USUAL_WINDOW_NS)))?;
+        // Digests serve a timeline only where each lies in one step.
+        let lengths = digest::LENGTHS.map(|minutes| minutes * MINUTE_NS);
+        let unit_ns = lengths.into_iter().rfind(|&it| it <= 2 * step_ns).unwrap_or(USUAL_WINDOW_NS);
+        show(Part::Timeline, filter, Some(step_ns.next_multiple_of(unit_ns)))?;
     }
     Ok(page.finish())
 }

@@ -3,13 +3,13 @@
 use profiler_report::Filter;
 
 use crate::parts::labels::{BOOKS, Dimension, Facet, family_of};
-use crate::parts::rows::SNAPSHOT;
+use crate::parts::rows::{HANG, SNAPSHOT};
 use crate::parts::{MAX_UNIX_NS, Span};
 use crate::store::{Condition, Scope};
 
 fn any_of(facet: Facet, names: &[impl AsRef<str>]) -> Option<Condition> {
     let tags: Vec<_> = names.iter().map(|name| facet.tag(name.as_ref())).collect();
-    (!tags.is_empty()).then_some(Condition { tags, negated: false })
+    (!tags.is_empty()).then_some(Condition { facet, tags, negated: false })
 }
 
 fn none_of(facet: Facet, names: &[impl AsRef<str>]) -> Option<Condition> {
@@ -31,7 +31,8 @@ pub fn of_batches(filter: &Filter) -> Scope {
     let start_ns = filter.since_unix_ns.map_or(0, |since| since.saturating_add(1));
     let end_ns = filter.until_unix_ns.map_or(u64::MAX, |until| until.saturating_sub(1));
     let span = Span { start_ns: start_ns.min(MAX_UNIX_NS), end_ns: end_ns.min(MAX_UNIX_NS) };
-    Scope { span, families: vec![], conditions: Vec::from_iter(any_of(Facet::Host, &filter.hosts)) }
+    let conditions = Vec::from_iter(any_of(Facet::Host, &filter.hosts));
+    Scope { span, starts: Span::ALL, families: vec![], conditions }
 }
 
 pub fn of_books(filter: &Filter) -> Scope {
@@ -46,7 +47,7 @@ pub fn of_books(filter: &Filter) -> Scope {
 pub fn of_samples(filter: &Filter) -> Scope {
     let mut scope = of_any_samples(filter);
     if filter.triggers.is_empty() {
-        scope.conditions.extend(none_of(Facet::Trigger, &["hang", SNAPSHOT]));
+        scope.conditions.extend(none_of(Facet::Trigger, &[HANG, SNAPSHOT]));
     }
     scope
 }

@@ -1,4 +1,4 @@
-//! Sums what a filter selects: in the store where it can, and otherwise from whole batches.
+//! Sums what a filter selects: from digests and in the store where it can, and otherwise from whole batches.
 
 use anyhow::Result;
 use profiler_proto::{AnnotatedSample, Profile};
@@ -6,6 +6,8 @@ use profiler_report::{Filter, Thread};
 
 use super::stored::Restored;
 use super::{Source, Stored, scope};
+use crate::digest::Catalog;
+use crate::digest::sums::Gatherer;
 use crate::parts::Span;
 use crate::parts::labels::{self, ABSENT, BOOKS, Dimension};
 use crate::parts::rows::{Row, Summer};
@@ -35,25 +37,32 @@ impl SelectedSums {
         let by_ids = scope::asks_for_ids(filter);
         let books_scope = scope::of_books(filter);
         let host = grouping.dimensions.iter().copied().filter(|&it| it == Dimension::Host);
-        let books_grouping =
-            Grouping { dimensions: host.collect(), stacks: true, labels_only: false, ..*grouping };
+        let books_grouping = Grouping {
+            dimensions: host.collect(),
+            stacks: true,
+            step_ns: grouping.step_ns,
+            ..Grouping::default()
+        };
         let budget = Budget::new(source.memory_bytes);
         let mut reader = source.store.reader(budget.clone());
-        let mut sum = |is_wanted: bool, scope, grouping| match is_wanted && !by_ids {
-            true => reader.sum(scope, grouping),
-            false => Ok(Sums::new(&budget)),
-        };
-        let mut selected = Self {
-            samples: sum(true, scope, grouping)?,
-            books: sum(!grouping.without_books, &books_scope, &books_grouping)?,
-            symbols: Symbols::default(),
-        };
+        let catalog = &if by_ids { Catalog::empty() } else { Catalog::read(&mut *reader, scope)? };
+        let (samples, books, symbols) = (Sums::new(&budget), Sums::new(&budget), <_>::default());
+        let (mut selected, mut gaps) = (Self { samples, books, symbols }, vec![scope.clone()]);
+        let symbols = &mut selected.symbols;
+        let mut gatherer = Gatherer { reader: &mut *reader, budget: &budget, catalog, symbols };
+        if !by_ids {
+            (selected.samples, gaps) = gatherer.sum(scope, grouping)?;
+        }
+        if !by_ids && !grouping.without_books {
+            (selected.books, _) = gatherer.sum(&books_scope, &books_grouping)?;
+        }
         selected.load_symbols(&mut *reader)?;
         drop(reader);
 
         let times = filter.since_unix_ns.unwrap_or(0)..filter.until_unix_ns.unwrap_or(u64::MAX);
         let listing = if by_ids { Listing::All } else { Listing::Edges };
-        let stored = Stored::find(source.store, &scope::of_batches(filter), listing)?;
+        let gaps = gaps.iter().map(|gap| Scope { starts: gap.starts, ..scope::of_batches(filter) });
+        let stored = Stored::find(source.store, &Vec::from_iter(gaps), listing)?;
         stored.restore_each(|Restored { batch, stacks, symbols }| {
             let wanted = |profile: &Profile, sample: &AnnotatedSample| {
                 let process = &batch.processes[profile.process as usize];

@@ -10,6 +10,7 @@ use crate::parts::symbols::{Id, Kind, Symbols};
 use crate::store::{Budget, Listed, Listing, MAX_ANSWER_ROWS, Reader, Scope, Store, TooLarge};
 
 const BATCHES_AT_ONCE: usize = 128;
+const OUTLINES_AT_ONCE: usize = 4096;
 /// For those batches and their symbols. One batch alone takes what it needs, which uploads bound.
 const CACHE_BYTES: usize = 64 << 20;
 
@@ -32,10 +33,34 @@ struct Cache<'a> {
 }
 
 impl<'a> Stored<'a> {
-    pub fn find(store: &'a dyn Store, scope: &Scope, listing: Listing) -> Result<Self> {
-        let listed = store.reader(Budget::new(CACHE_BYTES)).list(scope, listing)?;
-        ensure!(listed.len() <= MAX_ANSWER_ROWS, TooLarge::Rows);
+    pub fn find(store: &'a dyn Store, scopes: &[Scope], listing: Listing) -> Result<Self> {
+        let mut listed = Vec::new();
+        for scope in scopes {
+            listed.extend(store.reader(Budget::new(CACHE_BYTES)).list(scope, listing)?);
+            ensure!(listed.len() <= MAX_ANSWER_ROWS, TooLarge::Rows);
+        }
         Ok(Self { store, listed })
+    }
+
+    /// For what looks at no frame, which saves reading the symbols.
+    pub fn outline_each(&self, mut each: impl FnMut(&Batch) -> Result<()>) -> Result<()> {
+        for listed in self.listed.chunks(OUTLINES_AT_ONCE) {
+            let mut details =
+                match self.store.reader(Budget::new(CACHE_BYTES)).details(listed, false) {
+                    Err(error) if error.is::<TooLarge>() => Default::default(),
+                    details => details?,
+                };
+            let mut left = listed;
+            while let Some(detail) = left.first().and_then(|batch| details.remove(&batch.key))
+                && let Some(outline) = detail.unpack()?.outline(left[0].span)?
+            {
+                each(&outline)?;
+                left = &left[1..];
+            }
+            let rest = Stored { store: self.store, listed: left.into() };
+            rest.restore_each(|restored| each(&restored.batch))?;
+        }
+        Ok(())
     }
 
     pub fn restore_each(&self, mut each: impl FnMut(Restored) -> Result<()>) -> Result<()> {
@@ -55,10 +80,10 @@ impl<'a> Stored<'a> {
                 }
                 details => details?,
             };
-            for detail in details {
+            for (detail, Listed { span, .. }) in details.into_iter().zip(listed) {
                 let (detail, symbols) = (detail.unpack()?, &cache.symbols);
                 let stacks = detail.stacks.clone();
-                each(Restored { batch: detail.restore(symbols)?, stacks, symbols })?;
+                each(Restored { batch: detail.restore(*span, symbols)?, stacks, symbols })?;
             }
             (left, at_once) = (&left[listed.len()..], (2 * at_once).min(BATCHES_AT_ONCE));
             kept = (!is_alone).then_some(cache);
@@ -69,7 +94,7 @@ impl<'a> Stored<'a> {
 
 impl Cache<'_> {
     fn load(&mut self, listed: &[Listed]) -> Result<Vec<PackedDetail>> {
-        let mut found = self.reader.details(listed)?;
+        let mut found = self.reader.details(listed, true)?;
         let details: Option<Vec<_>> = listed.iter().map(|batch| found.remove(&batch.key)).collect();
         let details = details.context("a batch expired while it was being read")?;
         let mut stacks = FxHashSet::default();

@@ -20,6 +20,7 @@ use crate::store::Grouping;
 pub struct Sum {
     selected: SelectedSums,
     sheets: Vec<Sheet>,
+    with_spread: bool,
 }
 
 impl Sum {
@@ -28,9 +29,15 @@ impl Sum {
         let is_kept =
             |it: &Dimension| grouping.dimensions.contains(it) || scope::is_tested(filter, *it);
         let dimensions = Dimension::ALL.into_iter().filter(is_kept).collect();
-        let mut selected = SelectedSums::of(source, filter, &Grouping { dimensions, ..*grouping })?;
+        let keys = grouping.attribute_keys.clone();
+        let keys =
+            if grouping.dimensions.contains(&Dimension::Attribute) { keys } else { Some(vec![]) };
+        let tested = filter.attributes.iter().map(|(key, _)| key.clone());
+        let attribute_keys = keys.map(|keys| keys.into_iter().chain(tested).collect());
+        let grouping = &Grouping { dimensions, attribute_keys, ..*grouping };
+        let mut selected = SelectedSums::of(source, filter, grouping)?;
         let sheets = sheets::deal(&mut selected)?;
-        Ok(Self { selected, sheets })
+        Ok(Self { selected, sheets, with_spread: grouping.spread })
     }
 
     pub fn span(&self) -> Option<Span> {
@@ -44,12 +51,13 @@ impl Answer for Sum {
     }
 
     fn for_each(&self, each: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
-        self.sheets.iter().try_for_each(|sheet| each(Builder::build(&self.selected, sheet)?))
+        self.sheets.iter().try_for_each(|sheet| each(Builder::build(self, sheet)?))
     }
 }
 
 struct Builder<'a> {
     selected: &'a SelectedSums,
+    with_spread: bool,
     tables: Unpacker<'a>,
     stacks: FxHashMap<Id, u32>,
     processes: FxHashMap<[Id; 4], u32>,
@@ -60,7 +68,8 @@ fn nth<'a>(names: &[&'a str], index: usize) -> &'a str {
 }
 
 impl<'a> Builder<'a> {
-    fn build(selected: &'a SelectedSums, sheet: &Sheet) -> Result<Batch> {
+    fn build(sum: &'a Sum, sheet: &Sheet) -> Result<Batch> {
+        let Sum { ref selected, with_spread, .. } = *sum;
         let Span { start_ns, end_ns } = sheet.span;
         let batch = Batch {
             version: BATCH_VERSION,
@@ -77,13 +86,13 @@ impl<'a> Builder<'a> {
         };
         let (stacks, processes) = Default::default();
         let tables = Unpacker::new(&selected.symbols, batch, vec![]);
-        let mut builder = Self { selected, tables, stacks, processes };
+        let mut builder = Self { selected, with_spread, tables, stacks, processes };
         for (labels, entries) in &sheet.runs {
             builder.add_profile(labels, entries)?;
         }
         let mut batch = builder.tables.batch;
         batch.samples_taken = batch.samples_delivered();
-        for &(label, Amount { count, weight_ns }) in &sheet.books {
+        for &(label, Amount { count, weight_ns, .. }) in &sheet.books {
             match selected.names(label)?[..] {
                 [BATCHES] => batch.period_ns = weight_ns / count.max(1),
                 [unit, reason] => {
@@ -117,7 +126,12 @@ impl<'a> Builder<'a> {
         };
         let mut change = ChangeEncoder::new().encode(&annotations);
         let [waker, wait_class] = [0, 1].map(|index| self.tables.string(nth(&wait, index)));
-        let samples = entries.iter().map(|&(stack, Amount { count, weight_ns })| {
+        let with_spread = self.with_spread;
+        let entries = entries.iter().flat_map(|&(stack, amount)| {
+            let amount = if with_spread { amount } else { Amount { squares: 0.0, ..amount } };
+            amount.split().map(move |amount| (stack, amount))
+        });
+        let samples = entries.map(|(stack, Amount { count, weight_ns, .. })| {
             let (stack, change) = (self.stack(stack)?, change.take());
             Ok(Sample { stack, count, weight_ns, time_delta_ns: 0, change, waker, wait_class })
         });

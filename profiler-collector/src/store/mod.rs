@@ -2,6 +2,7 @@
 
 mod budget;
 mod clickhouse;
+mod digests;
 mod scope;
 mod sqlite;
 
@@ -16,6 +17,7 @@ use anyhow::Result;
 use rustc_hash::FxHashMap;
 
 pub use self::budget::{Budget, MAX_ANSWER_ROWS, TooLarge};
+pub use self::digests::{DigestPart, DigestQuery, HEAD, Tally};
 pub use self::scope::{Condition, Group, Grouping, Scope, Sums};
 use crate::parts::detail::PackedDetail;
 use crate::parts::symbols::{Bodies, Id};
@@ -30,6 +32,7 @@ const MAX_KNOWN_SYMBOLS: usize = 3_000_000;
 pub struct Listed {
     pub key: u64,
     pub span: Span,
+    pub reach_ns: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,6 +90,9 @@ pub trait Store: Send + Sync {
 
     fn expire(&self, expired: Expired) -> Result<()>;
 
+    /// They are all of one digest, and expire with the batches of that period.
+    fn put_digest(&self, period: Period, parts: &[DigestPart]) -> Result<()>;
+
     /// They are all of one upload, and no query of batches sees them.
     fn put_pieces(&self, period: Period, pieces: &[Piece]) -> Result<()>;
 
@@ -105,14 +111,33 @@ pub trait Store: Send + Sync {
 
 pub trait Reader {
     /// Leaves out the *edges*: batches that may have timed samples outside the scope's span.
-    fn sum(&mut self, scope: &Scope, grouping: &Grouping) -> Result<Sums>;
+    fn sum(&mut self, scope: &Scope, grouping: &Grouping, to: &mut Sums) -> Result<()>;
 
     /// In order of time, and one past [`MAX_ANSWER_ROWS`] at least, where there are so many.
     /// Conditions test batches' tags.
     fn list(&mut self, scope: &Scope, listing: Listing) -> Result<Vec<Listed>>;
 
-    /// By key.
-    fn details(&mut self, batches: &[Listed]) -> Result<FxHashMap<u64, PackedDetail>>;
+    /// By key. Their stacks may be left out unless they are wanted.
+    fn details(
+        &mut self,
+        batches: &[Listed],
+        with_stacks: bool,
+    ) -> Result<FxHashMap<u64, PackedDetail>>;
+
+    /// They count the batches of the scope's time, and may count others of the same minutes.
+    fn tallies(&mut self, scope: &Scope) -> Result<Vec<Tally>>;
+
+    fn digest_parts(&mut self, query: &DigestQuery) -> Result<Vec<DigestPart>>;
+
+    /// For a store that cannot find a symbol by its id: where it has one from an earlier answer.
+    fn place_of(&self, _: Id) -> u64 {
+        0
+    }
+
+    /// Takes what another reader's [`Reader::place_of`] gave for an answer of its own.
+    fn learn_place(&mut self, _: Id, _place: u64) -> Result<()> {
+        Ok(())
+    }
 
     /// The ids must come from this reader's earlier answers. `near` spans the batches that need
     /// them, and only says where to look first.

@@ -5,17 +5,18 @@ use rustc_hash::FxHashMap;
 
 use super::{Budget, MAX_ANSWER_ROWS, TooLarge};
 use crate::parts::Span;
-use crate::parts::labels::{ABSENT, Dimension, Family, Labels, Tag};
+use crate::parts::labels::{ABSENT, Dimension, Facet, Family, Labels, Tag};
 use crate::parts::rows::Amount;
 use crate::parts::symbols::Id;
 
 /// What a group and an entry of it take in memory, with the slack of their tables.
 const GROUP_BYTES: usize = 400;
-pub const ENTRY_BYTES: usize = 64;
+pub const ENTRY_BYTES: usize = 72;
 
 /// Holds where a row has one of the tags, or, if negated, none of them.
 #[derive(Clone, Debug)]
 pub struct Condition {
+    pub facet: Facet,
     pub tags: Vec<Tag>,
     pub negated: bool,
 }
@@ -24,12 +25,42 @@ pub struct Condition {
 pub struct Scope {
     /// Batches that overlap this are in scope.
     pub span: Span,
+    /// They must also start in this.
+    pub starts: Span,
     /// Empty for all that hold samples.
     pub families: Vec<Family>,
     pub conditions: Vec<Condition>,
 }
 
 impl Scope {
+    /// All samples of the batches that start then.
+    pub fn starting(starts: Span) -> Self {
+        Self { span: Span::ALL, starts, families: vec![], conditions: vec![] }
+    }
+
+    /// Without the conditions that tell one thread's samples apart.
+    pub fn of_whole_threads(mut self) -> Self {
+        use Dimension::{Activity, ParentPhase, Phase};
+        self.conditions
+            .retain(|it| !matches!(it.facet.dimension(), Phase | ParentPhase | Activity));
+        self
+    }
+
+    pub fn tests(&self, dimension: Dimension) -> bool {
+        self.conditions.iter().any(|it| it.facet.dimension() == dimension)
+    }
+
+    /// `names` gives a row's label.
+    pub fn admits_names<'a>(&self, names: impl Fn(Dimension) -> Vec<&'a str>) -> bool {
+        let mut tags = Vec::new();
+        for dimension in Dimension::ALL.into_iter().filter(|&it| self.tests(it)) {
+            for (facet, name) in dimension.facets(&names(dimension)) {
+                tags.extend(facet.tags(&name));
+            }
+        }
+        self.admits(&tags)
+    }
+
     pub fn admits(&self, tags: &[Tag]) -> bool {
         let holds = |it: &Condition| it.tags.iter().any(|tag| tags.contains(tag)) != it.negated;
         self.conditions.iter().all(holds)
@@ -40,8 +71,12 @@ impl Scope {
 #[derive(Clone, Debug, Default)]
 pub struct Grouping {
     pub dimensions: Vec<Dimension>,
+    /// Other attributes need not stay apart. It must have those that the scope tests. `None` is all.
+    pub attribute_keys: Option<Vec<String>>,
     pub stacks: bool,
     pub step_ns: Option<u64>,
+    /// Without this, the squares of amounts may be left out.
+    pub spread: bool,
     /// Amounts may be left at 0, which saves reading them.
     pub labels_only: bool,
     /// Batches and losses need not be counted.

@@ -15,5 +15,5 @@ pub use comparison::{Diff, FunctionChange, Scale, SideSummary, Unscalable};
 pub use gate::{Gate, Limit};
 pub use matching::{stable_function, stable_module};
 pub use noise::Change;
-pub use sides::{Function, Side, Sides};
+pub use sides::{Exposure, Function, Side, Sides};
 pub use text::write_text;

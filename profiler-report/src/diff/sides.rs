@@ -6,7 +6,7 @@ use std::{fmt, io};
 use profiler_proto::frame::Kind;
 use profiler_proto::loss::Unit;
 use profiler_proto::{Batch, Frame, Numbered};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::blame::SourceLine;
 use super::matching::{stable_function, stable_module};
@@ -67,17 +67,16 @@ impl Stack {
 }
 
 /// What a side's samples can be measured against.
-#[derive(Default)]
-pub(super) struct Exposure {
-    /// Hosts, starts and ends. The batches of one window share theirs.
-    windows: HashSet<(String, u64, u64)>,
+#[derive(Default, Serialize, Deserialize)]
+pub struct Exposure {
+    /// The length of the windows that have samples of the side, over all hosts.
+    pub recorded_ns: u128,
     pub markers: BTreeMap<String, u64>,
     pub lost: BTreeMap<String, u64>,
 }
 
 impl Exposure {
-    fn add_batch(&mut self, batch: &Batch) {
-        self.windows.insert((batch.host.clone(), batch.start_ns, batch.end_ns));
+    pub fn add_losses(&mut self, batch: &Batch) {
         for loss in batch.lost.iter().filter(|loss| loss.unit() != Unit::Events) {
             let sum = self.lost.entry(loss.reason.clone()).or_default();
             *sum = sum.saturating_add(loss.count);
@@ -85,7 +84,7 @@ impl Exposure {
     }
 
     pub fn seconds(&self) -> f64 {
-        self.windows.iter().map(|(_, start, end)| end.saturating_sub(*start) as f64 / 1e9).sum()
+        self.recorded_ns as f64 / 1e9
     }
 }
 
@@ -121,10 +120,16 @@ impl Sides {
             sides: self,
             side,
             off_cpu,
+            windows: HashSet::new(),
             stacks: Vec::new(),
             frames: Vec::new(),
             has_samples: false,
         }
+    }
+
+    /// After the side has been shown sums, which lack it.
+    pub fn adopt(&mut self, side: Side, exposure: Exposure) {
+        self.exposures[side as usize] = exposure;
     }
 
     pub(super) fn functions(&self) -> &Numbered<Function> {
@@ -187,6 +192,8 @@ struct Collector<'a> {
     sides: &'a mut Sides,
     side: Side,
     off_cpu: bool,
+    /// Hosts, starts and ends. The batches of one window share theirs.
+    windows: HashSet<(String, u64, u64)>,
     /// These three are of the present batch, and the lists go by its indexes.
     stacks: Vec<Option<usize>>,
     frames: Vec<Option<Stack>>,
@@ -206,7 +213,12 @@ impl Visitor for Collector<'_> {
             return Ok(());
         }
         if !std::mem::replace(&mut self.has_samples, true) {
-            self.sides.exposures[self.side as usize].add_batch(sample.thread.batch);
+            let batch = sample.thread.batch;
+            let exposure = &mut self.sides.exposures[self.side as usize];
+            exposure.add_losses(batch);
+            if self.windows.insert((batch.host.clone(), batch.start_ns, batch.end_ns)) {
+                exposure.recorded_ns += u128::from(batch.end_ns.saturating_sub(batch.start_ns));
+            }
         }
         let find = || self.sides.stack_of(sample, &mut self.frames);
         let stack = *self.stacks[sample.stack as usize].get_or_insert_with(find);

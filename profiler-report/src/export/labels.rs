@@ -2,7 +2,7 @@
 
 use profiler_proto::Tables;
 
-use crate::Sample;
+use crate::{Key, Sample};
 
 /// Strings are indexes into the merged tables.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -30,6 +30,21 @@ const OUR_KEYS: [&str; 15] = [
     "type", "host", "thread", "thread_type", "trigger", "phase", "parent_phase", "stack_end",
     "waker", "wait_class", "activity", "pid", "tid", "runtime_thread", "runtime_gap",
 ];
+
+/// Only these, as `report --by` words them.
+pub fn by_keys(sample: &Sample<'_>, keys: &[Key], tables: &mut Tables) -> Vec<Label> {
+    let mut text = String::new();
+    let label = |key: &Key| {
+        key.write_label(sample, &mut text);
+        let name = match key.to_string().split_once(':') {
+            Some((kind, name)) => format!("{kind}.{name}"),
+            None => key.to_string().replace('-', "_"),
+        };
+        (text != Key::NONE)
+            .then(|| Label { key: tables.string(&name), value: Value::Text(tables.string(&text)) })
+    };
+    keys.iter().filter_map(label).collect()
+}
 
 /// Values and attributes go under their own names. One whose name is taken gets a prefix.
 pub fn of(sample: &Sample<'_>, activities: Activities, tables: &mut Tables) -> Vec<Label> {

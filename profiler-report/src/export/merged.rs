@@ -10,7 +10,7 @@ use super::labels::{self, Activities, Label};
 use super::{address_at, segment_at};
 use crate::stacks::placeholder;
 use crate::summary::Weight;
-use crate::{Sample, Thread, Visitor};
+use crate::{Key, Sample, Thread, Visitor};
 
 /// What tells samples apart. Sorted, each type's of each host are together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,6 +27,8 @@ pub struct SampleKey {
 pub struct Merger {
     tables: Tables,
     activities: Activities,
+    /// If there are any, samples have no other labels.
+    pub keys: Vec<Key>,
     label_sets: Numbered<Vec<Label>>,
     samples: BTreeMap<SampleKey, Weight>,
     span_unix_ns: Option<(u64, u64)>,
@@ -76,6 +78,7 @@ impl Merger {
         Self {
             tables: Tables::new(),
             activities,
+            keys: Vec::new(),
             label_sets: Numbered::default(),
             samples: BTreeMap::new(),
             span_unix_ns: None,
@@ -132,6 +135,12 @@ impl Merger {
 
     fn key(&mut self, sample: &Sample<'_>) -> SampleKey {
         let thread = sample.thread;
+        if !self.keys.is_empty() {
+            let labels = labels::by_keys(sample, &self.keys, &mut self.tables);
+            let (labels, is_off_cpu) =
+                (self.label_sets.insert_full(labels).0 as u32, thread.is_off_cpu());
+            return SampleKey { host: 0, process_type: 0, is_off_cpu, labels, stack: 0 };
+        }
         let Stack { end, runtime_gap, .. } = thread.batch.stacks[sample.stack as usize];
         let end = [end, runtime_gap];
         if let Some((annotations, last_end, key)) = &self.last

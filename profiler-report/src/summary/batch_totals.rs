@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use profiler_proto::Batch;
 use profiler_proto::loss::Unit;
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{entry, increase};
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct BatchTotals {
     pub batches: u64,
     pub hosts: BTreeSet<String>,
@@ -25,11 +26,20 @@ pub struct BatchTotals {
     pub lost: BTreeMap<String, Lost>,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Lost {
     pub count: u64,
     /// `samples`, `markers`, `batches` or `events`.
-    pub unit: &'static str,
+    #[serde(deserialize_with = "known_unit")]
+    pub unit: UnitName,
+}
+
+/// Under its own name, serde would try to borrow it from the input.
+type UnitName = &'static str;
+
+fn known_unit<'de, D: Deserializer<'de>>(input: D) -> Result<UnitName, D::Error> {
+    let name = String::deserialize(input)?;
+    Ok(["samples", "markers", "batches"].into_iter().find(|&it| it == name).unwrap_or("events"))
 }
 
 impl BatchTotals {
@@ -61,6 +71,24 @@ impl BatchTotals {
                 Ok(Unit::Batches) => "batches",
                 Ok(Unit::Events) | Err(_) => "events",
             };
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        if self.batches == 0 || (other.batches > 0 && other.start_unix_ns < self.start_unix_ns) {
+            self.start_unix_ns = other.start_unix_ns;
+        }
+        self.end_unix_ns = self.end_unix_ns.max(other.end_unix_ns);
+        self.hosts.extend(other.hosts);
+        increase(&mut self.batches, other.batches);
+        increase(&mut self.samples_taken, other.samples_taken);
+        increase(&mut self.samples_delivered, other.samples_delivered);
+        increase(&mut self.samples_lost, other.samples_lost);
+        increase(&mut self.with_user_stack, other.with_user_stack);
+        increase(&mut self.unwound_in_kernel, other.unwound_in_kernel);
+        for (reason, Lost { count, unit }) in other.lost {
+            let lost = self.lost.entry(reason).or_default();
+            *lost = Lost { count: lost.count.saturating_add(count), unit };
         }
     }
 

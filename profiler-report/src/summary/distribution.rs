@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::increase;
 
 /// Up to this many distinct values, percentiles are exact.
@@ -9,7 +11,7 @@ const MAX_EXACT: usize = 4096;
 /// Beyond that, values keep this many bits, which is within 0.4%.
 const SIGNIFICANT_BITS: u32 = 8;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Distribution {
     pub count: u64,
     pub sum: u64,
@@ -23,9 +25,30 @@ impl Distribution {
         self.count += 1;
         increase(&mut self.sum, value);
         self.max = self.max.max(value);
-        *self.counts.entry(if self.is_rounded { round(value) } else { value }).or_default() += 1;
-        if !self.is_rounded && self.counts.len() > MAX_EXACT {
-            self.is_rounded = true;
+        self.count_in(value, 1);
+    }
+
+    /// It gives what adding all values to one would.
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        increase(&mut self.sum, other.sum);
+        self.max = self.max.max(other.max);
+        if other.is_rounded {
+            self.round_all();
+        }
+        other.counts.iter().for_each(|(&value, &count)| self.count_in(value, count));
+    }
+
+    fn count_in(&mut self, value: u64, count: u64) {
+        let value = if self.is_rounded { round(value) } else { value };
+        *self.counts.entry(value).or_default() += count;
+        if self.counts.len() > MAX_EXACT {
+            self.round_all();
+        }
+    }
+
+    fn round_all(&mut self) {
+        if !std::mem::replace(&mut self.is_rounded, true) {
             for (value, count) in std::mem::take(&mut self.counts) {
                 *self.counts.entry(round(value)).or_default() += count;
             }
@@ -64,6 +87,16 @@ mod tests {
         let distribution = of((1..=100).rev().map(|value| value * 1_000_003));
         let found = [50, 95, 100].map(|percent| distribution.percentile(percent));
         assert_eq!(found, [50, 95, 100].map(|value| value * 1_000_003));
+    }
+
+    #[test]
+    fn merging_gives_what_adding_does() {
+        for (cut, length) in [(5, 10), (3000, 6000), (10, 9000), (8000, 9000)] {
+            let values = |range: std::ops::Range<u64>| range.map(|value| value * 977);
+            let mut merged = of(values(0..cut));
+            merged.merge(&of(values(cut..length)));
+            assert_eq!(format!("{merged:?}"), format!("{:?}", of(values(0..length))));
+        }
     }
 
     #[test]

@@ -89,7 +89,7 @@ impl Summary {
     }
 
     fn phase_json(&self, row: &PhaseRow, top: usize) -> Value {
-        let functions = row.functions().into_iter().take(top);
+        let functions = row.functions(&self.stacks).into_iter().take(top);
         json!({
             "type": row.process_type,
             "phase": row.phase,

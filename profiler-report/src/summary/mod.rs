@@ -6,12 +6,14 @@ mod distribution;
 mod json;
 mod phases;
 mod stack_weights;
+mod totals;
 
 use std::collections::BTreeMap;
 use std::io;
 
 use profiler_proto::Batch;
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 pub use self::batch_totals::{BatchTotals, Lost};
 pub use self::counters::Counters;
@@ -19,6 +21,7 @@ pub use self::distribution::Distribution;
 pub use self::phases::PhaseRow;
 use self::phases::Phases;
 pub use self::stack_weights::{FunctionTime, StackWeights, Weight};
+pub use self::totals::{Stays, Totals};
 use crate::stacks::{StackId, Stacks};
 use crate::{Filter, Key, Marker, Sample, Thread, Visitor};
 
@@ -52,12 +55,28 @@ pub struct Group {
 }
 
 /// All the markers of one name.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Markers {
     pub count: u64,
     pub late: u64,
     /// Of those that are intervals.
     pub durations_ns: Distribution,
+}
+
+impl Markers {
+    pub fn add(&mut self, marker: &Marker<'_>) {
+        self.count += 1;
+        self.late += u64::from(marker.late);
+        if marker.end_ns > marker.start_ns {
+            self.durations_ns.add(marker.end_ns - marker.start_ns);
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.count += other.count;
+        self.late += other.late;
+        self.durations_ns.merge(&other.durations_ns);
+    }
 }
 
 impl Group {
@@ -76,6 +95,12 @@ impl Summary {
     /// Leaves out the phases and counters that `filter` rules out, which are not samples.
     pub fn within(self, filter: &Filter) -> Self {
         Self { filter: filter.clone(), ..self }
+    }
+
+    /// After it has been shown sums, which lack all of this.
+    pub fn adopt(&mut self, Totals { books, counters, markers, stays, .. }: Totals) {
+        (self.books, self.counters, self.markers) = (books, counters, markers);
+        self.phases.adopt(stays);
     }
 
     pub fn keys(&self) -> &[Key] {
@@ -154,12 +179,7 @@ impl Visitor for Summary {
     }
 
     fn marker(&mut self, marker: &Marker<'_>) -> io::Result<()> {
-        let markers = entry(&mut self.markers, marker.name);
-        markers.count += 1;
-        markers.late += u64::from(marker.late);
-        if marker.end_ns > marker.start_ns {
-            markers.durations_ns.add(marker.end_ns - marker.start_ns);
-        }
+        entry(&mut self.markers, marker.name).add(marker);
         Ok(())
     }
 }

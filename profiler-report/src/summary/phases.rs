@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
-use super::{Distribution, Weight, increase};
-use crate::stacks::FunctionId;
+use super::{Distribution, Stays, Weight, increase};
+use crate::stacks::{FunctionId, Stacks};
 use crate::{Filter, Sample, Thread};
 
 /// A process is followed from batch to batch, so that it counts once. Past this many, the half that
@@ -27,9 +27,9 @@ pub struct PhaseRow {
 
 impl PhaseRow {
     /// The most self time first.
-    pub fn functions(&self) -> Vec<(FunctionId, Weight)> {
+    pub fn functions(&self, stacks: &Stacks) -> Vec<(FunctionId, Weight)> {
         let mut functions: Vec<_> = self.own_times.iter().map(|(&id, &own)| (id, own)).collect();
-        functions.sort_unstable_by_key(|&(id, own)| (Reverse(own), id));
+        functions.sort_unstable_by_key(|&(id, own)| (Reverse(own), stacks.sort_key(id)));
         functions
     }
 }
@@ -95,17 +95,27 @@ impl Phases {
 
     pub fn add(&mut self, sample: &Sample<'_>, leaf: FunctionId) {
         let reached = sample.annotations.phases_reached as usize;
-        let Some(stay) = &mut self.followed[self.current].stays[reached] else { return };
-        let mut row = stay.row;
         let phase = sample.phases().next_back();
-        if self.rows[row].phase.as_deref() == phase {
-            increase(&mut stay.cpu_ns, sample.weight_ns);
-        } else {
+        let row = match &mut self.followed[self.current].stays[reached] {
+            Some(stay) if self.rows[stay.row].phase.as_deref() == phase => {
+                increase(&mut stay.cpu_ns, sample.weight_ns);
+                stay.row
+            }
             // A collector's sums have no ids, so unlike processes pass for one.
-            row = self.row(sample.thread.process_type(), phase);
-        }
+            _ => self.row(sample.thread.process_type(), phase),
+        };
         self.rows[row].cpu += Weight::of(sample);
         *self.rows[row].own_times.entry(leaf).or_default() += Weight::of(sample);
+    }
+
+    /// In place of all that was learned of single processes.
+    pub fn adopt(&mut self, stays: Vec<Stays>) {
+        (self.followed, self.followed_indexes) = Default::default();
+        self.rows.iter_mut().for_each(|row| (row.reached_ns, row.cpu_ns) = Default::default());
+        for Stays { process_type, phase, reached_ns, cpu_ns } in stays {
+            let row = self.row(&process_type, phase.as_deref());
+            (self.rows[row].reached_ns, self.rows[row].cpu_ns) = (reached_ns, cpu_ns);
+        }
     }
 
     /// Types that have no phases are left out.
@@ -118,7 +128,8 @@ impl Phases {
             phased.contains(&row.process_type) && (row.phase.is_some() || row.cpu.samples > 0)
         });
         rows.sort_by_cached_key(|row| {
-            (row.process_type.clone(), row.phase.is_some(), row.reached_ns.percentile(50))
+            let usual_ns = row.reached_ns.percentile(50);
+            (row.process_type.clone(), row.phase.is_some(), usual_ns, row.phase.clone())
         });
         rows
     }

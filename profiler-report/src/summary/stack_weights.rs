@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use super::{entry, increase};
 use crate::Sample;
 use crate::stacks::{FunctionId, StackId, Stacks};
 
 /// Some samples, and the time that they stand for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Weight {
     pub ns: u64,
     pub samples: u64,
@@ -97,7 +98,7 @@ impl StackWeights {
         }
         let mut times: Vec<_> = times.into_values().map(|(time, _)| time).collect();
         times.sort_unstable_by_key(|time| {
-            (Reverse((time.own, time.total)), &stacks.function(time.function).name, time.function)
+            (Reverse((time.own, time.total)), stacks.sort_key(time.function))
         });
         times
     }

@@ -120,7 +120,7 @@ pub fn phases(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
             Default::default()
         });
         cells.extend(spread(&row.cpu_ns));
-        cells.push(top_functions(summary, row.functions(), row.cpu.ns));
+        cells.push(top_functions(summary, row.functions(&summary.stacks), row.cpu.ns));
         cells
     });
     let columns = [
@@ -213,7 +213,10 @@ fn waiting_places(
         *places.entry(place).or_default() += time;
     }
     let mut places: Vec<_> = places.into_iter().collect();
-    places.sort_by_key(|&(_, time)| Reverse(time));
+    places.sort_by_cached_key(|(place, time)| {
+        let calls = place.iter().map(|call| call.map(|it| summary.stacks.sort_key(it)));
+        (Reverse(*time), Vec::from_iter(calls))
+    });
     places
 }
 

@@ -116,8 +116,12 @@ pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
     let shown: Vec<(Cow<'_, [Call]>, u64)> = shown.collect();
     let mut stacks: Vec<Stack<'_>> = shown.iter().map(|(calls, ns)| (&**calls, *ns)).collect();
     stacks.sort_unstable_by(|a, b| {
-        let function = |call: &Call| call.function();
-        a.0.iter().rev().map(function).cmp(b.0.iter().rev().map(function))
+        let mut pairs = a.0.iter().rev().zip(b.0.iter().rev());
+        let key = |call: &Call| summary.stacks.sort_key(call.function());
+        match pairs.find(|(a, b)| a.function() != b.function()) {
+            Some((a, b)) => key(a).cmp(&key(b)),
+            None => a.0.len().cmp(&b.0.len()),
+        }
     });
     let root = Node { stacks: &stacks, depth: 0, total_ns: cpu.total.ns };
     let least_ns =

@@ -50,6 +50,9 @@ pub struct Args {
     /// Refuse a query whose sums and names need more memory than this
     #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = parse_size)]
     max_query_memory: u64,
+    /// Sum older data ahead of queries, where a stretch of time has this many batches; 0 is never
+    #[arg(long, value_name = "COUNT", default_value_t = 1000)]
+    digest_batches: u64,
     /// Refuse a debug file that is larger than this
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = parse_size)]
     max_debug_file: u64,
@@ -93,6 +96,7 @@ fn options(args: Args) -> Result<Options> {
         secrets: SecretFiles { write_tokens, read_tokens, host_names: args.host_name, tls }
             .read()?,
         max_query_bytes: args.max_query_memory as usize,
+        least_digest_batches: args.digest_batches,
         naming: NamingOptions {
             parser: super::symbols::PARSER.map(String::from).into(),
             max_file_bytes: args.max_debug_file,

@@ -4,7 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
+use profiler_collector::{Purpose, Question};
 use profiler_proto::Batch;
 use profiler_report::diff::{Diff, FunctionChange, Gate, Limit, Scale, Side, Sides, write_text};
 use profiler_report::frames::{Frames, Level};
@@ -103,8 +104,12 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Page::comparison(&a, &b).opening_on(&args.frames)
     });
     for ((side, input), filter) in [Side::A, Side::B].into_iter().zip(inputs).zip(&filters) {
-        let mut collector = sides.collector(side, args.off_cpu);
         let input = std::slice::from_ref(input);
+        // Waits differ in length, and a store does not keep by how much.
+        if page.is_none() && !args.off_cpu && add_summed(&mut sides, side, input, filter)? {
+            continue;
+        }
+        let mut collector = sides.collector(side, args.off_cpu);
         let part = if side == Side::A { Part::Baseline } else { Part::Selection };
         match &mut page {
             Some(page) => {
@@ -135,6 +140,16 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     })?;
     advise(&diff, gate.as_ref());
     Ok(if gate.is_none_or(|gate| gate.passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Says whether a collector's store has done the summing.
+fn add_summed(sides: &mut Sides, side: Side, input: &[PathBuf], filter: &Filter) -> Result<bool> {
+    let (question, all) = (Question { keys: &[], purpose: Purpose::Diff }, &Frames::default());
+    let summed =
+        input::visit_summed(input, filter, all, question, &mut sides.collector(side, false))?;
+    let Some((_, totals)) = summed else { return Ok(false) };
+    sides.adopt(side, totals.exposure.context("the collector's totals are not whole")?);
+    Ok(true)
 }
 
 impl Args {

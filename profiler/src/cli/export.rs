@@ -23,7 +23,7 @@ pub struct Args {
     /// Where to write [default: the standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Folded: begin each line with these labels, which are those of `report --by`
+    /// Folded and pprof: write these labels alone, which are those of `report --by`
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     by: Vec<Key>,
     /// Folded and firefox: write the stacks that waited, instead of those that ran
@@ -64,8 +64,8 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn check(args: &Args) -> Result<(), &'static str> {
-    if !args.by.is_empty() && args.format != Format::Folded {
-        Err("--by is for --format folded: the other formats keep their labels anyway")
+    if !args.by.is_empty() && !matches!(args.format, Format::Folded | Format::Pprof) {
+        Err("--by is for --format folded and pprof: the other formats keep their labels anyway")
     } else if args.off_cpu && !matches!(args.format, Format::Folded | Format::Firefox) {
         Err("--off-cpu is for --format folded and firefox, which show one kind of time at once")
     } else if args.sources.is_given() && args.format != Format::Html {
@@ -81,8 +81,11 @@ fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
         Format::Jsonl => drop(selection.visit(&mut Jsonl(out))?),
         Format::Html => page::write(selection, &args.sources, out)?,
         Format::Pprof => {
-            let mut pprof = Pprof::default();
-            selection.visit(&mut pprof)?;
+            let mut pprof = Pprof::by(&args.by);
+            match &args.by[..] {
+                [] => selection.visit(&mut pprof)?,
+                keys => selection.visit_sums(keys, &mut pprof)?,
+            };
             pprof.finish(out)?;
         }
         Format::Otlp => {

@@ -6,11 +6,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressStyle};
-use profiler_collector::Download;
+use profiler_collector::{Download, Purpose, Question};
 use profiler_proto::file::ReadError;
 use profiler_report::frames::{Frames, Level};
 use profiler_report::input::{Observer, Reading};
 use profiler_report::source::Folders;
+use profiler_report::summary::Totals;
 use profiler_report::{Filter, Input, Key, Visitor};
 
 use super::Usage;
@@ -43,21 +44,31 @@ impl Selection {
 
     /// For a visitor that only adds up stacks by `keys`, which a collector's store does far sooner.
     pub fn visit_sums(&self, keys: &[Key], visitor: &mut dyn Visitor) -> Result<Reading> {
-        if let [path] = &self.inputs[..]
-            && let Some(url) = as_url(path)
-            && self.filter.check().is_ok()
-            && let Some(sum) = Download::start_sum(url, &self.filter, keys)?
-        {
-            let mut input = Input::default().showing(&self.frames);
-            input.add_answer(&sum.name.clone(), sum);
-            let reading = input.visit(&self.filter, &mut Progress::default(), visitor)?;
-            // Only whole batches tell why nothing matched, or that snapshots are all there is.
-            if reading.nothing_selected.is_none() {
-                return Ok(reading);
-            }
+        let question = Question { keys, purpose: Purpose::Stacks };
+        match visit_summed(&self.inputs, &self.filter, &self.frames, question, visitor)? {
+            Some((reading, _)) => Ok(reading),
+            None => self.visit(visitor),
         }
-        self.visit(visitor)
     }
+}
+
+/// Has a collector's store do the summing. `None` says that whole batches must be read instead, and
+/// the visitor has then seen no sample.
+pub fn visit_summed(
+    inputs: &[PathBuf],
+    filter: &Filter,
+    frames: &Frames,
+    question: Question,
+    visitor: &mut dyn Visitor,
+) -> Result<Option<(Reading, Totals)>> {
+    let [path] = inputs else { return Ok(None) };
+    let Some(url) = as_url(path).filter(|_| filter.check().is_ok()) else { return Ok(None) };
+    let Some((sum, totals)) = Download::start_sum(url, filter, question)? else { return Ok(None) };
+    let mut input = Input::default().showing(frames);
+    input.add_answer(&sum.name.clone(), sum);
+    let reading = input.visit(filter, &mut Progress::default(), visitor)?;
+    // Only whole batches tell why nothing matched, or that snapshots are all there is.
+    Ok(reading.nothing_selected.is_none().then_some((reading, totals)))
 }
 
 #[derive(clap::Args)]

@@ -3,11 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
+use profiler_collector::{Purpose, Question};
 use profiler_report::frames::Level;
+use profiler_report::input::Reading;
 use profiler_report::source::{LineTimes, Listing};
 use profiler_report::{Key, Summary, text};
 
-use super::input::{Selection, SourceFolders};
+use super::input::{self, Selection, SourceFolders};
 use super::{Usage, output, page};
 
 #[derive(clap::Args)]
@@ -68,8 +70,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         _ => key.clone(),
     };
     let keys = if is_by_type { vec![Key::Type] } else { args.by.iter().map(shown).collect() };
-    let mut summary = Summary::new(&keys).within(&args.selection.filter);
-    let reading = args.selection.visit_frames(args.format.usual_level(), &mut summary)?;
+    let (summary, reading) = summarize(&args.selection, args.format.usual_level(), &keys)?;
     output::write(None, |out| match args.format {
         Format::Text => {
             let options = text::Options { always_groups: !is_by_type, ..text_options(args) };
@@ -82,6 +83,20 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         }
     })?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn summarize(selection: &Selection, usual: Level, keys: &[Key]) -> Result<(Summary, Reading)> {
+    let Selection { inputs, filter, frames } = selection;
+    let question = Question { keys, purpose: Purpose::Report };
+    let mut summary = Summary::new(keys).within(filter);
+    let summed = input::visit_summed(inputs, filter, &frames.or(usual), question, &mut summary)?;
+    if let Some((reading, totals)) = summed {
+        summary.adopt(totals);
+        return Ok((summary, reading));
+    }
+    let mut summary = Summary::new(keys).within(filter);
+    let reading = selection.visit_frames(usual, &mut summary)?;
+    Ok((summary, reading))
 }
 
 fn text_options(args: &Args) -> text::Options {

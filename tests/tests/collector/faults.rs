@@ -179,7 +179,7 @@ fn complaint_about(batches: &[Batch], count: usize) -> String {
         .unwrap();
         client.write_all(&file).unwrap();
     });
-    let report = phaseprof().args(["report", &url]).output().unwrap();
+    let report = phaseprof().args(["report", "--by=pid", &url]).output().unwrap();
     assert_eq!((report.status.code(), &report.stdout[..]), (Some(1), &b""[..]));
     String::from_utf8(report.stderr).unwrap()
 }

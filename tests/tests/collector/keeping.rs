@@ -75,7 +75,7 @@ fn a_clickhouse_that_can_sync_is_told_to() {
     let synced = "SELECT name FROM system.tables WHERE database = 'phaseprof' \
                   AND engine_full LIKE '%fsync_after_insert = 1%' ORDER BY name";
     let tables = server.post("").body(synced).send().unwrap().text().unwrap();
-    assert_eq!(tables, "batches\ndebug_pieces\nsums\nsymbols\n");
+    assert_eq!(tables, "batches\ndebug_pieces\ndigests\nsums\nsymbols\n");
 }
 
 #[test]

@@ -124,6 +124,32 @@ fn a_query_past_its_memory_is_refused_and_batches_still_open(store: Store) {
     assert!(stored.iter().map(|it| &it.profiles).eq(batches.iter().map(|it| &it.profiles)));
 }
 
+on_every_store!(a_sum_past_64_bits_stops_there);
+fn a_sum_past_64_bits_stops_there(store: Store) {
+    let batch = |window| {
+        let process = BatchBuilder::new(window).process(1, "app");
+        let mut batch = process.sample("main;a", 1).sample("main;b", 1).sample("main;c", 1).build();
+        // The first two pass 2^64 inside one batch. The last stays just below it over all.
+        let amounts = [1 << 63, 1 << 63, u64::MAX / 5 - 1];
+        for (sample, amount) in batch.profiles[0].samples.iter_mut().zip(amounts) {
+            (sample.count, sample.weight_ns) = (amount, amount);
+        }
+        Batch { samples_taken: u64::MAX, ..batch }
+    };
+    let collector = Collector::start(&store.location(), &[]);
+    collector.upload_all(&Vec::from_iter((0..5).map(batch)));
+    let sums = |parameters: &[(&str, &str)]| {
+        let sum = &collector.client().batches("/v1/sum", parameters)[0];
+        let samples = sum.profiles[0].samples.iter().map(|it| [it.count, it.weight_ns]);
+        let mut amounts = Vec::from_iter(samples.flatten());
+        amounts.sort_unstable();
+        amounts
+    };
+    assert_eq!(sums(&[("keep", "stack")]), [&[u64::MAX - 5; 2][..], &[u64::MAX; 4]].concat());
+    assert_eq!(sums(&[("keep", "")]), [u64::MAX; 2]);
+    assert_eq!(sums(&[("keep", ""), ("until", "2026-01-01T00:00:10Z")]), [u64::MAX; 2]);
+}
+
 fn refusal(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0));

@@ -2,12 +2,14 @@
 
 mod answers;
 mod demo;
+mod digests;
 mod faults;
 mod fleet;
 mod keeping;
 mod limits;
 mod naming;
 mod page;
+mod random_fleet;
 mod replicas;
 mod running;
 mod safety;

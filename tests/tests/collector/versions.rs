@@ -1,7 +1,7 @@
 //! Stores that earlier releases wrote can be read, and those of later ones are refused.
 //!
 //! The stores in `stores/` hold [`fleet::batches`], and are never written again. Each comes from
-//! uploads to `phaseprof collect`. The ClickHouse one is a cluster's tables, each dumped
+//! uploads to `phaseprof collect`. A ClickHouse one is a cluster's tables, each dumped
 //! with `SELECT * FROM phaseprof.TABLE_all FORMAT Native`. `1-numbered` holds the first 1,000 of
 //! [`fleet::numbered`] instead.
 
@@ -12,9 +12,11 @@ use std::time::Duration;
 
 use profiler_tests::collector::{Cluster, Collector, Store};
 use profiler_tests::process::Running;
+use profiler_tests::recording::report;
 use profiler_tests::{phaseprof, workspace};
 
 use crate::answers::check_fleet;
+use crate::digests::wait_for_digests;
 use crate::fleet;
 
 pub const FOR_EVER: [&str; 2] = ["--retention", "500years"];
@@ -33,9 +35,10 @@ pub fn refusal(location: &str) -> String {
 
 /// Sending the batches again shows that their ids are recognized too.
 fn check_and_stop(location: &str) {
-    let collector = Collector::start(location, &FOR_EVER);
+    let collector = Collector::start(location, &[&FOR_EVER[..], &["--digest-batches=9"]].concat());
     assert_eq!(collector.client().batches("/v1/batches", &[]).len(), fleet::batches().len());
     collector.upload_all(&fleet::batches()[..2]);
+    wait_for_digests(&collector, 0.0);
     check_fleet(&collector);
     collector.stop();
 }
@@ -63,6 +66,29 @@ fn sqlite_of_version_2() {
     let store = Store::sqlite();
     fs::write(store.location(), committed("2.sqlite.zst")).unwrap();
     check_and_stop(&store.location());
+}
+
+/// These stores have digests of all their batches.
+fn check_with_digests(location: &str) {
+    let (collector, folder) = (Collector::start(location, &FOR_EVER), tempfile::tempdir().unwrap());
+    assert!(collector.client().batches("/v1/batches", &[]) == fleet::batches());
+    let file = fleet::write(folder.path(), &fleet::batches());
+    assert_eq!(report(collector.url().as_ref(), &[]), report(&file, &[]));
+}
+
+#[test]
+fn sqlite_of_version_3() {
+    let store = Store::sqlite();
+    fs::write(store.location(), committed("3.sqlite.zst")).unwrap();
+    check_with_digests(&store.location());
+}
+
+#[test]
+fn clickhouse_of_version_2() {
+    let cluster = Cluster::start();
+    Collector::start(&cluster.location(), &FOR_EVER).stop();
+    load(&cluster, 2, &["symbols", "sums", "batches", "digests"]);
+    check_with_digests(&cluster.location());
 }
 
 #[test]
@@ -95,11 +121,27 @@ fn an_upgrade_of_sqlite_survives_kills() {
     assert_eq!(fleet::stored_numbers(&collector.client()), Vec::from_iter(0..1000));
 }
 
+fn set_version(cluster: &Cluster, server: usize, version: u64) {
+    let view = "phaseprof.schema_version";
+    cluster.sql(server, &format!("DROP TABLE {view}"));
+    cluster.sql(server, &format!("CREATE VIEW {view} AS SELECT toUInt64({version}) AS version"));
+}
+
 pub fn load_version_1(cluster: &Cluster) {
     Collector::start(&cluster.location(), &FOR_EVER).stop();
-    for table in ["symbols", "sums", "batches"] {
+    for server in 0..2 {
+        for table in ["digests_all", "digests", "debug_pieces_all", "debug_pieces"] {
+            cluster.sql(server, &format!("DROP TABLE phaseprof.{table}"));
+        }
+        set_version(cluster, server, 1);
+    }
+    load(cluster, 1, &["symbols", "sums", "batches"]);
+}
+
+fn load(cluster: &Cluster, version: u64, tables: &[&str]) {
+    for table in tables {
         let into = format!("INSERT INTO phaseprof.{table}_all FORMAT Native\n");
-        cluster.send(0, [into.into_bytes(), committed(&format!("1.{table}.zst"))].concat());
+        cluster.send(0, [into.into_bytes(), committed(&format!("{version}.{table}.zst"))].concat());
     }
 }
 
@@ -109,8 +151,8 @@ fn clickhouse_of_version_1() {
     load_version_1(&cluster);
     check_and_stop(&cluster.location());
 
-    cluster.sql(1, "DROP TABLE phaseprof.schema_version");
-    cluster.sql(1, "CREATE VIEW phaseprof.schema_version AS SELECT toUInt64(2) AS version");
+    assert_eq!(cluster.sql(0, "SELECT version FROM phaseprof.schema_version"), "2\n");
+    set_version(&cluster, 1, 3);
     assert!(refusal(&cluster.location()).contains("upgrade phaseprof"));
     let one_of_two = format!("clickhouse://{}?cluster=fleet", cluster.address(0));
     assert!(refusal(&one_of_two).contains("list every server"));

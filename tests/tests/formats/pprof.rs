@@ -4,6 +4,8 @@ use std::path::Path;
 use std::process::Command;
 
 use profiler_proto::example::APP_BUILD_ID;
+use profiler_proto::file::Reader;
+use profiler_tests::collector::{Collector, Store};
 use profiler_tests::process::stdout_of;
 use profiler_tests::tools;
 
@@ -50,6 +52,27 @@ fn pprof_finds_every_stack_with_its_lines_and_labels() {
         });
         assert_eq!(found, expected);
     }
+}
+
+#[test]
+fn with_by_only_those_labels_stay_and_a_collector_sums_them() {
+    let (recording, store) = (Recording::made_up(), Store::sqlite());
+    let collector = Collector::start(&store.location(), &[]);
+    collector.upload_all(&Vec::from_iter(Reader::open(&recording.path).unwrap().flatten()));
+    let remote = Recording { path: collector.url().into(), ..Recording::empty() };
+    for input in [&recording, &remote] {
+        let profile = input.export("pprof", &["--by=thread-type,attribute:version"]);
+        let traces = pprof(&profile, "-traces -lines -sample_index=samples");
+        let found: Counts = traces.split("-----------+").skip(1).filter_map(read_trace).collect();
+        let expected = recording.expected(|row| {
+            let thread_type = format!("thread_type={}", row.text("thread_type"));
+            let stack = row.frames().iter().map(|frame| without_folders(&place(frame))).collect();
+            (stack, [thread_type, "attribute.version=1.4".into()].into())
+        });
+        assert_eq!(found, expected);
+    }
+    let downloads = r#"requests_total{route="GET /v1/batches",status="200"}"#;
+    assert_eq!(collector.client().metric(downloads), None);
 }
 
 #[test]

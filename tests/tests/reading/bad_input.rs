@@ -132,7 +132,7 @@ fn mistakes_in_flags_exit_with_2() {
         ("report --since yesterday", "a time ago such as 15m"),
         ("report --since 1m --until 1h", "swap them"),
         ("report --attribute version", "KEY=VALUE"),
-        ("export --format pprof --by type", "--by is for --format folded"),
+        ("export --format otlp --by type", "--by is for --format folded"),
     ] {
         assert_says(&mut recording.command(arguments), 2, expected);
     }

@@ -41,7 +41,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("page", page::run),
     ("reading", reading::run),
     ("switches", switches::run),
-    ("collector", collector::run),
+    ("sqlite", collector::on_sqlite),
+    ("clickhouse", collector::on_clickhouse),
     ("store-bytes", collector::bytes::run),
 ];
 

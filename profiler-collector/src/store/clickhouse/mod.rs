@@ -13,6 +13,7 @@ mod row_binary;
 mod schema;
 mod select;
 mod shards;
+mod stack_order;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -27,7 +28,8 @@ use self::read::ShardReader;
 use self::row_binary::{Blob, put_row, take};
 use self::schema::Table;
 use self::shards::{Shards, in_each_lane};
-use super::{Budget, MAX_KNOWN_SYMBOLS, Piece, PieceQuery, Reader, Store};
+use super::{Budget, DigestPart, MAX_KNOWN_SYMBOLS, Piece, PieceQuery, Reader, Store};
+use crate::parts::labels::BOOKS;
 use crate::parts::symbols::{Id, id_of};
 use crate::parts::{Parts, Span};
 use crate::retention::{Expired, Period};
@@ -109,24 +111,25 @@ impl ClickHouse {
         if batches.is_empty() {
             return Ok(());
         }
-        let (mut sums, mut commits) = (Vec::new(), Vec::new());
+        let (mut sums, mut details, mut commits) = (Vec::new(), Vec::new(), Vec::new());
         for (head, batch) in batches {
+            let (table, mut in_rows) = (stack_order::Table::of(&batch.detail), Vec::new());
             for row in &batch.rows {
-                let stacks: Vec<_> = row.entries.keys().copied().collect();
-                let (counts, weights): (Vec<_>, Vec<_>) =
-                    row.entries.values().map(|it| (it.count, it.weight_ns)).unzip();
+                let (stacks, counts, weights) = table.columns(row);
                 put_row(&mut sums, &[head, &row.family, &row.labels, &row.tags]);
                 put_row(&mut sums, &[&stacks, &counts, &weights]);
+                in_rows.extend((row.family != BOOKS).then_some(stacks));
             }
+            details.push(table.encode(in_rows));
         }
         self.insert(lane, Table::Sums, sums)?;
         // A second commit could change which attempt counts, under a query that is running.
         let spans = Vec::from_iter(batches.iter().map(|(_, batch)| batch.span));
         let committed = select::committed(self.shards.tables(), &spans);
         let committed = self.shards.safely_stored(lane, &committed)?;
-        for (head, batch) in batches {
+        for ((head, batch), detail) in batches.iter().zip(details) {
             if committed.iter().all(|id| *id != batch.id) {
-                let (tags, detail) = (batch.tags().to_vec(), batch.detail.to_whole());
+                let tags = batch.tags().to_vec();
                 put_row(&mut commits, &[head, &Blob(batch.id), &tags, &Blob(detail)]);
             }
         }
@@ -176,14 +179,24 @@ impl Store for ClickHouse {
     }
 
     fn periods(&self) -> Result<BTreeMap<Period, u64>> {
-        self.sizes(&[Table::Symbols, Table::Sums, Table::Batches])
+        self.sizes(&[Table::Symbols, Table::Sums, Table::Batches, Table::Digests])
     }
 
     fn expire(&self, Expired { batches, symbols }: Expired) -> Result<()> {
         // Commits go first, so that no batch is ever seen in part.
         self.drop_periods(Table::Batches, batches)?;
         self.drop_periods(Table::Sums, batches)?;
+        self.drop_periods(Table::Digests, batches)?;
         self.drop_periods(Table::Symbols, symbols)
+    }
+
+    fn put_digest(&self, period: Period, parts: &[DigestPart]) -> Result<()> {
+        let (mut rows, mut lane) = (Vec::new(), 0);
+        for &DigestPart { first_minute, digest, section, family, ref body } in parts {
+            put_row(&mut rows, &[&[period.0, first_minute, digest, section, family], &Blob(body)]);
+            lane = self.shards.lane_of(digest);
+        }
+        self.insert(lane, Table::Digests, rows)
     }
 
     fn put_pieces(&self, period: Period, pieces: &[Piece]) -> Result<()> {

@@ -6,8 +6,8 @@ use anyhow::{Result, ensure};
 use rustc_hash::FxHashMap;
 
 use super::row_binary::{Blob, take};
-use super::select;
 use super::shards::{Shards, in_each_lane};
+use super::{select, stack_order};
 use crate::parts::Span;
 use crate::parts::detail::PackedDetail;
 use crate::parts::labels::{ABSENT, Labels};
@@ -16,7 +16,8 @@ use crate::parts::symbols::{Bodies, Id};
 use crate::retention::Period;
 use crate::store::scope::ENTRY_BYTES;
 use crate::store::{
-    Budget, Grouping, Listed, Listing, MAX_ANSWER_ROWS, Reader, Scope, Sums, TooLarge,
+    Budget, DigestPart, DigestQuery, Grouping, Listed, Listing, MAX_ANSWER_ROWS, Reader, Scope,
+    Sums, Tally, TooLarge,
 };
 
 const IDS_PER_QUERY: usize = 100_000;
@@ -52,7 +53,11 @@ impl ShardReader<'_> {
                 ensure!(rows <= MAX_ANSWER_ROWS, TooLarge::Rows);
                 self.budget.spend(ENTRY_BYTES)?;
             }
-            group.entry(stack).or_default().add(take_amount(row)?);
+            group.entry(stack).or_default().add(Amount {
+                count: take(row)?,
+                weight_ns: take(row)?,
+                squares: take(row)?,
+            });
             Ok(())
         })?;
         Ok(groups)
@@ -73,15 +78,15 @@ fn take_span(row: &mut dyn BufRead) -> Result<Span> {
 }
 
 fn take_amount(row: &mut dyn BufRead) -> Result<Amount> {
-    Ok(Amount { count: take(row)?, weight_ns: take(row)? })
+    Ok(Amount::new(take(row)?, take(row)?))
 }
 
 impl Reader for ShardReader<'_> {
-    fn sum(&mut self, scope: &Scope, grouping: &Grouping) -> Result<Sums> {
+    fn sum(&mut self, scope: &Scope, grouping: &Grouping, sums: &mut Sums) -> Result<()> {
         // Stacks come first, so that each finds its group although batches keep arriving.
         let mut stacks =
             if grouping.stacks { self.stacks(scope, grouping)? } else { <_>::default() };
-        let (mut sums, mut rows) = (Sums::new(&self.budget), 0);
+        let mut rows = 0;
         self.for_each_row(&select::groups(self.shards.tables(), scope, grouping), |row| {
             rows += 1;
             ensure!(rows <= MAX_ANSWER_ROWS, TooLarge::Rows);
@@ -98,13 +103,13 @@ impl Reader for ShardReader<'_> {
         })?;
         let is_whole = stacks.values().all(FxHashMap::is_empty);
         ensure!(is_whole, "batches expired while they were being read");
-        Ok(sums)
+        Ok(())
     }
 
     fn list(&mut self, scope: &Scope, listing: Listing) -> Result<Vec<Listed>> {
         let mut listed = Vec::new();
         self.for_each_row(&select::batches(self.shards.tables(), scope, listing), |row| {
-            listed.push(Listed { span: take_span(row)?, key: take(row)? });
+            listed.push(Listed { span: take_span(row)?, key: take(row)?, reach_ns: take(row)? });
             ensure!(listed.len() <= MAX_ANSWER_ROWS, TooLarge::Rows);
             Ok(())
         })?;
@@ -112,10 +117,52 @@ impl Reader for ShardReader<'_> {
         Ok(listed)
     }
 
-    fn details(&mut self, batches: &[Listed]) -> Result<FxHashMap<u64, PackedDetail>> {
-        let mut details = Bodies::default();
+    fn details(
+        &mut self,
+        batches: &[Listed],
+        with_stacks: bool,
+    ) -> Result<FxHashMap<u64, PackedDetail>> {
+        let (mut details, mut in_rows) = (Bodies::default(), FxHashMap::<u64, Vec<_>>::default());
         self.add_blobs(&select::details(self.shards.tables(), batches), &mut details)?;
-        Ok(details.into_iter().map(|(key, it)| (key, PackedDetail::from_whole(it))).collect())
+        if with_stacks {
+            self.for_each_row(&select::stacks_in_rows(self.shards.tables(), batches), |row| {
+                let (key, stacks): (u64, Vec<Id>) = take(row)?;
+                self.budget.spend(size_of_val(&stacks[..]))?;
+                in_rows.entry(key).or_default().push(stacks);
+                Ok(())
+            })?;
+        }
+        let decode = |(key, stored)| {
+            let in_rows = with_stacks.then(|| in_rows.remove(&key).unwrap_or_default());
+            Ok((key, stack_order::decode(stored, in_rows)?))
+        };
+        details.into_iter().map(decode).collect()
+    }
+
+    fn tallies(&mut self, scope: &Scope) -> Result<Vec<Tally>> {
+        let mut tallies = Vec::new();
+        self.for_each_row(&select::tallies(self.shards.tables(), scope), |row| {
+            self.budget.spend(size_of::<Tally>())?;
+            tallies.push(Tally {
+                minute: take(row)?,
+                period: Period(take(row)?),
+                batches: take(row)?,
+            });
+            Ok(())
+        })?;
+        Ok(tallies)
+    }
+
+    fn digest_parts(&mut self, query: &DigestQuery) -> Result<Vec<DigestPart>> {
+        let mut parts = Vec::new();
+        self.for_each_row(&select::digest_parts(self.shards.tables(), query), |row| {
+            let ((first_minute, digest), (section, family)) = take(row)?;
+            let Blob(body): Blob<Vec<u8>> = take(row)?;
+            self.budget.spend(body.len())?;
+            parts.push(DigestPart { first_minute, digest, section, family, body });
+            Ok(())
+        })?;
+        Ok(parts)
     }
 
     fn symbols(&mut self, ids: &[Id], near: Span) -> Result<Bodies> {

@@ -36,6 +36,12 @@ impl Take for u64 {
     }
 }
 
+impl Take for f64 {
+    fn take(input: &mut dyn BufRead) -> Result<Self> {
+        u64::take(input).map(Self::from_bits)
+    }
+}
+
 impl<B: AsRef<[u8]>> Put for Blob<B> {
     fn put(&self, out: &mut Vec<u8>) {
         encode_varint(self.0.as_ref().len() as u64, out);
@@ -43,18 +49,29 @@ impl<B: AsRef<[u8]>> Put for Blob<B> {
     }
 }
 
+fn take_length(input: &mut dyn BufRead) -> Result<u64> {
+    let mut length = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let mut byte = [0];
+        input.read_exact(&mut byte).context(CUT_SHORT)?;
+        length |= u64::from(byte[0] & 0x7f) << shift;
+        if byte[0] < 0x80 {
+            break;
+        }
+    }
+    ensure!(length <= MAX_BLOB_BYTES, "ClickHouse's answer is damaged");
+    Ok(length)
+}
+
+impl Take for Vec<u64> {
+    fn take(input: &mut dyn BufRead) -> Result<Self> {
+        (0..take_length(input)?).map(|_| u64::take(input)).collect()
+    }
+}
+
 impl Take for Blob<Vec<u8>> {
     fn take(input: &mut dyn BufRead) -> Result<Self> {
-        let mut length = 0;
-        for shift in (0..u64::BITS).step_by(7) {
-            let mut byte = [0];
-            input.read_exact(&mut byte).context(CUT_SHORT)?;
-            length |= u64::from(byte[0] & 0x7f) << shift;
-            if byte[0] < 0x80 {
-                break;
-            }
-        }
-        ensure!(length <= MAX_BLOB_BYTES, "ClickHouse's answer is damaged");
+        let length = take_length(input)?;
         let mut blob = Vec::with_capacity(length as usize);
         ensure!(input.take(length).read_to_end(&mut blob)? as u64 == length, CUT_SHORT);
         Ok(Self(blob))

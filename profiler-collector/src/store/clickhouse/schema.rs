@@ -1,15 +1,18 @@
 //! The tables. Each server has its own. In a cluster without replicas, a `Distributed` table stands
 //! over each.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reqwest::Url;
 
-use super::client::Client;
+use super::client::{Client, Refused};
 use crate::parts::labels::Dimension;
 use crate::store::check_version;
 
-/// A table that older collectors can ignore is added without raising this.
-const VERSION: u64 = 1;
+/// Version 2 has the tables of version 1, and [another form](super::stack_order) of new details. A table that
+/// older collectors can ignore is added without raising this.
+const VERSION: u64 = 2;
+/// Other collectors may be raising the version too, and the view that holds it is missing meanwhile.
+const VERSION_TRIES: usize = 5;
 
 /// With these an insert is on disk when it is answered, and stays so. ClickHouse 18 has none.
 const SYNCS: [&str; 3] =
@@ -29,10 +32,12 @@ pub enum Table {
     Sums,
     Batches,
     DebugPieces,
+    Digests,
 }
 
 impl Table {
-    pub const ALL: [Self; 4] = [Self::Symbols, Self::Sums, Self::Batches, Self::DebugPieces];
+    pub const ALL: [Self; 5] =
+        [Self::Symbols, Self::Sums, Self::Batches, Self::DebugPieces, Self::Digests];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -40,6 +45,7 @@ impl Table {
             Self::Sums => "sums",
             Self::Batches => "batches",
             Self::DebugPieces => "debug_pieces",
+            Self::Digests => "digests",
         }
     }
 
@@ -70,6 +76,11 @@ impl Table {
                  ENGINE = {engine} PARTITION BY period ORDER BY (build, number) \
                  SETTINGS index_granularity = 32"
             ),
+            Self::Digests => format!(
+                "(period UInt64, first_minute UInt64, digest UInt64, section UInt64, \
+                 family UInt64, body String) ENGINE = {engine} PARTITION BY period \
+                 ORDER BY (section, family, first_minute) SETTINGS index_granularity = 4"
+            ),
             Self::Sums => format!(
                 "({head}, family UInt64, {labels}, tags Array(UInt64), \
                  stacks Array(UInt64), counts Array(UInt64), weights Array(UInt64)) \
@@ -89,6 +100,7 @@ impl Table {
             Self::Symbols => "intHash32(id)",
             Self::Sums | Self::Batches => "lot",
             Self::DebugPieces => "intHash32(build)",
+            Self::Digests => "digest",
         }
     }
 }
@@ -97,15 +109,25 @@ pub fn column(dimension: Dimension) -> String {
     format!("{}_label", dimension.name().replace('-', "_"))
 }
 
-/// Creates the database, or checks its version. Gives the settings to add to each definition.
+/// Creates the database, or raises its version. Gives the settings to add to each definition.
 pub fn prepare(client: &Client, tables: &Tables, server: &Url) -> Result<String> {
     let (database, run) = (&tables.database, |sql: &str| client.query(server, sql));
     run(&format!("CREATE DATABASE IF NOT EXISTS `{database}`"))?;
-    run(&format!(
-        "CREATE VIEW IF NOT EXISTS `{database}`.schema_version \
-         AS SELECT toUInt64({VERSION}) AS version"
-    ))?;
-    let version = run(&format!("SELECT version FROM `{database}`.schema_version"))?.first()?;
+    let view = format!("`{database}`.schema_version");
+    let version = || {
+        run(&format!("CREATE VIEW IF NOT EXISTS {view} AS SELECT toUInt64({VERSION}) AS version"))?;
+        run(&format!("SELECT version FROM {view}"))?.first::<u64>()
+    };
+    for _ in 1..VERSION_TRIES {
+        match version() {
+            Ok(VERSION..) => break,
+            Ok(_) => drop(run(&format!("DROP TABLE IF EXISTS {view}"))),
+            Err(error) if error.is::<Refused>() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let version = version()?;
+    ensure!(version >= VERSION, "cannot upgrade it: let the user drop {view}");
     check_version(version, VERSION)?;
     let known: Vec<String> = run("SELECT name FROM system.merge_tree_settings")?.all()?;
     let syncs = SYNCS.iter().filter(|&name| known.iter().any(|known| known == name));

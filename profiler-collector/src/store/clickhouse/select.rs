@@ -4,18 +4,34 @@ use std::ops::RangeInclusive;
 
 use super::HOUR_NS;
 use super::schema::{Table, Tables, column};
-use crate::parts::Span;
 use crate::parts::labels::BOOKS;
 use crate::parts::symbols::Id;
+use crate::parts::{MINUTE_NS, Span};
 use crate::retention::Period;
-use crate::store::{Condition, Grouping, Listed, Listing, MAX_ANSWER_ROWS, Scope};
+use crate::store::{Condition, DigestQuery, Grouping, Listed, Listing, MAX_ANSWER_ROWS, Scope};
 
 fn list(numbers: impl IntoIterator<Item = u64>) -> String {
     numbers.into_iter().map(|number| number.to_string()).collect::<Vec<_>>().join(",")
 }
 
-fn overlaps(Span { start_ns, end_ns }: Span) -> String {
-    format!("hour >= {} AND end_ns >= {start_ns} AND start_ns <= {end_ns}", start_ns / HOUR_NS)
+/// One long string parses sooner than thousands of literals.
+fn long_list(numbers: impl IntoIterator<Item = u64>) -> String {
+    format!("SELECT toUInt64(arrayJoin(splitByChar(',', '{}')))", list(numbers))
+}
+
+fn in_time(Scope { span, starts, .. }: &Scope) -> String {
+    format!(
+        "hour >= {} AND end_ns >= {} AND start_ns >= {} AND start_ns <= {}",
+        span.start_ns.max(starts.start_ns) / HOUR_NS,
+        span.start_ns,
+        starts.start_ns,
+        span.end_ns.min(starts.end_ns)
+    )
+}
+
+/// ClickHouse's own sum wraps past 2^64. The same sum in floating point is then larger by that much.
+fn saturating_sum(exact: &str, rough: &str) -> String {
+    format!("if(sum({rough}) - toFloat64(sum({exact})) > 9e18, {}, sum({exact}))", u64::MAX)
 }
 
 fn is_edge(Span { start_ns, end_ns }: Span) -> String {
@@ -23,11 +39,11 @@ fn is_edge(Span { start_ns, end_ns }: Span) -> String {
 }
 
 fn in_scope(scope: &Scope) -> String {
-    let holds = |Condition { tags, negated }: &Condition| {
+    let holds = |Condition { tags, negated, .. }: &Condition| {
         let tests: Vec<_> = tags.iter().map(|tag| format!("has(tags, toUInt64({tag}))")).collect();
         format!(" AND {}({})", if *negated { "NOT " } else { "" }, tests.join(" OR "))
     };
-    overlaps(scope.span) + &scope.conditions.iter().map(holds).collect::<String>()
+    in_time(scope) + &scope.conditions.iter().map(holds).collect::<String>()
 }
 
 /// The rows that a sum covers.
@@ -40,7 +56,7 @@ fn counted(tables: &Tables, scope: &Scope) -> String {
     let committed = format!(
         "SELECT min(attempt) FROM {} WHERE {} GROUP BY id",
         Table::Batches.local(tables),
-        overlaps(scope.span)
+        in_time(scope)
     );
     let (in_scope, is_edge) = (in_scope(scope), is_edge(scope.span));
     format!("PREWHERE {families} AND {in_scope} AND NOT {is_edge} AND attempt IN ({committed})")
@@ -57,9 +73,11 @@ fn group_keys(grouping: &Grouping) -> String {
 /// where they are not wanted, or come [by stack](stacks).
 pub fn groups(tables: &Tables, scope: &Scope, grouping: &Grouping) -> String {
     let amounts = if grouping.stacks || grouping.labels_only {
-        "toUInt64(0) AS no_count, toUInt64(0) AS no_weight"
+        "toUInt64(0) AS no_count, toUInt64(0) AS no_weight".into()
     } else {
-        "sum(arraySum(counts)), sum(arraySum(weights))"
+        let rough = |column| format!("arraySum(x -> toFloat64(x), {column})");
+        let sum = |column| saturating_sum(&format!("arraySum({column})"), &rough(column));
+        ["counts", "weights"].map(sum).join(", ")
     };
     let labels: String =
         grouping.dimensions.iter().map(|&it| format!(", {}", column(it))).collect();
@@ -73,13 +91,19 @@ pub fn groups(tables: &Tables, scope: &Scope, grouping: &Grouping) -> String {
     )
 }
 
-/// Gives the group's number XOR the stack, and then stack, count and weight.
+/// Gives the group's number XOR the stack, and then stack, count, weight and squares.
 ///
 /// Grouping by one number is several times as fast as by labels and stack. Blocks are small because
 /// each row becomes hundreds.
 pub fn stacks(tables: &Tables, scope: &Scope, grouping: &Grouping) -> String {
+    let sum = |column| saturating_sum(column, &format!("toFloat64({column})"));
+    let amounts = ["samples", "weight"].map(sum).join(", ");
+    let squares = match grouping.spread {
+        true => "sum(toFloat64(weight) * toFloat64(weight) / greatest(toFloat64(samples), 1))",
+        false => "toFloat64(0) AS no_squares",
+    };
     format!(
-        "SELECT bitXor(cityHash64({}), stack) AS mixed, any(stack), sum(samples), sum(weight) FROM {} \
+        "SELECT bitXor(cityHash64({}), stack) AS mixed, any(stack), {amounts}, {squares} FROM {} \
          ARRAY JOIN stacks AS stack, counts AS samples, weights AS weight {} \
          GROUP BY mixed LIMIT {} SETTINGS max_block_size = 256",
         group_keys(grouping),
@@ -89,11 +113,11 @@ pub fn stacks(tables: &Tables, scope: &Scope, grouping: &Grouping) -> String {
     )
 }
 
-/// Gives start, end and attempt.
+/// Gives start, end, attempt and reach.
 pub fn batches(tables: &Tables, scope: &Scope, listing: Listing) -> String {
     let wanted = if listing == Listing::Edges { is_edge(scope.span) } else { "1".into() };
     format!(
-        "SELECT min(start_ns), max(end_ns), min(attempt) FROM {} WHERE {} AND {wanted} \
+        "SELECT min(start_ns), max(end_ns), min(attempt), max(reach_ns) FROM {} WHERE {} AND {wanted} \
          GROUP BY id ORDER BY min(start_ns), id LIMIT {}",
         Table::Batches.whole(tables),
         in_scope(scope),
@@ -111,22 +135,51 @@ pub fn committed(tables: &Tables, spans: &[Span]) -> String {
     )
 }
 
-pub fn details(tables: &Tables, batches: &[Listed]) -> String {
+fn of_listed(batches: &[Listed]) -> String {
+    let mut hours = Vec::from_iter(batches.iter().map(|batch| batch.span.end_ns / HOUR_NS));
+    hours.dedup();
+    let starts = || batches.iter().map(|batch| batch.span.start_ns);
     format!(
-        "SELECT attempt, detail FROM {} \
-         PREWHERE hour IN ({}) AND start_ns IN ({}) AND attempt IN ({})",
+        "hour IN ({}) AND start_ns >= {} AND start_ns <= {} AND attempt IN ({})",
+        list(hours),
+        starts().min().unwrap_or(0),
+        starts().max().unwrap_or(0),
+        long_list(batches.iter().map(|batch| batch.key)),
+    )
+}
+
+pub fn details(tables: &Tables, batches: &[Listed]) -> String {
+    let (table, listed) = (Table::Batches.whole(tables), of_listed(batches));
+    format!("SELECT attempt, detail FROM {table} PREWHERE {listed}")
+}
+
+/// Gives attempt and stacks, for each row of samples.
+pub fn stacks_in_rows(tables: &Tables, batches: &[Listed]) -> String {
+    let (table, listed) = (Table::Sums.whole(tables), of_listed(batches));
+    format!("SELECT attempt, stacks FROM {table} PREWHERE family != {BOOKS} AND {listed}")
+}
+
+/// Gives minute, period and count. A batch that was committed twice counts twice, as it always will.
+pub fn tallies(tables: &Tables, scope: &Scope) -> String {
+    format!(
+        "SELECT intDiv(start_ns, {MINUTE_NS}) AS minute, period, count() FROM {} WHERE {} \
+         GROUP BY minute, period",
         Table::Batches.whole(tables),
-        list(batches.iter().map(|batch| batch.span.end_ns / HOUR_NS)),
-        list(batches.iter().map(|batch| batch.span.start_ns)),
-        list(batches.iter().map(|batch| batch.key)),
+        in_time(scope)
+    )
+}
+
+pub fn digest_parts(tables: &Tables, query: &DigestQuery) -> String {
+    format!(
+        "SELECT first_minute, digest, section, family, body FROM {} PREWHERE {}",
+        Table::Digests.whole(tables),
+        query.condition(u64::to_string)
     )
 }
 
 pub fn symbols(tables: &Tables, ids: &[Id], periods: &RangeInclusive<Period>) -> String {
     let (Period(first), Period(last)) = (periods.start(), periods.end());
-    let (table, ids) = (Table::Symbols.whole(tables), list(ids.iter().copied()));
-    // One long string parses sooner than thousands of literals.
-    let ids = format!("SELECT toUInt64(arrayJoin(splitByChar(',', '{ids}')))");
+    let (table, ids) = (Table::Symbols.whole(tables), long_list(ids.iter().copied()));
     format!(
         "SELECT id, any(body) FROM {table} \
          PREWHERE period >= {first} AND period <= {last} AND id IN ({ids}) GROUP BY id"

@@ -19,7 +19,7 @@ use self::packed::Number;
 use self::read::FileReader;
 use self::room::Pages;
 use self::volume::{Volume, place};
-use super::{Budget, Piece, PieceQuery, Reader, Store};
+use super::{Budget, DigestPart, Piece, PieceQuery, Reader, Store};
 use crate::parts::Parts;
 use crate::parts::symbols::body_in;
 use crate::retention::{Expired, Period};
@@ -33,6 +33,9 @@ const EXPIRE_SYMBOLS: &str = "DELETE FROM symbols WHERE place IN
 /// A file's piece 0 goes first, as it says that the others are there.
 const EXPIRE_PIECES: &str = "DELETE FROM debug_pieces WHERE rowid IN
     (SELECT rowid FROM debug_pieces WHERE period <= ? ORDER BY period, number LIMIT 500)";
+/// Likewise a digest's head.
+const EXPIRE_DIGESTS: &str = "DELETE FROM digests WHERE rowid IN
+    (SELECT rowid FROM digests WHERE period <= ? ORDER BY period, section LIMIT 100)";
 /// As much as many batches take.
 const PROBE_BYTES: usize = 1 << 20;
 
@@ -159,6 +162,7 @@ impl Store for Sqlite {
     fn expire(&self, expired: Expired) -> Result<()> {
         let close = "UPDATE volumes SET is_expired = true WHERE period <= ? AND NOT is_expired";
         self.repeat(close, [expired.batches.0])?;
+        self.repeat(EXPIRE_DIGESTS, [expired.batches.0])?;
         let volumes: Vec<(u64, u64)> = self.read(|from| {
             let mut select =
                 from.prepare_cached("SELECT key, period FROM volumes WHERE is_expired")?;
@@ -172,6 +176,24 @@ impl Store for Sqlite {
             }
         }
         Ok(())
+    }
+
+    fn put_digest(&self, Period(period): Period, parts: &[DigestPart]) -> Result<()> {
+        self.change(|writer| {
+            let to = writer.connection.transaction_with_behavior(Immediate)?;
+            Pages::of(&to)?.check_room(&self.path)?;
+            for DigestPart { first_minute, digest, section, family, body } in parts {
+                to.prepare_cached("INSERT INTO digests VALUES (?, ?, ?, ?, ?, ?)")?.execute(
+                    params![section, first_minute, digest, *family as i64, period, body],
+                )?;
+            }
+            to.execute(
+                "UPDATE volumes SET bytes = bytes + ?
+                 WHERE key = (SELECT max(key) FROM volumes WHERE period = ?)",
+                [parts.iter().map(|part| part.body.len() as u64).sum(), period],
+            )?;
+            Ok(to.commit()?)
+        })
     }
 
     fn put_pieces(&self, period: Period, pieces: &[Piece]) -> Result<()> {

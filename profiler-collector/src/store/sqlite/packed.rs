@@ -132,7 +132,7 @@ pub fn put_row(series: Number, entries: &mut [(Number, Amount)], blob: &mut Vec<
     let (mut packed, mut previous) = (Vec::new(), 0);
     encode_varint(usual, &mut packed);
     entries.sort_unstable_by_key(|&(stack, _)| stack);
-    for &(stack, Amount { count, weight_ns }) in &*entries {
+    for &(stack, Amount { count, weight_ns, .. }) in &*entries {
         let step = u64::from(stack - std::mem::replace(&mut previous, stack));
         let extra = weight_ns.wrapping_sub(count.wrapping_mul(usual));
         let flags = HAS_COUNT * u64::from(count != 1) + HAS_EXTRA_WEIGHT * u64::from(extra != 0);
@@ -165,7 +165,7 @@ pub fn read_entries(
         stack = stack.wrapping_add((head >> 2) as Number);
         let count = if head & HAS_COUNT == 0 { 1 } else { take(&mut packed)? };
         let extra = if head & HAS_EXTRA_WEIGHT == 0 { 0 } else { take_signed(&mut packed)? };
-        each(stack, Amount { count, weight_ns: count.wrapping_mul(usual).wrapping_add(extra) })?;
+        each(stack, Amount::new(count, count.wrapping_mul(usual).wrapping_add(extra)))?;
     }
     Ok(())
 }
@@ -179,7 +179,7 @@ mod tests {
         let mut random = fastrand::Rng::with_seed(25);
         for length in 0..200 {
             let mut any = || [0, 1, 7, u64::MAX, random.u64(..)][random.usize(..5)];
-            let entry = |_| (any() as Number, Amount { count: any(), weight_ns: any() });
+            let entry = |_| (any() as Number, Amount::new(any(), any()));
             let mut entries = Vec::from_iter((0..length).map(entry));
             let stacks = Vec::from_iter(entries.iter().map(|entry| entry.0));
             assert_eq!(unpack_stacks(&pack_stacks(&stacks)).unwrap(), stacks);

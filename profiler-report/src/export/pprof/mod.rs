@@ -15,7 +15,7 @@ use super::labels::{Activities, Label, Value};
 use super::merged::{Merged, Merger, SampleKey};
 use super::signed;
 use crate::summary::Weight;
-use crate::{Sample, Thread, Visitor};
+use crate::{Key, Sample, Thread, Visitor};
 
 /// How many samples are encoded at a time.
 const PIECE: usize = 1024;
@@ -31,6 +31,13 @@ impl Default for Pprof {
 }
 
 impl Pprof {
+    /// With keys, samples have those labels alone.
+    pub fn by(keys: &[Key]) -> Self {
+        let mut pprof = Self::default();
+        pprof.merger.keys = keys.into();
+        pprof
+    }
+
     pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
         let encoder = Encoder::new(self.merger);
         encoder.write(&encoder.merged.samples, out)

@@ -1,35 +1,17 @@
-//! The bytes that SQLite stores and writes. They do not depend on the build or on the machine's speed.
+//! The bytes that SQLite writes as it fills. They do not depend on the build or on the machine's speed.
 //!
-//! Stored: the pages in use after the six minutes of [`Fleet`], stacks and names included. Written:
-//! all that the collector passes to `write`, for batches of 1,000 new stacks that come one at a time.
+//! They are all that the collector passes to `write`, for batches of 1,000 new stacks that come one at a time.
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use profiler_proto::example::BatchBuilder;
 use profiler_proto::{Batch, Sample, Stack};
-use profiler_tests::collector::{Collector, Store, in_parallel};
-
-use super::BATCHES_PER_DAY;
-use super::fleet::Fleet;
+use profiler_tests::collector::{Collector, Store};
 
 const STACKS_PER_BATCH: u64 = 1000;
 const BATCHES_PER_ROUND: u64 = 100;
 const DEPTH: usize = 30;
 
 pub fn run() -> Result<()> {
-    let (fleet, store) = (Fleet::from_recording()?, Store::sqlite());
-    let collector = Collector::start(&store.location(), &[]);
-    let client = collector.client();
-    in_parallel(fleet.bodies.len(), 32, |index| {
-        let answer = client.upload(fleet.bodies[index].clone()).send().expect("an answer");
-        assert!(answer.status().is_success(), "{}", collector.log());
-    });
-    let batch_bytes = client.metric("store_bytes").context("no size")? / fleet.bodies.len() as f64;
-    println!(
-        "stored: {:.0} MB per host and day, for batches of {:.1} kB as sent (goal: 72 MB)",
-        batch_bytes * BATCHES_PER_DAY / 1e6,
-        fleet.mean_body_bytes() / 1e3
-    );
-
     let store = Store::sqlite();
     let collector = Collector::start(&store.location(), &[]);
     let rounds = (0..10).map(|round| {

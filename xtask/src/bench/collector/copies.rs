@@ -1,17 +1,22 @@
 //! Fills a store with copies of the batches that it has, far sooner than uploads would.
 
-use std::ops::Range;
-
 use anyhow::{Result, bail};
 use profiler_tests::collector::{Cluster, Store, in_parallel};
 use profiler_tests::process::wait_for;
 
 use super::HOUR_NS;
+use super::fleet::Fleet;
 
-/// Copies the batches that start in `starts` once for each shift of time, under new ids.
-pub fn make(store: &Store, starts: Range<u64>, shifts_ns: impl Iterator<Item = i64>) -> Result<()> {
-    let source = format!("start_ns >= {} AND start_ns < {}", starts.start, starts.end);
-    for shift_ns in shifts_ns {
+const BATCHES_AT_ONCE: u64 = 120_000;
+
+/// Copies the fleet's batches into the past, under new ids, until they fill `length_ns`.
+pub fn fill(store: &Store, fleet: &Fleet, length_ns: u64) -> Result<()> {
+    let most_ns = BATCHES_AT_ONCE / fleet.bodies.len() as u64 * fleet.length_ns;
+    let mut filled_ns = fleet.length_ns;
+    while filled_ns < length_ns {
+        let more_ns = filled_ns.min(length_ns - filled_ns).min(most_ns);
+        let source = format!("start_ns >= {}", fleet.end_unix_ns - more_ns);
+        let shift_ns = -(filled_ns as i64);
         match store {
             Store::Sqlite(_) => in_sqlite(&store.location(), &source, shift_ns)?,
             Store::Cluster(cluster) => {
@@ -19,6 +24,7 @@ pub fn make(store: &Store, starts: Range<u64>, shifts_ns: impl Iterator<Item = i
             }
             Store::Chdb(_) => bail!("chdb is for tests"),
         }
+        filled_ns += more_ns;
     }
     wait_for_merges(store);
     // So that the kernel's writing does not fall into a measurement.

@@ -17,16 +17,25 @@ use profiler_proto::{
 use profiler_tests::phaseprof;
 use profiler_tests::process::{Running, stdout_of};
 
+use super::HOUR_NS;
 use crate::bench::services::start_postgres;
 
-pub const HOSTS: u64 = 100;
-pub const WINDOWS: u64 = 36;
 pub const WINDOW_NS: u64 = 10_000_000_000;
 pub const SAMPLES_PER_BATCH: u64 = 500;
 pub const PHASE: &str = "serve";
 const PERIOD_NS: u64 = 1_000_000_000 / 99;
 
+pub struct Recording(Batch);
+
+impl Recording {
+    pub fn make() -> Result<Self> {
+        record().map(Self)
+    }
+}
+
 pub struct Fleet {
+    pub hosts: u64,
+    pub length_ns: u64,
     /// In order of time.
     pub bodies: Vec<Vec<u8>>,
     pub end_unix_ns: u64,
@@ -37,37 +46,39 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    pub fn from_recording() -> Result<Self> {
-        let recording = record()?;
+    /// It ends on an hour that is over.
+    pub fn new(Recording(recording): &Recording, hosts: u64, windows: u64) -> Result<Self> {
         let (mut pool, mut by_type) = (Vec::new(), BTreeMap::<_, u64>::new());
         for (index, profile) in recording.profiles.iter().enumerate() {
             for sample in &profile.samples {
                 pool.extend(vec![(index, sample.stack); sample.count as usize]);
-                *by_type.entry(type_of(&recording, profile)).or_default() += sample.count;
+                *by_type.entry(type_of(recording, profile)).or_default() += sample.count;
             }
         }
         let busiest = by_type.into_iter().max_by_key(|&(_, samples)| samples);
         let mut fleet = Self {
+            hosts,
+            length_ns: windows * WINDOW_NS,
             bodies: Vec::new(),
-            end_unix_ns: UNIX_EPOCH.elapsed()?.as_nanos() as u64 / WINDOW_NS * WINDOW_NS,
+            end_unix_ns: (UNIX_EPOCH.elapsed()?.as_secs() - 60) / 3600 * HOUR_NS,
             distinct_stacks: recording.stacks.len(),
             busiest_type: busiest.context("the recording is empty")?.0.into(),
             selected_samples: 0,
         };
         let mut random = fastrand::Rng::with_seed(8);
-        for (window, host) in (0..WINDOWS * HOSTS).map(|index| (index / HOSTS, index % HOSTS)) {
+        for (window, host) in (0..windows * hosts).map(|index| (index / hosts, index % hosts)) {
             let is_serving = (window + host) % 18 != 0;
             let mut drawn = Drawn::new();
             for _ in 0..SAMPLES_PER_BATCH {
                 let (profile, stack) = pool[random.usize(..pool.len())];
                 *drawn.entry(profile).or_default().entry(stack).or_default() += 1;
-                let process_type = type_of(&recording, &recording.profiles[profile]);
+                let process_type = type_of(recording, &recording.profiles[profile]);
                 fleet.selected_samples +=
                     u64::from(is_serving && process_type == fleet.busiest_type);
             }
-            let start_unix_ns = fleet.end_unix_ns - (WINDOWS - window) * WINDOW_NS;
+            let start_unix_ns = fleet.end_unix_ns - (windows - window) * WINDOW_NS;
             let period_ns = PERIOD_NS * 98 / 100 + random.u64(..PERIOD_NS / 25);
-            let copier = Copier { from: &recording, tables: Tables::new(), frames: HashMap::new() };
+            let copier = Copier { from: recording, tables: Tables::new(), frames: HashMap::new() };
             fleet.bodies.push(encode_body(&Batch {
                 id: random.u128(..).to_le_bytes().into(),
                 host: format!("db{host}"),
@@ -75,7 +86,7 @@ impl Fleet {
                 end_ns: (window + 1) * WINDOW_NS,
                 start_unix_ns,
                 end_unix_ns: start_unix_ns + WINDOW_NS,
-                ..copier.batch(&drawn, period_ns, is_serving, ["1.4", "1.5"][host as usize % 2])
+                ..copier.batch(&drawn, period_ns, is_serving, host)
             }));
         }
         Ok(fleet)
@@ -116,7 +127,8 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    fn batch(mut self, drawn: &Drawn, period_ns: u64, is_serving: bool, version: &str) -> Batch {
+    fn batch(mut self, drawn: &Drawn, period_ns: u64, is_serving: bool, host: u64) -> Batch {
+        let version = ["1.4", "1.5"][host as usize % 2];
         let (mut processes, mut profiles) = (Vec::new(), Vec::new());
         let phases = &["startup", PHASE][..1 + usize::from(is_serving)];
         for (&profile, counts) in drawn {
@@ -148,7 +160,7 @@ impl Copier<'_> {
             processes.push(Process {
                 phases: phases.iter().map(phase).collect(),
                 pid: process.pid,
-                id: self.string(process.id),
+                id: self.tables.string(&format!("{host}-{}", self.from.string(process.id))),
                 r#type: self.string(process.r#type),
                 name: self.string(process.name),
                 executable: self.string(process.executable),

@@ -100,7 +100,7 @@ fn take_row(store: &Connection, family: u64, blob: &mut &[u8]) -> Result<Row> {
     let entries = &mut blob.split_off(..length).context(DAMAGED)?;
     while !entries.is_empty() {
         let stack = take_id(entries)?;
-        let amount = Amount { count: decode_varint(entries)?, weight_ns: decode_varint(entries)? };
+        let amount = Amount::new(decode_varint(entries)?, decode_varint(entries)?);
         row.entries.insert(stack, amount);
     }
     Ok(row)

@@ -21,9 +21,10 @@ struct Migration {
 }
 
 /// The first leads to version 1.
-const MIGRATIONS: [Migration; 2] = [
+const MIGRATIONS: [Migration; 3] = [
     Migration { tables: include_str!("1.sql"), move_data: |_| Ok(()) },
     Migration { tables: include_str!("2.sql"), move_data: into_volumes::move_data },
+    Migration { tables: include_str!("3.sql"), move_data: |_| Ok(()) },
 ];
 
 fn number(store: &Connection, sql: &str) -> Result<u64> {
