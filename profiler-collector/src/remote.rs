@@ -83,10 +83,7 @@ impl Download {
             Purpose::Diff => parameters.push(("spread", "true".into())),
         }
         let attributes = keys.iter().filter(|key| dimension_of(key) == Some(Dimension::Attribute));
-        let named = attributes.map(|key| match key {
-            Key::Attribute(Some(key)) => Some(("attribute-key", key.clone())),
-            _ => None,
-        });
+        let named = attributes.map(|key| Some(("attribute-key", key.attribute()?.to_owned())));
         parameters.extend(named.collect::<Option<Vec<_>>>().unwrap_or_default());
         let names = kept.into_iter().map(Dimension::name).chain(["stack"]);
         parameters.extend(names.map(|name| ("keep", name.into())));
@@ -175,7 +172,7 @@ fn dimension_of(key: &Key) -> Option<Dimension> {
         Key::Phase => Dimension::Phase,
         Key::ParentPhase => Dimension::ParentPhase,
         Key::Activity => Dimension::Activity,
-        Key::Attribute(_) => Dimension::Attribute,
+        Key::Attribute(_) | Key::Location(_) => Dimension::Attribute,
         Key::Waker | Key::WaitClass => Dimension::Wait,
         // Every sum of stacks has these.
         Key::Trigger | Key::Module | Key::Line | Key::StackEnd | Key::RuntimeGap => {

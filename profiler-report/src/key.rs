@@ -29,6 +29,8 @@ pub enum Key {
     /// One by name, or all that are set.
     Value(Option<String>),
     Attribute(Option<String>),
+    /// One of the attributes by which the agent says where a process runs.
+    Location(&'static str),
     /// Of the leaf frame.
     Module,
     /// The leaf's `FILE:LINE`.
@@ -39,7 +41,7 @@ pub enum Key {
     WaitClass,
 }
 
-static KEYS: [(&str, Key); 21] = [
+static KEYS: [(&str, Key); 28] = [
     ("type", Key::Type),
     ("thread", Key::Thread),
     ("runtime-thread", Key::RuntimeThread),
@@ -50,6 +52,13 @@ static KEYS: [(&str, Key); 21] = [
     ("value", Key::Value(None)),
     ("attribute", Key::Attribute(None)),
     ("host", Key::Host),
+    ("cgroup", Key::Location("cgroup")),
+    ("unit", Key::Location("unit")),
+    ("container", Key::Location("container")),
+    ("container-name", Key::Location("container_name")),
+    ("pod", Key::Location("pod")),
+    ("namespace", Key::Location("namespace")),
+    ("workload", Key::Location("workload")),
     ("pid", Key::Pid),
     ("process", Key::Process),
     ("tid", Key::Tid),
@@ -68,6 +77,15 @@ impl Key {
     pub const NONE: &str = "(none)";
     /// The label of a sample whose activities and values could not be read.
     pub const UNKNOWN: &str = "(unknown)";
+
+    /// The one attribute that it stands for, if any.
+    pub fn attribute(&self) -> Option<&str> {
+        match self {
+            Self::Attribute(key) => key.as_deref(),
+            Self::Location(key) => Some(key),
+            _ => None,
+        }
+    }
 
     /// Replaces `label`, whose buffer is used again.
     pub fn write_label(&self, sample: &Sample<'_>, label: &mut String) {
@@ -97,8 +115,8 @@ impl Key {
             Self::ParentPhase => label.extend(sample.parent_phases().next_back()),
             Self::Activity => join(label, sample.activities()),
             Self::Value(name) => write_pairs(label, name.as_deref(), sample.values()),
-            Self::Attribute(key) => {
-                write_pairs(label, key.as_deref(), thread.attributes().collect());
+            Self::Attribute(_) | Self::Location(_) => {
+                write_pairs(label, self.attribute(), thread.attributes().collect());
             }
             Self::Module => label.extend(sample.frames().next().map(|it| module_name(batch, it))),
             Self::Line => {

@@ -44,6 +44,17 @@ visit(
   },
 );
 
+visit("lanes can be an attribute's values, which open into types", address, async (reader) => {
+  await picker(reader, "Selection", "Lanes").selectOption("version");
+  await reader.press(/^1\.5/, /^Lane 1\.5/);
+  await reader.samples("2,400");
+  await reader.page.reload();
+  await reader.sees(".selection .chip", "version 1.5");
+  await reader.press(/^Compare$/);
+  await picker(reader, "Selection", "Attribute").selectOption("version=1.4");
+  await reader.samples("2,400 → 2,000");
+});
+
 visit("two selections are compared, and the link shows the same", address, async (reader) => {
   await picker(reader, "Selection", "Attribute").selectOption("version=1.4");
   await reader.press(/^Compare$/);

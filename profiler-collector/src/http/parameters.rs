@@ -32,7 +32,7 @@ impl<S: Sync> FromRequestParts<S> for Parameters {
 }
 
 impl Parameters {
-    fn take(&mut self, name: &str) -> Option<String> {
+    pub fn take(&mut self, name: &str) -> Option<String> {
         let taken: Vec<_> = self.0.extract_if(.., |(key, _)| key == name).map(|it| it.1).collect();
         (!taken.is_empty()).then(|| taken.join(","))
     }

@@ -94,9 +94,10 @@ pub async fn page_document(
     State(shared): State<Arc<Shared>>,
     mut parameters: Parameters,
 ) -> Result<Response, Refusal> {
+    let by = parameters.take("by");
     let (baseline, filter) = (parameters.take_baseline()?, parameters.into_filter()?);
     answer(shared, move |source| {
-        let document = page::document(source, &filter, baseline.as_ref())?;
+        let document = page::document(source, &filter, baseline.as_ref(), by.as_deref())?;
         Ok(Found::Other(Json(document).into_response()))
     })
     .await

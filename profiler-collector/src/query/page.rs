@@ -17,15 +17,23 @@ const TIMELINE_STEPS: u64 = 150;
 /// With steps that are multiples of the usual window, each holds as many of a host's batches.
 const USUAL_WINDOW_NS: u64 = 10_000_000_000;
 
-pub fn document(source: Source, filter: &Filter, baseline: Option<&Filter>) -> Result<Document> {
-    let mut page = match baseline {
+/// `by` is the attribute whose values are the top lanes.
+pub fn document(
+    source: Source,
+    filter: &Filter,
+    baseline: Option<&Filter>,
+    by: Option<&str>,
+) -> Result<Document> {
+    let page = match baseline {
         Some(baseline) => Page::comparison(&title(baseline), &title(filter)),
         None => Page::new(&title(filter), filter),
     };
+    let mut page = page.by(by);
     let mut show = |part, filter: &Filter, step_ns: Option<u64>| {
+        let tested = filter.attributes.iter().map(|(key, _)| key.clone());
         let grouping = Grouping {
-            dimensions: KEPT.into(),
-            attribute_keys: None,
+            dimensions: KEPT.into_iter().chain(by.map(|_| Dimension::Attribute)).collect(),
+            attribute_keys: by.map(|by| tested.chain([by.to_owned()]).collect()),
             stacks: step_ns.is_none(),
             step_ns,
             spread: false,

@@ -65,11 +65,14 @@ fn message(mut merger: Merger, ids: Ids, part: usize) -> otlp::ProfilesData {
 
 /// Our labels that OpenTelemetry's conventions have a name for, on a sample and on a resource.
 const SAMPLE_CONVENTIONS: [(&str, &str); 2] = [("thread", "thread.name"), ("tid", "thread.id")];
-const RESOURCE_CONVENTIONS: [(&str, &str); 4] = [
+const RESOURCE_CONVENTIONS: [(&str, &str); 7] = [
     ("type", "service.name"),
     ("host", "host.name"),
     ("pid", "process.pid"),
     ("container", "container.id"),
+    ("namespace", "k8s.namespace.name"),
+    ("pod", "k8s.pod.name"),
+    ("container_name", "k8s.container.name"),
 ];
 
 fn with_conventions(
@@ -168,11 +171,12 @@ impl Encoder<'_> {
     }
 
     fn resource_of(&self, labels: &[Label]) -> Vec<(&'static str, Value)> {
-        let attribute = |(ours, theirs)| {
+        let is_in_pod = labels.iter().any(|it| self.merged.tables.string(it.key) == "pod");
+        let attribute = |(ours, theirs): (&str, &'static str)| {
             let label = labels.iter().find(|it| self.merged.tables.string(it.key) == ours)?;
-            // A program's own value may be called `container` too.
-            (ours == "pid" || matches!(label.value, Value::Text(_)))
-                .then_some((theirs, label.value))
+            // A program's own value may be called `container` too, and its attribute `namespace`.
+            let is_ours = ours == "pid" || matches!(label.value, Value::Text(_));
+            (is_ours && (is_in_pod || !theirs.starts_with("k8s."))).then_some((theirs, label.value))
         };
         RESOURCE_CONVENTIONS.into_iter().filter_map(attribute).collect()
     }

@@ -38,7 +38,7 @@ struct Current {
 pub struct Contents {
     pub part: Part,
     pub calls: Calls,
-    tasks: Tasks,
+    pub tasks: Tasks,
     contexts: FxHashMap<Context, u32>,
     samples: Rows,
     /// The same with no stacks, so its times stay fine for much longer.
@@ -155,6 +155,7 @@ impl Contents {
         let whole = Span::new(self.books.start_unix_ns, self.books.end_unix_ns);
         let ms = |unix_ns| whole.offset_ms(unix_ns);
         let Tables { functions, files, places, tree, positions } = self.calls.finish();
+        let by = self.tasks.by.clone();
         let (processes, threads) = self.tasks.finish(whole);
         let mut contexts: Vec<(Context, u32)> = self.contexts.into_iter().collect();
         contexts.sort_unstable_by_key(|&(_, index)| index);
@@ -178,6 +179,7 @@ impl Contents {
             places,
             tree,
             sources: Vec::new(),
+            by,
             processes,
             threads,
             contexts: contexts.into_iter().map(|(context, _)| context).collect(),

@@ -34,6 +34,7 @@ pub struct Document {
     pub(super) places: Places,
     pub(super) tree: Tree,
     pub(super) sources: Vec<(String, Source)>,
+    pub(super) by: Option<String>,
     pub(super) processes: Vec<Process>,
     pub(super) threads: Vec<Thread>,
     pub(super) contexts: Vec<Context>,

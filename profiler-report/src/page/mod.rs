@@ -67,6 +67,12 @@ impl Page {
         self
     }
 
+    /// The top lanes are the values of this attribute, and not types.
+    pub fn by(mut self, attribute: Option<&str>) -> Self {
+        self.contents.tasks.by = attribute.map(Into::into);
+        self
+    }
+
     /// The samples that follow are for this part. At first they are the selection.
     pub fn part(&mut self, part: Part) -> &mut Self {
         self.contents.part = part;

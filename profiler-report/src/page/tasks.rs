@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::document::{Phase, Process, Thread};
 use super::time::Span;
+use crate::Key;
 
 /// Later processes share one entry for each type.
 const MOST_PROCESSES: usize = 2_000;
@@ -24,6 +25,8 @@ struct Known {
 pub struct Tasks {
     /// At least the bytes of the names that are held.
     pub name_bytes: usize,
+    /// The attribute that takes the place of types, as the top lanes.
+    pub by: Option<String>,
     processes: Vec<Known>,
     /// By type and key.
     process_indexes: FxHashMap<(String, String), u32>,
@@ -56,18 +59,26 @@ impl Tasks {
 
     fn process(&mut self, batch: &Batch, process: &proto::Process) -> u32 {
         let type_name = batch.string(process.r#type);
-        let own = (type_name.to_owned(), format!("{}@{}", batch.string(process.id), process.pid));
+        let group = self.by.as_ref().map_or(type_name, |by| {
+            let pair = process.attributes.iter().find(|pair| batch.string(pair.key) == by);
+            pair.map_or(Key::NONE, |pair| batch.string(pair.value))
+        });
+        let (shared_key, shared_name) = match self.by {
+            Some(_) => (format!("*{type_name}"), type_name),
+            None => ("*".to_owned(), "other processes"),
+        };
+        let own = (group.to_owned(), format!("{}@{}", batch.string(process.id), process.pid));
         // A collector's sums have no process ids.
         let has_own = process.pid != 0
             && (self.processes.len() < MOST_PROCESSES || self.process_indexes.contains_key(&own));
-        let key = if has_own { own } else { (own.0, "*".to_owned()) };
-        let index = *self.process_indexes.entry(key).or_insert_with_key(|(type_name, key)| {
-            self.name_bytes += 2 * (type_name.len() + key.len()) + batch.host.len();
+        let key = if has_own { own } else { (own.0, shared_key) };
+        let index = *self.process_indexes.entry(key).or_insert_with_key(|(group, key)| {
+            self.name_bytes += 2 * (group.len() + key.len()) + batch.host.len();
             let process = Process {
                 key: key.clone(),
-                r#type: type_name.clone(),
+                r#type: group.clone(),
                 pid: has_own.then_some(process.pid),
-                name: "other processes".to_owned(),
+                name: shared_name.to_owned(),
                 host: if has_own { batch.host.clone() } else { String::new() },
                 end: 0.0,
                 phases: Vec::new(),

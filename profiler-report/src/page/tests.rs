@@ -37,6 +37,16 @@ fn stack(document: &Document, row: usize) -> String {
 }
 
 #[test]
+fn lanes_can_be_an_attributes_values() {
+    let in_pod = BatchBuilder::new(0).process(1, "web").attribute("pod", "web-1").sample("a", 1);
+    let (batch, filter) = (in_pod.process(2, "sshd").sample("b", 1).build(), Filter::default());
+    let mut page = Page::new("test", &filter).by(Some("pod"));
+    filter.visit(&batch, &mut page).unwrap();
+    let lanes: Vec<_> = page.finish().processes.into_iter().map(|it| it.r#type).collect();
+    assert_eq!(lanes, ["web-1", "(none)"]);
+}
+
+#[test]
 fn batches_share_one_tree_and_their_lanes() {
     let one = document(&[example::service(0)], &Filter::default());
     let two = document(&[example::service(1), example::service(0)], &Filter::default());

@@ -23,7 +23,8 @@ pub struct Args {
     /// Where to write [default: the standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Folded and pprof: write these labels alone, which are those of `report --by`
+    /// Folded and pprof: write these labels alone, which are those of `report --by`. Html: group
+    /// the lanes by this attribute, such as pod
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     by: Vec<Key>,
     /// Folded and firefox: write the stacks that waited, instead of those that ran
@@ -64,8 +65,9 @@ pub fn run(args: &Args) -> Result<ExitCode> {
 }
 
 fn check(args: &Args) -> Result<(), &'static str> {
-    if !args.by.is_empty() && !matches!(args.format, Format::Folded | Format::Pprof) {
-        Err("--by is for --format folded and pprof: the other formats keep their labels anyway")
+    if !args.by.is_empty() && !matches!(args.format, Format::Folded | Format::Pprof | Format::Html)
+    {
+        Err("--by is for --format folded, pprof and html: the others keep their labels anyway")
     } else if args.off_cpu && !matches!(args.format, Format::Folded | Format::Firefox) {
         Err("--off-cpu is for --format folded and firefox, which show one kind of time at once")
     } else if args.sources.is_given() && args.format != Format::Html {
@@ -79,7 +81,7 @@ fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
     let selection = &args.selection;
     match args.format {
         Format::Jsonl => drop(selection.visit(&mut Jsonl(out))?),
-        Format::Html => page::write(selection, &args.sources, out)?,
+        Format::Html => page::write(selection, &args.sources, page::lanes_by(&args.by)?, out)?,
         Format::Pprof => {
             let mut pprof = Pprof::by(&args.by);
             match &args.by[..] {

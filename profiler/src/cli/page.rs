@@ -6,19 +6,36 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
-use profiler_report::Filter;
 use profiler_report::frames::Frames;
 use profiler_report::page::{Document, Page};
 use profiler_report::source::Folders;
+use profiler_report::{Filter, Key};
 
+use super::Usage;
 use super::input::{self, Selection, SourceFolders};
 
 /// A program that still runs after this long is the browser itself, and is left running.
 const OPENER_PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn write(selection: &Selection, sources: &SourceFolders, out: &mut dyn Write) -> Result<()> {
+/// The attribute that `--by` asks the page's lanes to be of.
+pub fn lanes_by(keys: &[Key]) -> Result<Option<&str>, Usage> {
+    match keys {
+        [] | [Key::Type] => Ok(None),
+        [key] if key.attribute().is_some() => Ok(key.attribute()),
+        _ => Err(Usage(
+            "a page takes one attribute in --by, such as pod, unit or attribute:version".into(),
+        )),
+    }
+}
+
+pub fn write(
+    selection: &Selection,
+    sources: &SourceFolders,
+    by: Option<&str>,
+    out: &mut dyn Write,
+) -> Result<()> {
     let (Selection { inputs, filter, frames }, folders) = (selection, sources.open()?);
-    let mut page = Page::new(&title(inputs, filter), filter).opening_on(frames);
+    let mut page = Page::new(&title(inputs, filter), filter).opening_on(frames).by(by);
     input::visit(inputs, filter, &Frames::default(), &mut page)?;
     Ok(finish(page, folders.as_ref()).write_html(out)?)
 }
@@ -46,10 +63,10 @@ pub fn title(inputs: &[PathBuf], filter: &Filter) -> String {
 }
 
 /// The file is for its owner alone, and stays, since the browser reads it later.
-pub fn open(selection: &Selection, sources: &SourceFolders) -> Result<()> {
+pub fn open(selection: &Selection, sources: &SourceFolders, by: Option<&str>) -> Result<()> {
     let file = tempfile::Builder::new().prefix("phaseprof-").suffix(".html").tempfile();
     let mut file = file.context("cannot write a temporary file (set TMPDIR)")?;
-    write(selection, sources, &mut file)?;
+    write(selection, sources, by, &mut file)?;
     let (_, path) = file.keep()?;
     log::info!("the page is {}", path.display());
 

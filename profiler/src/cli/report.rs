@@ -15,8 +15,8 @@ use super::{Usage, output, page};
 #[derive(clap::Args)]
 pub struct Args {
     /// Group by these: type, thread, thread-type, phase, parent-phase, activity, value[:NAME],
-    /// attribute[:KEY], host, pid, process, tid, exe, trigger, module, line, stack-end, waker,
-    /// wait-class
+    /// attribute[:KEY], host, cgroup, unit, container, container-name, pod, namespace, workload, pid,
+    /// process, tid, exe, trigger, module, line, stack-end, waker, wait-class
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     by: Vec<Key>,
     #[arg(long, value_enum, default_value = "text")]
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long)]
     tree: bool,
     /// Show a timeline and a flame graph in the browser instead
-    #[arg(long, conflicts_with_all = ["by", "format", "top", "tree"])]
+    #[arg(long, conflicts_with_all = ["format", "top", "tree"])]
     open: bool,
     /// Show this function's source text instead, with each line's share
     #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["by", "tree", "open"])]
@@ -56,7 +56,8 @@ impl Format {
 
 pub fn run(args: &Args) -> Result<ExitCode> {
     if args.open {
-        return page::open(&args.selection, &args.sources).map(|()| ExitCode::SUCCESS);
+        let by = page::lanes_by(&args.by)?;
+        return page::open(&args.selection, &args.sources, by).map(|()| ExitCode::SUCCESS);
     }
     if let Some(function) = &args.source {
         return show_source(args, function).map(|()| ExitCode::SUCCESS);

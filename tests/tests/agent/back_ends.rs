@@ -93,6 +93,23 @@ fn ids_are_sent_only_where_they_are_asked_for() {
 }
 
 #[test]
+fn a_pod_is_an_otlp_resource() {
+    let (host, receiver) = (Host::boot(), Receiver::start(Mood::Well));
+    let in_pod = app(0).attribute("pod", "web-1").attribute("container_name", "web");
+    let outside = in_pod.attribute("namespace", "shop").sample("main", 1).process(8, "other");
+    let batch = outside.attribute("namespace", "its-own").sample("main", 1).build();
+    wait_for_delivery(&start_with_spool(&host, &[batch], &receiver.table("protocol = 'otlp'")));
+    let rows = receiver.decode_as("otlp", host.folder());
+    let keys = ["k8s.namespace.name", "k8s.pod.name", "k8s.container.name"];
+    let labels = |service| {
+        let row = rows.iter().find(|row| row.text("service") == service).unwrap();
+        json!(keys.map(|key| &row.0["labels"][key]))
+    };
+    assert_eq!(labels("app"), json!(["shop", "web-1", "web"]));
+    assert_eq!(labels("other"), json!([null, null, null]));
+}
+
+#[test]
 fn a_wrong_otlp_token_loses_nothing() {
     let (host, receiver) = (Host::boot(), Receiver::start(Mood::Answering(401)));
     let batch = app(0).sample("main", 3).build();

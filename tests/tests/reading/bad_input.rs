@@ -133,6 +133,7 @@ fn mistakes_in_flags_exit_with_2() {
         ("report --since 1m --until 1h", "swap them"),
         ("report --attribute version", "KEY=VALUE"),
         ("export --format otlp --by type", "--by is for --format folded"),
+        ("export --format html --by pod,unit", "a page takes one attribute"),
     ] {
         assert_says(&mut recording.command(arguments), 2, expected);
     }

@@ -8,7 +8,7 @@ import type { Update, View } from "../model/view";
 import { Viewer, type Remote } from "../Viewer";
 import { useFetched } from "./fetched";
 import { Nothing } from "./Nothing";
-import { Pickers } from "./Pickers";
+import { LanesPicker, Pickers } from "./Pickers";
 import { changed, eachSide, first, isSelfComparison, labelsRequest, LIVE } from "./query";
 import { narrowed, pageRequest, timestamp, unpinned, useQuery } from "./query";
 import type { Labels, Query } from "./query";
@@ -27,7 +27,7 @@ interface Props {
 export function Collector(props: Props) {
   const { view, update } = props;
   const { query, asked, ask: askOnly, pin } = useQuery();
-  const { filters, baseline } = query;
+  const { filters, baseline, by } = query;
   const [round, setRound] = useState(0);
   const askAgain = useCallback(() => setRound((old) => old + 1), []);
   const { value, unixMs, trouble, isLoading } = useFetched<Document>(pageRequest(asked), round);
@@ -46,7 +46,7 @@ export function Collector(props: Props) {
   }, [isLoading, isEmpty, recording, unixMs, pin]);
 
   const ask = (next: Query, change: Partial<View> = {}) => {
-    askOnly(next);
+    askOnly({ by, ...next });
     update({ tableTop: undefined, ...change }, "same");
   };
   const askForTimes = (since: number, until: number) => {
@@ -54,7 +54,7 @@ export function Collector(props: Props) {
     ask({ filters: changed(filters, times), baseline });
   };
   const compare = () => {
-    const side = narrowed(filters, view.selection);
+    const side = narrowed(query, view.selection);
     ask({ filters: side, baseline: side }, { selection: {} });
   };
   const refresh = () => {
@@ -110,6 +110,11 @@ export function Collector(props: Props) {
           labels={labels}
           onChange={(next) => ask({ filters: next, baseline })}
         >
+          <LanesPicker
+            by={by}
+            labels={labels}
+            onChange={(next) => ask({ filters, baseline, by: next }, { selection: {}, open: [] })}
+          />
           {first(filters, LIVE) && until > 0 && (
             <small>until {localTime(until).replace("T", " ")}</small>
           )}

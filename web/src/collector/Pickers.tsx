@@ -87,3 +87,29 @@ export function Pickers({ name, filters, labels, onChange, children }: Props) {
     </div>
   );
 }
+
+interface LanesProps {
+  by?: string;
+  labels?: Labels;
+  onChange: (by?: string) => void;
+}
+
+/** Chooses between types and an attribute, such as `pod`, for the top lanes. */
+export function LanesPicker({ by, labels, onChange }: LanesProps) {
+  const keys = new Set([...Object.keys(labels?.attributes ?? {}), ...(by ? [by] : [])]);
+  return (
+    <select
+      aria-label="Lanes"
+      class={by && "set"}
+      value={by ?? ""}
+      onChange={(event) => onChange(event.currentTarget.value || undefined)}
+    >
+      <option value="">By type</option>
+      {[...keys].map((key) => (
+        <option key={key} value={key}>
+          By {key}
+        </option>
+      ))}
+    </select>
+  );
+}

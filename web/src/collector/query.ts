@@ -23,6 +23,8 @@ export function changed(filters: Filters, changes: Record<string, string>): Filt
 export interface Query {
   filters: Filters;
   baseline?: Filters;
+  /** The attribute by which lanes are grouped, in place of types. */
+  by?: string;
 }
 
 /** The answer of `v1/labels`. */
@@ -66,14 +68,28 @@ export function unpinned(filters: Filters): Filters {
   return since ? changed(filters, { since, until: "", [LIVE]: "" }) : filters;
 }
 
-/** With what has been clicked on the page. A collector's threads have keys such as `*io`. */
-export function narrowed(filters: Filters, { type, thread, phase, activity }: Selection): Filters {
+/** The lane of processes that lack the attribute, which no filter selects. */
+const NONE = "(none)";
+
+/**
+ * With what has been clicked on the page. A collector's threads have keys such as `*io`, and so
+ * have the types under an attribute's value.
+ */
+export function narrowed({ filters, by }: Query, selection: Selection): Filters {
+  const { type: lane, process, thread, phase, activity } = selection;
+  const type = by ? process?.slice(1) : lane;
   const clicked = Object.entries({ type, thread: thread?.slice(1), phase, activity });
   const pairs = clicked.flatMap(([name, value]): Filters => (value ? [[name, value]] : []));
-  return [...filters.filter(([name]) => !first(pairs, name)), ...pairs];
+  const next = [...filters.filter(([name]) => !first(pairs, name)), ...pairs];
+  if (!by || !lane || lane === NONE) return next;
+  const others = next.filter(
+    ([name, value]) => name !== "attribute" || !value.startsWith(`${by}=`),
+  );
+  return [...others, ["attribute", `${by}=${lane}`]];
 }
 
-export const eachSide = ({ filters, baseline }: Query, change: (side: Filters) => Filters) => ({
+export const eachSide = ({ filters, baseline, by }: Query, change: (side: Filters) => Filters) => ({
+  by,
   filters: change(filters),
   baseline: baseline && change(baseline),
 });
@@ -86,8 +102,8 @@ export function isSelfComparison({ filters, baseline }: Query): boolean {
 }
 
 export function pageRequest(query: Query): string {
-  const { filters, baseline } = eachSide(query, withoutLive);
-  return `v1/page${format(isSelfComparison(query) ? { filters } : { filters, baseline })}`;
+  const { filters, baseline, by } = eachSide(query, withoutLive);
+  return `v1/page${format({ filters, baseline: isSelfComparison(query) ? undefined : baseline, by })}`;
 }
 
 /** The choices are all that the collector holds for the chosen time. */
@@ -101,13 +117,14 @@ function parse(search: string): Query {
   const base: Filters = fields
     .filter(([key]) => key.startsWith(BASE))
     .map(([key, value]) => [key.slice(BASE.length), value]);
-  const filters = side(fields.filter(([key]) => !key.startsWith(BASE)));
-  return { filters, baseline: base.length > 0 ? side(base) : undefined };
+  const filters = side(fields.filter(([key]) => !key.startsWith(BASE) && key !== "by"));
+  const by = first(fields, "by") || undefined;
+  return { filters, baseline: base.length > 0 ? side(base) : undefined, by };
 }
 
-function format({ filters, baseline = [] }: Query): string {
+function format({ filters, baseline = [], by }: Query): string {
   const base = baseline.map(([key, value]) => [BASE + key, value]);
-  return `?${new URLSearchParams([...filters, ...base]).toString()}`;
+  return `?${new URLSearchParams([...filters, ...base, ...(by ? [["by", by]] : [])]).toString()}`;
 }
 
 /** `query` is the address. It is what was `asked`, until `pin` fixes its times, which asks nothing. */

@@ -21,11 +21,17 @@ function partsOf(profile: Profile, selection: Selection): Part[] {
     const without = Object.fromEntries(keys.map((key) => [key, undefined]));
     return text === undefined ? [] : [{ kind, text, without }];
   };
-  const isRedundant = process?.pid === null && selection.thread !== undefined;
+  const isSum = process?.pid === null;
+  const isRedundant = isSum && profile.by === null && selection.thread !== undefined;
   const processText = process ? String(process.pid ?? process.name) : selection.process;
   return [
-    ...part("type", type, "type", "process", "thread"),
-    ...part("process", isRedundant ? undefined : processText, "process", "thread"),
+    ...part(profile.by ?? "type", type, "type", "process", "thread"),
+    ...part(
+      isSum && profile.by !== null ? "type" : "process",
+      isRedundant ? undefined : processText,
+      "process",
+      "thread",
+    ),
     ...part(
       "thread",
       thread ? `${thread.name} ${thread.tid ?? ""}`.trim() : selection.thread,

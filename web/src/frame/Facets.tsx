@@ -71,11 +71,12 @@ export function Facets({ profile, measure, selection, onSelect }: Props) {
       .filter(({ shares }) => shares.length > 0);
   }, [profile, weights, selection]);
 
+  const titles = { ...TITLES, type: profile.by ?? TITLES.type };
   return (
     <div class="facets">
       {groups.map(({ facet, shares }) => (
-        <div key={facet} role="group" aria-label={TITLES[facet]}>
-          <h2>{TITLES[facet]}</h2>
+        <div key={facet} role="group" aria-label={titles[facet]}>
+          <h2>{titles[facet]}</h2>
           {shares.map(({ name, share }) => {
             const isChosen = selection[facet] === name;
             return (

@@ -38,6 +38,8 @@ export interface Document {
   tree: { depth: number[]; place: number[]; inlined: number[] };
   /** What `--source-dir` gave for each file. */
   sources: [file: string, SourceText][];
+  /** The attribute whose values stand in place of the processes' types. */
+  by: string | null;
   processes: Process[];
   threads: Thread[];
   contexts: Context[];

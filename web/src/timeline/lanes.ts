@@ -98,8 +98,12 @@ export function lanesOf(
     const processes = [...new Set(group.threads.map(processOf))];
     const [first] = processes;
     const lane = { ...group, level: 0, name: first.type, scope: { type: first.type } };
-    if (processes.length > 1) {
-      const detail = plural(processes.length, "process", "processes");
+    // Under an attribute's value, a collector's sums are one for each type.
+    const hasTypes = profile.by !== null && processes.every(({ pid }) => pid === null);
+    if (processes.length > 1 || hasTypes) {
+      const detail = hasTypes
+        ? plural(processes.length, "type", "types")
+        : plural(processes.length, "process", "processes");
       return withChildren({ ...lane, detail }, processLanes);
     }
     const only =
