@@ -18,7 +18,11 @@ processes, from their first instruction, and uploads them in batches.
 cp -a "%{phaseprof_tree}/." "%{buildroot}"
 
 %post
-# The service is not enabled: it has nothing to profile until it is configured.
+# rpm would replace an unedited configuration of its own, and so change what is profiled.
+if [ "$1" = 1 ] && [ ! -e /etc/phaseprof/agent.toml ] && [ ! -L /etc/phaseprof/agent.toml ]; then
+    cp /usr/share/phaseprof/agent.toml /etc/phaseprof/agent.toml
+fi
+# The service is not enabled: whether to profile a host is its administrator's choice.
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || true
     systemctl try-restart phaseprof.service phaseprof-collector.service || true
@@ -36,7 +40,7 @@ fi
 
 %files
 %dir /etc/phaseprof
-%config(noreplace) /etc/phaseprof/agent.toml
+%ghost %config(noreplace) /etc/phaseprof/agent.toml
 /usr/bin/phaseprof
 /usr/lib/systemd/system/phaseprof.service
 /usr/lib/systemd/system/phaseprof-collector.service
@@ -44,4 +48,5 @@ fi
 /usr/share/fish/vendor_completions.d/phaseprof.fish
 /usr/share/zsh/vendor-completions/_phaseprof
 /usr/share/doc/phaseprof
+/usr/share/phaseprof
 /usr/share/man/man1/phaseprof*.1.gz

@@ -16,6 +16,7 @@ mod discovery;
 pub mod fuzz;
 pub mod host;
 pub mod kernel;
+mod kubernetes;
 pub mod labels;
 pub mod model;
 mod names;

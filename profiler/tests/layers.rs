@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: &[&[&str]] = &[
     &["arch", "model", "signals", "usage", "workers"],
     &["agenda", "books", "config", "host"],
-    &["delivery"],
+    &["delivery", "kubernetes"],
     &["kernel"],
     &["names"],
     &["processes", "runtimes"],

@@ -35,6 +35,11 @@ impl Host {
         self.folder.path()
     }
 
+    /// The id, outside, of its first process.
+    pub fn init(&self) -> u32 {
+        self.init
+    }
+
     /// The way from outside to a path under one of the host's own mounts.
     pub fn reach(&self, path: &Path) -> PathBuf {
         format!("/proc/{}/root{}", self.init, path.display()).into()

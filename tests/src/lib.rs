@@ -1,7 +1,9 @@
 //! What the end-to-end tests and the benchmarks share. Anything that goes wrong here panics.
 
 pub mod agent;
+pub mod cgroups;
 pub mod chain;
+pub mod cluster;
 pub mod collector;
 pub mod go;
 pub mod host;

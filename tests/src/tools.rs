@@ -70,6 +70,16 @@ pub fn conda(name: &str, arguments: &[&str]) -> PathBuf {
     })
 }
 
+/// That of Debian 10 and RHEL 8.
+pub const OLD_GLIBC: &str = "2.28";
+
+/// The root of a system that has it, with which packages are linked.
+pub fn old_glibc() -> PathBuf {
+    let packages =
+        ["--no-deps", &format!("sysroot_linux-64={OLD_GLIBC}"), "kernel-headers_linux-64=4.18"];
+    conda(&format!("glibc-{OLD_GLIBC}"), &packages).join("x86_64-conda-linux-gnu/sysroot")
+}
+
 /// A Python virtual environment. Its programs are in `bin`.
 pub fn pip(name: &str, packages: &[&str]) -> PathBuf {
     installed(name, |folder| {

@@ -25,11 +25,11 @@ enum Task {
     Layouts,
     /// Check other kernels and hosts' settings, in QEMU
     Vm(vm::Args),
-    /// Check every kernel that can be installed, each of their features forced off, and every Python
+    /// Check every kernel that can be installed, each of their features forced off, every Python, and a kubelet
     Matrix(vm::MatrixArgs),
     /// Fuzz the parsers, guided by coverage
     Fuzz(fuzz::Args),
-    /// Make a .deb, an .rpm and a .tar.gz
+    /// Make a .deb, an .rpm, a .tar.gz and a container image
     Package(package::Args),
     /// Measure speed and memory on a release build
     Bench(bench::Args),

@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use profiler_proto::{Batch, profile};
 use serde::{Deserialize, Serialize};
 
+/// Services' names come and go for as long as the agent runs. Further ones count as `other`.
+const MAX_TYPES: usize = 4096;
+
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     pub batches: u64,
@@ -35,7 +38,9 @@ impl Ledger {
                 continue;
             }
             let name = batch.string(batch.processes[profile.process as usize].r#type);
-            let totals = self.types.entry(name.to_owned()).or_default();
+            let has_room = self.types.len() < MAX_TYPES || self.types.contains_key(name);
+            let totals =
+                self.types.entry(if has_room { name } else { "other" }.to_owned()).or_default();
             for sample in &profile.samples {
                 totals.samples += sample.count;
                 totals.samples_per_second += sample.count as f64 / seconds;

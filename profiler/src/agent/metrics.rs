@@ -15,6 +15,7 @@ use prometheus_client::registry::Registry;
 use super::status::{Status, TypeStatus};
 use crate::books::LimitedProcess;
 use crate::delivery::ReceiverStatus;
+use crate::kubernetes::ClusterStatus;
 
 const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -57,6 +58,12 @@ const OF_RECEIVER: &[Metric<ReceiverStatus>] = &[
     ("receiver_failing", Gauge, "1 if the latest attempt failed", |it| it.failing.into()),
 ];
 
+#[rustfmt::skip]
+const OF_CLUSTER: &[Metric<ClusterStatus>] = &[
+    ("kubernetes_pods", Gauge, "Pods on this node", |it| it.pods as f64),
+    ("kubernetes_failing", Gauge, "1 if the API server cannot be watched", |it| it.error.is_some().into()),
+];
+
 const OF_LOSS: &[Metric<u64>] = &[("lost", Counter, "What batches count as lost", |it| *it as f64)];
 
 /// Answers `GET /metrics` in the background.
@@ -94,6 +101,7 @@ impl Collector for Status {
         encode(&mut out, OF_AGENT, None, [(&String::new(), self)].into_iter())?;
         encode(&mut out, OF_TYPE, Some("type"), self.types.iter())?;
         encode(&mut out, OF_LOSS, Some("reason"), self.lost.iter())?;
+        encode(&mut out, OF_CLUSTER, None, self.kubernetes.iter().map(|it| (&it.node, it)))?;
         encode_limited(&mut out, &self.limited)?;
         super::counter_metrics::encode(&mut out, &self.counters)?;
         let receivers = self.delivery.receivers.iter().map(|receiver| (&receiver.url, receiver));

@@ -9,6 +9,7 @@ use super::{Agent, lock};
 use crate::config::Config;
 use crate::delivery::Receiver;
 use crate::labels::selection::Selector;
+use crate::usage::Usage;
 
 /// A configuration whose tokens and certificates have been read too.
 pub struct Checked {
@@ -20,6 +21,8 @@ impl Checked {
     pub fn load(path: &Path) -> Result<Self> {
         let config = Config::load(path)?;
         let receivers = config.uploads.iter().cloned().map(Receiver::new).collect::<Result<_>>()?;
+        let cluster = config.kubernetes.iter().try_for_each(crate::kubernetes::check);
+        cluster.map_err(|error| Usage(format!("{error:#}")))?;
         warn_of_links(&config);
         Ok(Self { config, receivers })
     }
@@ -61,6 +64,9 @@ impl Agent {
 pub(super) fn summary(config: &Config) -> String {
     let mut types = config.type_names();
     types.retain(|name| config.settings_of(name).enabled != Some(false));
+    if config.names_services && config.defaults.enabled != Some(false) {
+        types.insert(0, "every service".into());
+    }
     let profiling = match types.is_empty() {
         true => "profiling nothing, since no [[type]] is on".to_owned(),
         false => format!("profiling {}", types.join(", ")),
@@ -95,6 +101,7 @@ fn warn_of_fixed_keys(old: &Config, new: &Config) {
         ("snapshot_age", old.snapshot_age != new.snapshot_age),
         ("control_socket", old.control_socket != new.control_socket),
         ("metrics_listen", old.metrics_listen != new.metrics_listen),
+        ("[kubernetes]", old.kubernetes != new.kubernetes),
     ];
     for (key, _) in keys.into_iter().filter(|(_, has_changed)| *has_changed) {
         log::warn!("the new `{key}` applies only after a restart");

@@ -10,6 +10,7 @@ use super::status::{Status, TypeStatus};
 use super::{Agent, lock};
 use crate::control::{Reply, Request};
 use crate::host::own_usage;
+use crate::kubernetes::Cluster;
 use crate::labels::selection::{Explanation, Policy};
 use crate::pipeline::{GRACE, Pipeline};
 use crate::session::Sampler;
@@ -60,9 +61,10 @@ impl Agent {
         let mut names = lock(&self.state).config.type_names();
         names.retain(|name| !name.contains('$'));
         names.extend(ledger.types.keys().map(|name| name.as_str().into()));
-        let (mut types, counters, limited) = self.sampler.with(move |sampler| {
+        let (mut types, counters, limited, kubernetes) = self.sampler.with(move |sampler| {
             let limited = sampler.pipeline.cx.books.limited.lately();
-            (census(sampler, &names), sampler.monitors.policy_totals(), limited)
+            let kubernetes = sampler.pipeline.labels.pods.cluster.as_ref().map(Cluster::status);
+            (census(sampler, &names), sampler.monitors.policy_totals(), limited, kubernetes)
         })?;
         for (name, totals) in ledger.types {
             types.entry(name).or_default().totals = totals;
@@ -82,6 +84,7 @@ impl Agent {
             lost: ledger.lost,
             limited,
             delivery,
+            kubernetes,
             cpu_seconds: own_usage::cpu_time().as_secs_f64(),
             cpu_share: state.cost.cpu_share(),
             cpu_budget: state.config.budget.cpu,
@@ -98,8 +101,9 @@ fn census(Sampler { pipeline, .. }: &Sampler, names: &[Arc<str>]) -> BTreeMap<St
         frequency: if policy.enabled { policy.frequency } else { 0 },
         ..TypeStatus::default()
     };
+    let selector = &pipeline.labels.types.selector;
     let listed = |name: &Arc<str>| {
-        Some((name.to_string(), status(pipeline.labels.types.selector.policy_of(name)?)))
+        Some((name.to_string(), status(selector.policy_of(name).or(selector.service_policy())?)))
     };
     let mut types: BTreeMap<_, _> = names.iter().filter_map(listed).collect();
     let living = pipeline.cx.processes.iter_living();

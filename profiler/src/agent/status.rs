@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::ledger::Samples;
 use crate::books::LimitedProcess;
 use crate::delivery::DeliveryStatus;
+use crate::kubernetes::ClusterStatus;
 
 /// Totals count from the agent's start, and cover the batches that it has sealed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +35,8 @@ pub struct Status {
     #[serde(default)]
     pub limited: Vec<LimitedProcess>,
     pub delivery: DeliveryStatus,
+    /// Where the configuration has `[kubernetes]`.
+    pub kubernetes: Option<ClusterStatus>,
     pub cpu_seconds: f64,
     /// Of one CPU, lately.
     pub cpu_share: f64,
@@ -72,6 +75,12 @@ impl fmt::Display for Status {
             writeln!(out, "limited   {} (PID {pid}): {reason} {count}", printable(name))?;
         }
         self.write_delivery(out)?;
+        if let Some(ClusterStatus { node, pods, error }) = &self.kubernetes {
+            writeln!(out, "pods      {pods} on the Kubernetes node {node}")?;
+            if let Some(error) = error {
+                writeln!(out, "          failing, but sampling goes on: {error}")?;
+            }
+        }
         self.write_types(out)
     }
 }
@@ -124,7 +133,12 @@ impl Status {
         for (name, TypeStatus { processes, frequency, totals }) in &self.types {
             let hertz =
                 ((f64::from(*frequency) * self.rate_scale * 10.0).ceil() / 10.0).to_string();
-            row(name, *processes, if *frequency == 0 { "off" } else { &hertz }, *totals)?;
+            row(
+                &printable(name),
+                *processes,
+                if *frequency == 0 { "off" } else { &hertz },
+                *totals,
+            )?;
         }
         let processes = self.types.values().map(|status| status.processes).sum();
         row("(all)", processes, "", self.types.values().map(|status| status.totals).sum())

@@ -16,6 +16,7 @@ use crate::model::{Sample, SampleKind};
 
 const RING_FULL: &str = "ring_full";
 const UNACCOUNTED: &str = "unaccounted";
+pub const BAD_ENVIRONMENT_ATTRIBUTE: &str = "bad_environment_attribute";
 pub const EVENTS_LOST: &str = "events_lost";
 pub const EVENTS_LIMITED: &str = "events_limited";
 pub const MAPPINGS_LIMITED: &str = "mappings_limited";

@@ -23,7 +23,7 @@ const MAX_ANCESTORS: usize = 256;
 pub struct Args {
     /// The process
     pid: u32,
-    /// Judge by this file, and do not ask the agent. Tags are known only to the agent
+    /// Judge by this file, and do not ask the agent. Tags and pods are known only to the agent
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     #[command(flatten)]
@@ -96,6 +96,7 @@ fn read(
     image.environment = environment;
     identity.claims.environment = image.own_environment();
     identity.claims.declared = region.and_then(|(_, region)| region.process_type()).map(Into::into);
+    identity.claims.variables = Linux::default().variables(pid).map(Into::into);
     identity.decide(&image, selector);
     Some((image, identity))
 }

@@ -72,11 +72,11 @@ impl Monitored {
             let first = monitored.snapshot(None, by)?;
             return Ok((monitored, first));
         }
-        let (targets, config) = (args.targets.targets()?, args.targets.load_config()?);
+        let config = args.targets.load_config()?;
         // The timer also brings the counters of a thread that never leaves its CPU up to date.
         let defaults = Defaults { frequency: DEFAULT_FREQUENCY, manual: true, ordered: false };
-        let selector = args.targets.selector(config.as_ref(), defaults)?;
-        let session = Session::start(Options { history, ..Options::new(targets, selector) }, drop)?;
+        let options = args.targets.options(config.as_ref(), defaults, &[])?;
+        let session = Session::start(Options { history, ..options }, drop)?;
         let monitor = session.handle().open_monitor(probes)?;
         let mut first = session.handle().read_monitor(monitor.id, None, by)?;
         // An activation that was under way has been counted by now, and must not be subtracted.

@@ -9,7 +9,7 @@ use super::Usage;
 use crate::config::{Config, MAX_NAME_BYTES};
 use crate::host::proc_fs;
 use crate::labels::selection::{Defaults, Fallback, Selector};
-use crate::session::Targets;
+use crate::session::{Options, Targets};
 
 #[derive(clap::Args, Debug)]
 #[command(next_help_heading = "Targets")]
@@ -72,7 +72,13 @@ impl TargetArgs {
         self.config.as_deref().map(Config::load).transpose()
     }
 
-    pub fn selector(&self, config: Option<&Config>, defaults: Defaults) -> Result<Selector, Usage> {
+    /// Of a session with these targets.
+    pub fn options(
+        &self,
+        config: Option<&Config>,
+        defaults: Defaults,
+        attributes: &[(String, String)],
+    ) -> Result<Options, Usage> {
         let fallback = match (&self.process_type, config) {
             (Some(name), _) if name.is_empty() || name.len() > MAX_NAME_BYTES => {
                 return Err(Usage(format!("--type needs a name of 1 to {MAX_NAME_BYTES} bytes")));
@@ -81,6 +87,8 @@ impl TargetArgs {
             (None, Some(_)) => Fallback::None,
             (None, None) => Fallback::ExecutableName,
         };
-        Ok(Selector::new(config, fallback, defaults))
+        let selector = Selector::with_attributes(config, fallback, defaults, attributes);
+        let kubernetes = config.and_then(|config| config.kubernetes.clone());
+        Ok(Options { kubernetes, ..Options::new(self.targets()?, selector) })
     }
 }

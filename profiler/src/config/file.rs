@@ -7,6 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Deserializer};
 use toml::Spanned;
 
+use super::attributes::AttributeTable;
+use super::kubernetes::{self, KubernetesTable};
 use super::mistake::{Mistake, line_of};
 use super::rule_sets::RuleSet;
 use super::types::{self, TypeTable};
@@ -22,10 +24,10 @@ use crate::usage::Usage;
 const LEAST_SPOOL: u64 = 16 << 10;
 /// TOML gives a key to the table above it, so these are often written in the wrong place.
 #[rustfmt::skip]
-const TOP_KEYS: [&str; 13] = [
+const TOP_KEYS: [&str; 15] = [
     "frequency", "batch_interval", "host", "spool_dir", "spool_limit", "snapshot_memory",
     "snapshot_age", "control_socket", "metrics_listen", "cpu_budget", "memory_budget", "rule_sets",
-    "runtimes",
+    "runtimes", "attributes", "environment_attributes",
 ];
 
 #[derive(Deserialize)]
@@ -46,6 +48,10 @@ struct File {
     runtimes: Option<bool>,
     #[serde(default)]
     rule_sets: Vec<RuleSet>,
+    attributes: Option<AttributeTable>,
+    #[serde(default)]
+    environment_attributes: bool,
+    kubernetes: Option<Spanned<KubernetesTable>>,
     defaults: Option<TypeTable>,
     #[serde(default)]
     upload: Vec<Spanned<UploadTable>>,
@@ -73,12 +79,16 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
     let located =
         |path: Option<FilePath>, default: &str| folder.join(path.map_or(default.into(), |it| it.0));
     let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-    let mut types = types::entries(file.r#type, text, &file_name)?;
+    let kubernetes = file.kubernetes.map(|table| kubernetes::check(table, folder)).transpose()?;
+    let mut types = types::entries(file.r#type, text, &file_name, kubernetes.is_some())?;
+    let names_services = file.rule_sets.contains(&RuleSet::Services);
+    // In a pod, the host's name is the pod's.
+    let node = kubernetes.as_ref().map(|kubernetes| kubernetes.node.clone());
     types.extend(file.rule_sets.into_iter().flat_map(RuleSet::entries));
     Ok(Config {
         frequency: file.frequency.map_or(DEFAULT_FREQUENCY, |frequency| frequency.0),
         batch_interval: batch_interval(file.batch_interval)?,
-        host: file.host.filter(|host| !host.is_empty()),
+        host: file.host.filter(|host| !host.is_empty()).or(node),
         spool_dir: located(file.spool_dir, "/var/lib/phaseprof/spool"),
         spool_limit: spool_limit(file.spool_limit)?,
         snapshot_memory: file.snapshot_memory.map_or(16 << 20, |size| size.0),
@@ -92,6 +102,10 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
         runtimes: file.runtimes.unwrap_or(true),
         uploads: uploads(file.upload, folder)?,
         types,
+        names_services,
+        attributes: file.attributes.map(|table| table.0).unwrap_or_default(),
+        environment_attributes: file.environment_attributes,
+        kubernetes,
         defaults: file.defaults.map(TypeTable::defaults).transpose()?.unwrap_or_default(),
     })
 }

@@ -31,11 +31,12 @@ impl Mistake {
 }
 
 /// The advice for a value of the wrong shape, by what TOML or serde found and expected.
-const SHAPES: [(&str, &str); 7] = [
+const SHAPES: [(&str, &str); 8] = [
     ("map, expected a sequence", "there can be several, so write two brackets, as in [[type]]"),
     ("expected a sequence", r#"write a list, as in ["a", "b"]"#),
     ("expected a boolean", "write true or false, with no quotes"),
     ("expected struct Periodic", r#"write `periodic = { every = "5m", duration = "30s" }`"#),
+    ("KubernetesTable", "write `[kubernetes]`, on a line of its own"),
     ("Conditions", r#"write a table, as in `match = { comm = "nginx" }`"#),
     ("must be quoted", r#"write it as in "10s""#),
     ("escape", r"write backslashes inside single quotes: 'a\.b'"),

@@ -1,6 +1,8 @@
 //! The configuration file, read and checked. `docs/configuration.md` is its reference.
 
+mod attributes;
 mod file;
+mod kubernetes;
 mod mistake;
 mod rule_sets;
 #[cfg(test)]
@@ -15,10 +17,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use kubernetes::Kubernetes;
 pub use types::{Conditions, PhaseProbe, Probe, Settings, ThreadRule, TypeEntry, expand_captures};
 pub use upload::{Protocol, Upload};
 pub use values::{Glob, MAX_NAME_BYTES, parse_size};
 
+use crate::model::Attributes;
 use crate::usage::Usage;
 
 pub const DEFAULT_FREQUENCY: u32 = 99;
@@ -50,7 +54,12 @@ pub struct Config {
     pub uploads: Vec<Upload>,
     /// The file's own, then those of its rule sets.
     pub types: Vec<TypeEntry>,
-    defaults: Settings,
+    /// The rule set `services` is on.
+    pub names_services: bool,
+    pub attributes: Attributes,
+    pub environment_attributes: bool,
+    pub kubernetes: Option<Kubernetes>,
+    pub defaults: Settings,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -5,12 +5,13 @@ use toml::Spanned;
 
 use super::types::{self, TypeEntry, TypeTable};
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum RuleSet {
     Chromium,
     Nginx,
     Postgresql,
+    Services,
 }
 
 #[derive(Deserialize)]
@@ -25,8 +26,10 @@ impl RuleSet {
             Self::Chromium => ("chromium.toml", include_str!("../../rules/chromium.toml")),
             Self::Nginx => ("nginx.toml", include_str!("../../rules/nginx.toml")),
             Self::Postgresql => ("postgresql.toml", include_str!("../../rules/postgresql.toml")),
+            // It has no rules, but is a source of types of its own.
+            Self::Services => return Vec::new(),
         };
         let file: RuleFile = toml::from_str(text).expect("shipped rules parse");
-        types::entries(file.r#type, text, name).expect("shipped rules are sound")
+        types::entries(file.r#type, text, name, false).expect("shipped rules are sound")
     }
 }

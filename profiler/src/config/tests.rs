@@ -104,3 +104,31 @@ fn reads_units_paths_and_addresses() {
     assert_eq!(config.uploads[0].token_file, Some("/etc/token".into()));
     assert_eq!(config.uploads[1].url.as_str(), "http://host/v1/batches");
 }
+
+#[test]
+fn attributes_are_text_and_their_keys_may_have_dots() {
+    let config = parse("attributes = { service.version = '1.10', shard = 3 }").unwrap();
+    let pairs = [("service.version", "1.10"), ("shard", "3")];
+    assert_eq!(*config.attributes, pairs.map(|(key, value)| (key.to_owned(), value.to_owned())));
+    assert_refused("\nattributes = { version = 1.10 }", 2, "put it in quotes");
+    assert_refused("attributes = ['env=prod']", 1, "as in `attributes = {");
+    assert_refused("attributes = { 'a=b' = 'c' }", 1, "no =");
+    assert_refused("attributes = { a.b = 'c', 'a.b' = 'd' }", 1, "twice");
+    assert_refused("[[type]]\nname = 'a'\nattributes = { env = '' }", 3, "1 to 256");
+}
+
+#[test]
+fn rules_on_units_and_pods_are_checked() {
+    let rule = |conditions: &str| format!("[[type]]\nname = 'a'\nmatch = {{ {conditions} }}\n");
+    assert_refused(&rule("unit = 'nginx'"), 3, r#""nginx.service""#);
+    assert_refused(&rule("namespace = 'shop'"), 3, "add a [kubernetes] table");
+    let in_cluster = |rules: String| rules + "[kubernetes]\nnode = 'n1'";
+    for labels in ["'app'", "'app!=web'", "'a=1,b=2'", "{}"] {
+        assert_refused(&in_cluster(rule(&format!("pod_label = {labels}"))), 3, "pod_label = {");
+    }
+    assert_refused(&in_cluster(rule("namespace = '*'") + &rule("namespace = 'a'")), 6, "takes all");
+    let config = parse(&in_cluster(rule("namespace = '*'") + &rule("comm = 'a'"))).unwrap();
+    assert_eq!(config.host.as_deref(), Some("n1"));
+    assert_refused("[kubernetes]\nnode = 'a,b=c'", 1, "kubectl get nodes");
+    assert_refused("kubernetes = true", 1, "`[kubernetes]`");
+}

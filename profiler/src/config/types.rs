@@ -7,6 +7,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::attributes::AttributeTable;
+use super::kubernetes::PodLabels;
 use super::mistake::{Mistake, line_of};
 use super::values::{Fraction, Frequency, Glob, Name, Regex, Span};
 
@@ -32,6 +34,10 @@ pub struct Conditions {
     pub comm: Option<Glob>,
     pub cgroup: Option<Glob>,
     pub user: Option<Glob>,
+    pub unit: Option<Glob>,
+    pub namespace: Option<Glob>,
+    pub container_name: Option<Glob>,
+    pub pod_label: Option<PodLabels>,
 }
 
 /// What an entry says of its type's policy.
@@ -48,6 +54,8 @@ pub struct Settings {
     pub fraction: Option<f64>,
     pub probes: Option<Vec<Probe>>,
     pub hang: Option<Duration>,
+    /// Where a key stands twice, the first counts.
+    pub attributes: Vec<(String, String)>,
     pub threads: Vec<ThreadRule>,
     pub phases: Vec<PhaseProbe>,
 }
@@ -107,6 +115,7 @@ impl Settings {
             fraction: self.fraction.or(weaker.fraction),
             probes: self.probes.or_else(|| weaker.probes.clone()),
             hang: self.hang.or(weaker.hang),
+            attributes: [self.attributes, weaker.attributes.clone()].concat(),
             threads: [self.threads, weaker.threads.clone()].concat(),
             phases: [self.phases, weaker.phases.clone()].concat(),
         }
@@ -142,6 +151,7 @@ pub(super) struct TypeTable {
     fraction: Option<Fraction>,
     probes: Option<Vec<Probe>>,
     hang: Option<Span>,
+    attributes: Option<AttributeTable>,
     #[serde(default)]
     thread: Vec<ThreadTable>,
     #[serde(default)]
@@ -181,6 +191,7 @@ pub(super) fn entries(
     tables: Vec<Spanned<TypeTable>>,
     text: &str,
     file_name: &str,
+    knows_pods: bool,
 ) -> Result<Vec<TypeEntry>, Mistake> {
     let mut entries: Vec<TypeEntry> = Vec::new();
     for table in tables {
@@ -190,7 +201,7 @@ pub(super) fn entries(
         };
         let conditions = table.r#match.take();
         if let Some(conditions) = &conditions {
-            conditions.get_ref().check(conditions.span(), &entries)?;
+            conditions.get_ref().check(conditions.span(), &entries, knows_pods)?;
         }
         let conditions = conditions.map(Spanned::into_inner);
         check_captures(&name, conditions.as_ref())?;
@@ -259,6 +270,7 @@ impl TypeTable {
             fraction: self.fraction.map(|fraction| fraction.0),
             probes: self.probes,
             hang: self.hang.map(|hang| hang.0),
+            attributes: self.attributes.map(|table| table.0.to_vec()).unwrap_or_default(),
             threads: self.thread.into_iter().map(thread_rule).collect::<Result<_, Mistake>>()?,
             phases: self.phase.into_iter().map(phase).collect(),
         })
@@ -267,11 +279,17 @@ impl TypeTable {
 
 impl Conditions {
     /// Refuses a rule that can never match, or never win.
-    fn check(&self, span: Range<usize>, earlier: &[TypeEntry]) -> Result<(), Mistake> {
+    fn check(
+        &self,
+        span: Range<usize>,
+        earlier: &[TypeEntry],
+        knows_pods: bool,
+    ) -> Result<(), Mistake> {
         let never = |why: String, help: String| {
             Err(Mistake::new(span.clone(), format!("this rule can never match: {why}"), help))
         };
-        if self.patterns().iter().all(Option::is_none) {
+        let mut globs = self.globs().into_iter().chain(self.narrowing_globs());
+        if globs.all(|glob| glob.is_none()) && self.other_patterns() == [None; 2] {
             let help = r#"give a condition; `exe = "*"` takes every process"#;
             return Err(Mistake::new(span, "this `match` is empty", help));
         }
@@ -281,6 +299,17 @@ impl Conditions {
                 let help = format!(r#"write `{key} = "*/{}"`"#, path.trim_start_matches("./"));
                 return never(format!("`{key}` is compared with a whole path"), help);
             }
+        }
+        let of_pods =
+            [self.namespace.is_some(), self.container_name.is_some(), self.pod_label.is_some()];
+        if of_pods.contains(&true) && !knows_pods {
+            return never("no pod is known".into(), "add a [kubernetes] table".into());
+        }
+        let unit = self.unit.as_ref().map(Glob::as_str);
+        let is_whole = |it: &str| it.ends_with(".service") || it.ends_with(".scope");
+        if let Some(unit) = unit.filter(|it| !is_whole(it) && !it.contains(['*', '?', '[', '{'])) {
+            let help = format!(r#"write `unit = "{unit}.service"`"#);
+            return never("a unit's name ends in .service or .scope".into(), help);
         }
         let regex = self.cmdline_regex.as_ref().map(|regex| regex.as_str());
         let pads = |regex: &str| regex.starts_with("^ ") || regex.ends_with(" $");
@@ -300,13 +329,18 @@ impl Conditions {
         }
     }
 
-    fn patterns(&self) -> [Option<&str>; 5] {
-        let [exe, comm, cgroup, user] = self.globs().map(|glob| glob.map(Glob::as_str));
-        [exe, comm, cgroup, user, self.cmdline_regex.as_ref().map(|regex| regex.as_str())]
-    }
-
     fn globs(&self) -> [Option<&Glob>; 4] {
         [&self.exe, &self.comm, &self.cgroup, &self.user].map(Option::as_ref)
+    }
+
+    /// Not every process has what these are compared with, so even `*` is a condition.
+    fn narrowing_globs(&self) -> [Option<&Glob>; 3] {
+        [&self.unit, &self.namespace, &self.container_name].map(Option::as_ref)
+    }
+
+    fn other_patterns(&self) -> [Option<&str>; 2] {
+        let regex = self.cmdline_regex.as_ref().map(|regex| regex.as_str());
+        [regex, self.pod_label.as_ref().map(PodLabels::as_str)]
     }
 
     /// Whether these surely match every process that `other` does.
@@ -320,8 +354,10 @@ impl Conditions {
                     || (is_literal && wide.matches(narrow.as_str()))
             }
         };
-        let ([.., wide], [.., narrow]) = (self.patterns(), other.patterns());
-        (wide.is_none() || wide == narrow)
+        let mut patterns = self.other_patterns().into_iter().zip(other.other_patterns());
+        let mut narrowing = self.narrowing_globs().into_iter().zip(other.narrowing_globs());
+        patterns.all(|(wide, narrow)| wide.is_none() || wide == narrow)
+            && narrowing.all(|it| (it.0.is_none() || it.1.is_some()) && glob_covers(it))
             && self.globs().into_iter().zip(other.globs()).all(glob_covers)
     }
 }

@@ -162,7 +162,7 @@ fn regex(text: &str) -> Result<regex::Regex, String> {
     })
 }
 
-fn glob(text: &str) -> Result<globset::GlobMatcher, String> {
+pub(super) fn glob(text: &str) -> Result<globset::GlobMatcher, String> {
     globset::Glob::new(text).map(|glob| glob.compile_matcher()).map_err(|error| {
         format!("bad glob: {}; globs have *, ?, [abc] and {{a,b}}, and \\ escapes", error.kind())
     })

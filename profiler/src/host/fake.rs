@@ -7,7 +7,7 @@ use super::files::{FileRequest, MappedFile};
 use super::proc_fs::Stat;
 use super::region::{OpenError, Region};
 use super::{Host, Survey, Task};
-use crate::model::{CodeMapping, Facts};
+use crate::model::{CodeMapping, Facts, Variables};
 
 #[derive(Default)]
 pub struct FakeHost {
@@ -71,6 +71,10 @@ impl Host for FakeHost {
 
     fn facts(&self, pid: u32) -> Option<Facts> {
         Some(self.slowly(pid)?.facts)
+    }
+
+    fn variables(&self, pid: u32) -> Option<Variables> {
+        self.slowly(pid).map(|_| Variables::default())
     }
 
     fn code_mappings(&self, pid: u32) -> Option<Vec<CodeMapping>> {

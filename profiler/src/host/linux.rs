@@ -7,7 +7,7 @@ use super::files::{FileRequest, Files, MappedFile};
 use super::proc_fs::{self, TaskStatus};
 use super::region::{self, OpenError, Region};
 use super::{Host, Survey, Task};
-use crate::model::{CodeMapping, Facts, text_of};
+use crate::model::{CodeMapping, Facts, Variables, text_of};
 
 #[derive(Default)]
 pub struct Linux {
@@ -60,6 +60,10 @@ impl Host for Linux {
 
     fn facts(&self, pid: u32) -> Option<Facts> {
         proc_fs::facts(pid)
+    }
+
+    fn variables(&self, pid: u32) -> Option<Variables> {
+        Some(Variables::of(&proc_fs::environment(pid)?))
     }
 
     fn code_mappings(&self, pid: u32) -> Option<Vec<CodeMapping>> {

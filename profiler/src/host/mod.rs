@@ -18,7 +18,7 @@ use self::files::{FileRequest, MappedFile};
 pub use self::linux::Linux;
 use self::proc_fs::Stat;
 use self::region::{OpenError, Region};
-use crate::model::{CodeMapping, Facts};
+use crate::model::{CodeMapping, Facts, Variables};
 
 /// What the stages ask about processes. Their tests give a fake.
 ///
@@ -38,6 +38,7 @@ pub trait Host: Send + Sync {
 
     fn survey(&self, pid: u32) -> Option<Survey>;
     fn facts(&self, pid: u32) -> Option<Facts>;
+    fn variables(&self, pid: u32) -> Option<Variables>;
     fn code_mappings(&self, pid: u32) -> Option<Vec<CodeMapping>>;
     fn memory(&self, pid: u32, address: u64, len: usize) -> Option<Vec<u8>>;
     fn region(&self, pid: u32, address: u64, len: u64) -> Result<Region, OpenError>;

@@ -16,7 +16,7 @@ use profiler_common::record::{MAX_ENVIRONMENT_TYPE, MAX_TITLE};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::fetcher::{self, Lane, Question};
-use crate::model::{CodeMapping, Facts, cmdline_of, monotonic_ns, text_of};
+use crate::model::{CodeMapping, Facts, cmdline_of, monotonic_ns, script_of, text_of};
 
 const PF_KTHREAD: u64 = 0x0020_0000;
 const MAX_ENVIRONMENT: u64 = 4 << 20;
@@ -153,6 +153,7 @@ pub fn facts(pid: u32) -> Option<Facts> {
     };
     Some(Facts {
         cmdline: cmdline_of(&title),
+        script: script_of(&title),
         comm: text_of(&thread_name(pid, pid)?),
         cgroup: cgroup(task).unwrap_or_default(),
         uid: TaskStatus::of(pid, task)?.numbers("Uid:").next()?,
@@ -161,9 +162,14 @@ pub fn facts(pid: u32) -> Option<Facts> {
     })
 }
 
+/// Slow. As it was at the exec, unless the process has written over it.
+pub fn environment(pid: u32) -> Option<Vec<u8>> {
+    fetch(living_task(pid)?, "environ", MAX_ENVIRONMENT).ok()
+}
+
 /// Slow. `PHASEPROF_TYPE`, unless the process has written over its environment.
 pub fn environment_type(pid: u32) -> Option<Arc<str>> {
-    let variables = fetch(living_task(pid)?, "environ", MAX_ENVIRONMENT).ok()?;
+    let variables = environment(pid)?;
     let value =
         variables.split(|byte| *byte == 0).find_map(|it| it.strip_prefix(b"PHASEPROF_TYPE="))?;
     Some(text_of(&value[..value.len().min(MAX_ENVIRONMENT_TYPE - 1)]).into())

@@ -7,7 +7,7 @@ use profiler_common::control::{MAX_MAPPINGS, Mapping, Plan};
 use super::selection::{Claims, Selector, Typed, Window, cgroup_attributes};
 use super::threads::Threads;
 use crate::host::proc_fs;
-use crate::model::{ProcessLabel, Subject, text_of};
+use crate::model::{Attributes, ProcessLabel, Subject, text_of};
 use crate::processes::Image;
 
 /// Windows this near are one to the kernel, since the agent might be late for the second.
@@ -23,6 +23,7 @@ pub struct Identity {
     /// Some thread of it has had labels since the last cut.
     pub was_profiled: bool,
     typed: Option<Typed>,
+    environment_attributes: Attributes,
     label: Option<Arc<ProcessLabel>>,
 }
 
@@ -45,6 +46,7 @@ impl Identity {
             (old, new) => old.is_none() && new.is_none(),
         };
         (self.typed, self.label) = (typed, None);
+        self.environment_attributes = selector.environment_attributes(&self.claims).0;
         self.threads.iter_mut().for_each(|(_, thread)| thread.forget_subjects());
         !is_same
     }
@@ -81,8 +83,9 @@ impl Identity {
     }
 
     pub fn label(&mut self, image: &Image) -> Option<Arc<ProcessLabel>> {
-        let process_type = &self.typed.as_ref()?.name;
-        Some(self.label.get_or_insert_with(|| label_of(image, process_type)).clone())
+        let typed = self.typed.as_ref()?;
+        let make = || label_of(image, typed, &self.claims, &self.environment_attributes);
+        Some(self.label.get_or_insert_with(make).clone())
     }
 
     /// A thread's labels, or `None` if it is not profiled at that time.
@@ -93,7 +96,8 @@ impl Identity {
         let runtime_thread = thread.runtime_name().cloned();
         let (inner_tid, (name, declared_type)) = (thread.inner_tid, thread.name_at(time_ns));
         if name.subject.as_ref().is_none_or(|known| known.trigger != trigger) {
-            let process = self.label.get_or_insert_with(|| label_of(image, &typed.name)).clone();
+            let make = || label_of(image, typed, &self.claims, &self.environment_attributes);
+            let process = self.label.get_or_insert_with(make).clone();
             let thread_name =
                 if name.bytes.is_empty() { process.name.clone() } else { text_of(&name.bytes) };
             let thread_type = typed.policy.thread_type(
@@ -123,15 +127,24 @@ impl Identity {
     }
 }
 
-fn label_of(image: &Image, process_type: &Arc<str>) -> Arc<ProcessLabel> {
+fn label_of(
+    image: &Image,
+    typed: &Typed,
+    claims: &Claims,
+    environment_attributes: &Attributes,
+) -> Arc<ProcessLabel> {
+    let mut attributes = cgroup_attributes(&image.facts.cgroup);
+    attributes.extend(claims.placement.iter().flat_map(|placement| placement.attributes()));
     Arc::new(ProcessLabel {
         image: image.id,
         pid: image.pid,
         id: format!("{}-{}-{:x}", *BOOT_ID, image.pid, image.start_ns),
-        process_type: process_type.clone(),
+        process_type: typed.name.clone(),
         name: image.facts.comm.clone(),
         executable: image.facts.program().to_owned(),
         start_ns: image.start_ns,
-        attributes: cgroup_attributes(&image.facts.cgroup),
+        attributes,
+        configured_attributes: typed.policy.attributes.clone(),
+        environment_attributes: environment_attributes.clone(),
     })
 }

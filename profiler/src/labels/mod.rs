@@ -4,8 +4,10 @@
 //! the stacks of threads that are not profiled. Afterwards it gets its final labels.
 
 pub mod annotations;
+mod environments;
 mod identity;
 pub mod logs;
+mod pods;
 mod probed;
 mod rereads;
 mod runtime_names;
@@ -22,8 +24,10 @@ use profiler_common::allowance::NOTICE_SPACING_NS;
 use profiler_common::region::doorbell;
 
 use self::annotations::Annotations;
+use self::environments::Environments;
 pub use self::identity::Identity;
 use self::logs::{Logs, MARKERS_THINNED};
+use self::pods::Pods;
 use self::probed::Probed;
 use self::rereads::Rereads;
 use self::runtime_names::RuntimeNames;
@@ -48,11 +52,13 @@ pub struct Labels {
     pub annotations: Annotations,
     pub logs: Logs,
     pub probed: Probed,
+    pub pods: Pods,
     pub samples: YoungSamples,
     /// The images of which no more samples will come.
     pub retired: Vec<ImageId>,
     rereads: Rereads,
     runtime_names: RuntimeNames,
+    environments: Environments,
     agenda: Agenda<Chore>,
     /// Releases that wait for facts which are being read.
     postponed: Vec<(ImageId, u32)>,
@@ -83,10 +89,12 @@ impl Labels {
             annotations,
             logs,
             probed,
+            pods: Pods::default(),
             samples,
             retired,
             rereads,
             runtime_names: RuntimeNames::new(&cx.workers),
+            environments: Environments::new(&cx.workers),
             agenda,
             postponed,
             lingering,
@@ -96,13 +104,27 @@ impl Labels {
 
     /// `region` is that of a process which was found running.
     pub fn begin(&mut self, cx: &mut Context, id: ImageId, region: Option<Region>) -> Option<()> {
-        self.types.begin(cx, id, region.as_ref());
+        let mut placement = None;
+        self.pods.place(cx.processes.get(id)?, &mut placement, cx.now_ns);
+        self.types.begin(cx, id, region.as_ref(), placement);
+        self.read_environment(cx, id);
         let image = cx.processes.get(id)?;
         self.annotations.started(id, image.pid, image.origin);
         region.into_iter().for_each(|region| self.annotations.adopt(id, region));
         self.rereads.begin(image, cx.now_ns);
         self.probed.revisit(id);
         Some(())
+    }
+
+    fn read_environment(&mut self, cx: &Context, id: ImageId) {
+        if self.types.selector.reads_environments() && self.types.variables(id).is_none() {
+            cx.processes.get(id).into_iter().for_each(|image| self.environments.ask(cx, image));
+        }
+    }
+
+    /// Its environment or its pod is about to be known. That holds for all its samples, so they wait.
+    fn is_awaited(&self, id: ImageId) -> bool {
+        self.environments.is_under_way(id) || self.pods.is_awaited(id)
     }
 
     /// Call it after a change of facts or claims.
@@ -113,9 +135,16 @@ impl Labels {
     }
 
     fn decide_for_all(&mut self, cx: &mut Context, id: ImageId) {
+        let was_awaited = self.is_awaited(id);
+        if let Some((image, identity)) = cx.processes.get(id).zip(self.types.get_mut(id)) {
+            self.pods.place(image, &mut identity.claims.placement, cx.now_ns);
+        }
         if self.types.decide(cx, id) {
             self.probed.revisit(id);
             self.probed.reach_phases(id, &self.types, &mut self.annotations);
+        }
+        if was_awaited {
+            self.release_unless_in_doubt(cx, id);
         }
     }
 
@@ -133,6 +162,7 @@ impl Labels {
             cx.processes.iter_living().map(|it| (it.start_ns, it.id)).collect();
         living.sort_unstable();
         for (_, id) in living {
+            self.read_environment(cx, id);
             self.types.inherit_anew(cx, id);
             self.decide(cx, id);
             self.types.retyped.push(id);
@@ -222,7 +252,7 @@ impl Labels {
 
     /// What a worker is reading may give it other labels.
     fn is_in_doubt(&self, id: ImageId) -> bool {
-        self.rereads.is_under_way(id) || self.runtime_names.is_awaited(id)
+        self.rereads.is_under_way(id) || self.runtime_names.is_awaited(id) || self.is_awaited(id)
     }
 
     fn announced(
@@ -258,8 +288,10 @@ impl Labels {
     }
 
     pub fn end(&mut self, cx: &mut Context, id: ImageId) {
-        for tid in self.samples.threads_of(id) {
-            self.samples.release(cx, &mut self.types, id, tid, u64::MAX);
+        if !self.is_awaited(id) {
+            for tid in self.samples.threads_of(id) {
+                self.samples.release(cx, &mut self.types, id, tid, u64::MAX);
+            }
         }
         self.types.changed.push(id);
         self.types.unmute(cx, id);
@@ -283,6 +315,9 @@ impl Labels {
                     self.samples.release(cx, &mut self.types, id, tid, u64::MAX)
                 }
                 Chore::CatchUp => self.catch_up(cx, id).unwrap_or_default(),
+                Chore::Retire if self.is_awaited(id) => {
+                    self.agenda.add(cx.now_ns + AFTERLIFE_NS, id, Chore::Retire)
+                }
                 Chore::Retire => self.retire(cx, id, due_ns).unwrap_or_default(),
             }
         }
@@ -295,6 +330,9 @@ impl Labels {
     }
 
     fn release_postponed(&mut self, cx: &Context, id: ImageId) {
+        if self.is_awaited(id) {
+            return;
+        }
         for (_, tid) in self.postponed.extract_if(.., |(other, _)| *other == id) {
             self.samples.release(cx, &mut self.types, id, tid, u64::MAX);
         }
@@ -334,6 +372,15 @@ impl Labels {
         while let Some((id, opened)) = self.regions.next_answer() {
             self.annotations.opened(id, opened);
         }
+        let mut learnt = self.pods.review(cx, &mut self.types);
+        while let Some((id, variables)) = self.environments.next_answer(cx) {
+            variables.and_then(|variables| self.types.set_variables(cx, id, variables));
+            learnt.push(id);
+        }
+        for id in learnt {
+            self.decide_for_all(cx, id);
+            self.release_unless_in_doubt(cx, id);
+        }
         while let Some((id, has_changed)) = self.rereads.apply_next(cx) {
             if has_changed {
                 self.decide_for_all(cx, id);
@@ -354,6 +401,7 @@ impl Labels {
     pub fn dispatch(&mut self, cx: &Context) {
         self.probed.request(cx, &self.types);
         self.runtime_names.dispatch(cx);
+        self.pods.dispatch();
     }
 
     /// Gives how soon the busiest log needs the next call.
@@ -370,7 +418,7 @@ impl Labels {
 
     /// Before a cut: what is selected up to `end_ns` waits no longer.
     pub fn release_samples(&mut self, cx: &Context, end_ns: u64) {
-        self.samples.release_selected(cx, &mut self.types, end_ns);
+        self.samples.release_selected(cx, &mut self.types, end_ns, |id| self.pods.is_awaited(id));
     }
 
     /// The same for markers and phases.
@@ -386,6 +434,8 @@ impl Labels {
             cx.processes.remove(id);
         }
         self.types.sweep(cx, |id, tid| self.samples.has(id, tid));
+        self.types.sweep_names(cx.now_ns).into_iter().for_each(|id| self.decide(cx, id));
+        self.pods.sweep(cx.now_ns);
         self.probed.renew(cx);
     }
 }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use profiler_common::control::{MutedThread, Plan};
+use profiler_proto::loss::Unit;
 use rustc_hash::FxHashMap;
 
 use super::identity::Identity;
 use super::logs::{MAIN_THREAD, Subjects};
 use super::selection::{Explanation, Selector, Source, Typed};
+use crate::books::BAD_ENVIRONMENT_ATTRIBUTE;
 use crate::context::Context;
 use crate::host::region::Region;
 use crate::kernel::RawSample;
-use crate::model::{ImageId, Origin, Subject, Trigger};
+use crate::model::{ImageId, Origin, Placement, Subject, Trigger, Variables};
 use crate::processes::Image;
 
 pub struct Types {
@@ -39,6 +41,32 @@ impl Types {
         self.by_image.get(&id)?.typed()
     }
 
+    pub(super) fn variables(&self, id: ImageId) -> Option<&Arc<Variables>> {
+        self.by_image.get(&id)?.claims.variables.as_ref()
+    }
+
+    /// The type has yet to be decided anew.
+    pub(super) fn set_variables(
+        &mut self,
+        cx: &mut Context,
+        id: ImageId,
+        variables: Arc<Variables>,
+    ) -> Option<()> {
+        let identity = self.by_image.get_mut(&id)?;
+        identity.claims.variables = Some(variables);
+        let (_, left_out) = self.selector.environment_attributes(&identity.claims);
+        identity.typed().map(|_| cx.books.lose(BAD_ENVIRONMENT_ATTRIBUTE, Unit::Events, left_out))
+    }
+
+    /// Gives the processes that may now have a better name, since old ones have made room.
+    pub(super) fn sweep_names(&mut self, now_ns: u64) -> Vec<ImageId> {
+        let in_use = self.by_image.values().filter_map(|it| Some(&*it.typed()?.name));
+        match self.selector.sweep(in_use, now_ns) {
+            true => self.by_image.keys().copied().collect(),
+            false => Vec::new(),
+        }
+    }
+
     pub fn has_any(&self) -> bool {
         self.has_any
     }
@@ -57,9 +85,14 @@ impl Types {
         cx: &mut Context,
         id: ImageId,
         region: Option<&Region>,
+        placement: Option<Placement>,
     ) -> Option<()> {
         let (image, mut identity) = (cx.processes.get(id)?, Identity::default());
         identity.claims.environment = image.own_environment();
+        identity.claims.placement = placement;
+        if let Origin::Forked { parent } = image.origin {
+            identity.claims.variables = self.variables(parent).cloned();
+        }
         identity.claims.inherited = match image.origin {
             Origin::Forked { parent } | Origin::Found { parent: Some(parent) } => {
                 self.by_image.get(&parent).and_then(Identity::bequest)
@@ -116,7 +149,8 @@ impl Types {
             .living(*image.lineage.get(1)?)
             .filter(|it| it.start_ns <= image.start_ns)?;
         let parent = self.by_image.get(&parent.id)?;
-        parent.typed().filter(|typed| typed.source > Source::Declaration)?;
+        let passed_on = [Source::Rule, Source::Environment, Source::Parent, Source::Fallback];
+        parent.typed().filter(|typed| passed_on.contains(&typed.source))?;
         self.by_image.get_mut(&id)?.claims.inherited = parent.bequest();
         Some(())
     }

@@ -117,12 +117,21 @@ impl YoungSamples {
     }
 
     /// A cut waits for no one. Threads that are not selected so far may still be, in a later window.
-    pub fn release_selected(&mut self, cx: &Context, types: &mut Types, until_ns: u64) {
+    /// So may those of a process that `is_awaited`.
+    pub fn release_selected(
+        &mut self,
+        cx: &Context,
+        types: &mut Types,
+        until_ns: u64,
+        is_awaited: impl Fn(ImageId) -> bool,
+    ) {
         let first_ns = |it: &OfThread| {
             Some(it.unwound.first().map(|(it, _)| it).or(it.unselected.first())?.time_ns)
         };
         let threads = self.by_thread.iter().filter_map(|(key, it)| Some((*key, first_ns(it)?)));
-        for ((id, tid), first_ns) in threads.collect::<Vec<_>>() {
+        for ((id, tid), first_ns) in
+            threads.filter(|((id, _), _)| !is_awaited(*id)).collect::<Vec<_>>()
+        {
             if [first_ns, until_ns].into_iter().any(|it| types.subject(cx, id, tid, it).is_some()) {
                 self.release(cx, types, id, tid, until_ns);
             }

@@ -3,12 +3,18 @@
 mod frame;
 mod process;
 mod sample;
+mod script;
+mod surroundings;
 mod text;
 
 pub use frame::{Frame, FrameKind, Line, Module, Naming, Stack};
 pub use process::{CodeMapping, Facts, cmdline_of};
 pub use sample::{
     Annotated, ImageId, Origin, ProcessLabel, Sample, SampleKind, Subject, Trigger, Wait,
+};
+pub use script::{file_name, is_interpreter, script_of};
+pub use surroundings::{
+    Attributes, MAX_ATTRIBUTES, Placement, Pod, PodDetails, Variables, check_attribute,
 };
 pub use text::{hex, text_of};
 

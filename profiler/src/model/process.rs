@@ -9,6 +9,8 @@ pub struct Facts {
     pub exe: String,
     /// The arguments or the rewritten title, as [`cmdline_of`] gives them.
     pub cmdline: String,
+    /// What an interpreter runs. It stays when the title is rewritten.
+    pub script: Option<String>,
     pub comm: String,
     pub cgroup: String,
     pub uid: u32,

@@ -55,8 +55,11 @@ pub struct ProcessLabel {
     pub name: String,
     pub executable: String,
     pub start_ns: u64,
-    /// `cgroup`, `unit` and `container`, where they apply.
+    /// Where it runs: its cgroup, unit, container and pod.
     pub attributes: Vec<(&'static str, String)>,
+    /// From the command line and the configuration.
+    pub configured_attributes: super::Attributes,
+    pub environment_attributes: super::Attributes,
 }
 
 /// Whose sample or marker something is. Equal subjects make one profile, and usually share one

@@ -121,6 +121,7 @@ impl Pipeline {
     /// Before the last cut. `last` is what the kernel has counted in all. The samples that the workers
     /// have not finished within `grace` are counted as lost.
     pub fn close(&mut self, last: Counters, grace: Duration) {
+        self.labels.pods.stop_waiting();
         self.finalize(self.cx.now_ns, grace);
         let Self { cx, labels, .. } = self;
         self.discovery.give_up(cx);

@@ -7,7 +7,7 @@ use profiler_common::region::doorbell;
 
 use super::AddressSpace;
 use crate::kernel::Description;
-use crate::model::{Facts, ImageId, Origin, cmdline_of, text_of};
+use crate::model::{Facts, ImageId, Origin, cmdline_of, script_of, text_of};
 
 pub struct Image {
     pub id: ImageId,
@@ -99,6 +99,8 @@ impl Image {
     pub(super) fn describe(&mut self, description: &Description) -> bool {
         let facts = &mut self.facts;
         let mut has_changed = std::mem::replace(&mut facts.uid, description.uid) != description.uid;
+        // It changes only along with the title.
+        facts.script = facts.script.take().or_else(|| script_of(&description.title));
         let mut set = |fact: &mut String, value: String| {
             // A title that could not be read comes as an empty one.
             if !value.is_empty() && *fact != value {
@@ -119,6 +121,7 @@ impl Image {
         if facts.comm.as_bytes().starts_with(&doorbell::PREFIX) {
             facts.comm.clone_from(&self.facts.comm);
         }
+        facts.script = self.facts.script.clone().or(facts.script);
         // An exec changes the program before the kernel's entry, and both before the stream tells.
         let is_same_program = self.facts.exe.is_empty() || facts.program() == self.facts.program();
         let has_changed = facts != self.facts && is_same_program && !facts.cmdline.is_empty();

@@ -16,6 +16,7 @@ use profiler_proto::Batch;
 pub use self::monitor::Monitor;
 pub use self::sampler::{CUT_DELAY_NS, Sampler};
 use crate::books::Books;
+use crate::config::Kubernetes;
 use crate::kernel::{Interrupter, Unwind};
 use crate::labels::selection::Selector;
 use crate::window::{Reach, Sealed};
@@ -49,6 +50,7 @@ pub struct Options {
     pub stop_grace: Duration,
     /// The name that batches carry, where it is not the host's own.
     pub host: Option<String>,
+    pub kubernetes: Option<Kubernetes>,
     pub history: Reach,
     pub names: crate::names::Options,
 }
@@ -66,6 +68,7 @@ impl Options {
             batch_interval: Duration::from_secs(10),
             stop_grace: Duration::from_secs(600),
             host: None,
+            kubernetes: None,
             history: Reach::default(),
             names: crate::names::Options::default(),
         }

@@ -13,6 +13,7 @@ use crate::books::Books;
 use crate::context::Context;
 use crate::host::{Linux, fetcher};
 use crate::kernel::{self, Interrupter, Maps, Programs, Source, requirements};
+use crate::kubernetes::Cluster;
 use crate::labels::selection::Selector;
 use crate::model::{monotonic_ns, text_of};
 use crate::pipeline::{GRACE, Pipeline, Round};
@@ -110,6 +111,10 @@ impl Sampler {
         stacks.interpreters.recognizer.take_if(|_| !options.runtimes);
         labels.probed.configure(cx, &labels.types.selector, &mut programs, &options.command);
         stalls.off_cpu = options.off_cpu;
+        let interrupter = source.interrupter();
+        let cluster =
+            options.kubernetes.map(|it| Cluster::watch(it, move || interrupter.interrupt()));
+        labels.pods.cluster = cluster.transpose().context("cannot start a thread")?;
         let mut early = Vec::new();
         let put_aside = || early.extend(source.drain().1);
         match targets {

@@ -171,6 +171,8 @@ mod tests {
             executable,
             start_ns: 0,
             attributes,
+            configured_attributes: Default::default(),
+            environment_attributes: Default::default(),
         };
         let subject = Arc::new(Subject {
             process: Arc::new(process),

@@ -64,12 +64,20 @@ impl Draft {
         }
         // The agent's attributes say where a process runs, and the process cannot say otherwise.
         let agents = label.attributes.iter().map(|(key, value)| (*key, &**value));
+        let [configured, environments] =
+            [&label.configured_attributes, &label.environment_attributes]
+                .map(|pairs| pairs.iter().map(|(key, value)| (&**key, &**value)));
         let own = declarations.attributes.iter().map(|(key, value)| (&**key, &**value));
-        let own = own.filter(|(key, _)| label.attributes.iter().all(|(taken, _)| taken != key));
+        let mut pairs: Vec<(&str, &str)> = Vec::new();
+        for pair in agents.chain(configured).chain(own).chain(environments) {
+            if pairs.iter().all(|(taken, _)| *taken != pair.0) {
+                pairs.push(pair);
+            }
+        }
         let attribute =
             |(key, value)| proto::Attribute { key: self.string(key), value: self.string(value) };
         let process = proto::Process {
-            attributes: own.chain(agents).map(attribute).collect(),
+            attributes: pairs.into_iter().map(attribute).collect(),
             pid: label.pid,
             id: self.string(&label.id),
             r#type: self.string(&label.process_type),

@@ -89,7 +89,8 @@ impl Timed for Presence {
 pub fn subject_bytes(subject: &Subject) -> usize {
     let process = &*subject.process;
     let texts = [&subject.thread_name, &process.id, &process.name, &process.executable];
-    let attributes = process.attributes.iter().map(|(_, value)| value);
+    let environments = process.environment_attributes.iter().flat_map(|(key, value)| [key, value]);
+    let attributes = process.attributes.iter().map(|(_, value)| value).chain(environments);
     let text_bytes: usize = texts.into_iter().chain(attributes).map(String::len).sum();
     size_of_val(subject) + size_of_val(process) + text_bytes
 }

@@ -9,6 +9,7 @@ mod package;
 mod policies;
 mod receiver;
 mod rule_sets;
+mod services;
 mod spool_failures;
 mod watchdog;
 

@@ -2,18 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use profiler_tests::agent::Agent;
 use profiler_tests::host::Host;
 use profiler_tests::process::stdout_of;
-use profiler_tests::recording::{count, cpu_rows, share, whole_share};
+use profiler_tests::recording::{self, count, cpu_rows, share, whole_share};
 use profiler_tests::{build_folder, servers, tools};
 
 use crate::policies::Paused;
 use crate::{assert_cpu_ms, assert_has, of_type, steps_type};
 
+const CONFIG: &str = "etc/phaseprof/agent.toml";
 const UNIT: &str = "usr/lib/systemd/system/phaseprof.service";
 
 fn dpkg(root: &Path) -> Command {
@@ -23,12 +24,58 @@ fn dpkg(root: &Path) -> Command {
     dpkg
 }
 
-fn install(root: &Path) {
+/// Gives the package.
+fn install(root: &Path) -> PathBuf {
     let mut package = Command::new(build_folder().join("xtask"));
     let package =
         stdout_of(package.args(["package", "--no-build", "--format=deb", "-o"]).arg(root));
+    install_package(root, Path::new(package.trim()));
+    package.trim().into()
+}
+
+fn install_package(root: &Path, package: &Path) {
     fs::create_dir_all(root.join("var/lib/dpkg")).unwrap();
-    stdout_of(dpkg(root).args(["--install", package.trim()]));
+    stdout_of(dpkg(root).arg("--install").arg(package));
+}
+
+/// The first release had its configuration as a conffile, which profiled nothing.
+fn install_first_release(root: &Path, config: &str) {
+    let (tree, package) = (root.join("old"), root.join("old.deb"));
+    let control = include_str!("../../../packaging/debian/control").to_owned() + "Version: 0.0.1\n";
+    for (path, text) in [
+        ("DEBIAN/control", &*control),
+        ("DEBIAN/conffiles", &format!("/{CONFIG}\n")),
+        (CONFIG, config),
+    ] {
+        fs::create_dir_all(tree.join(path).parent().unwrap()).unwrap();
+        fs::write(tree.join(path), text).unwrap();
+    }
+    stdout_of(Command::new("dpkg-deb").arg("--build").args([&tree, &package]));
+    install_package(root, &package);
+}
+
+#[test]
+fn a_new_install_names_every_service_and_an_upgrade_changes_no_configuration() {
+    let host = Host::boot();
+    let [new, unedited, edited] = ["new", "unedited", "edited"].map(|it| host.folder().join(it));
+    let package = install(&new);
+    for (root, config) in [(&unedited, "frequency = 99\n"), (&edited, "frequency = 49\n")] {
+        install_first_release(root, "frequency = 99\n");
+        fs::write(root.join(CONFIG), config).unwrap();
+        (0..2).for_each(|_| install_package(root, &package));
+        assert_eq!(fs::read_to_string(root.join(CONFIG)).unwrap(), config);
+    }
+
+    // Only what would reach outside the test is changed.
+    let config = fs::read_to_string(new.join(CONFIG)).unwrap().replace("= 4243", "= 'off'");
+    let config = config.replace("/var/lib/phaseprof/", "").replace("/run/phaseprof/", "");
+    let mut agent = Agent::start_as(&host, &config, Command::new(new.join("usr/bin/phaseprof")));
+    let mut shop = host.steps("spin=300 wait");
+    shop.env("OTEL_SERVICE_NAME", "shop").env("OTEL_RESOURCE_ATTRIBUTES", "team=cart");
+    let _shop = Paused::start(&host, &mut shop);
+    agent.stop();
+    let report = recording::report(&agent.spool(), &["--by=type,attribute:team", "--type=shop"]);
+    assert_eq!(report["groups"][0]["labels"]["attribute:team"], "cart", "{report}");
 }
 
 fn setting(root: &Path, key: &str) -> Vec<String> {
@@ -56,7 +103,7 @@ fn the_package_has_a_sound_unit_configuration_and_manuals() {
     let folder = tempfile::tempdir().unwrap();
     let root = folder.path();
     install(root);
-    let config = root.join("etc/phaseprof/agent.toml");
+    let config = root.join(CONFIG);
     let check = || {
         let mut check = Command::new(root.join("usr/bin/phaseprof"));
         stdout_of(check.args(["agent", "--check", "--config"]).arg(&config))
@@ -94,6 +141,7 @@ fn the_package_has_a_sound_unit_configuration_and_manuals() {
 
 #[test]
 fn the_rpm_and_the_archive_have_the_same_files_and_need_only_an_old_glibc() {
+    tools::apt(&["busybox-static"]);
     let folder = tempfile::tempdir().unwrap();
     let mut package = Command::new(build_folder().join("xtask"));
     let made = stdout_of(
@@ -106,16 +154,25 @@ fn the_rpm_and_the_archive_have_the_same_files_and_need_only_an_old_glibc() {
             Command::new("rpm").arg("--root").arg(&installed).arg("--dbpath=/rpmdb").args(words),
         )
     };
-    on_installed(&["--install", "--nodeps", "--noscripts", rpm]);
+    // Its scripts need a shell.
+    fs::create_dir_all(installed.join("bin")).unwrap();
+    for name in ["sh", "cp"] {
+        fs::copy("/bin/busybox", installed.join("bin").join(name)).unwrap();
+    }
+    on_installed(&["--install", "--nodeps", rpm]);
     fs::create_dir(&unpacked).unwrap();
     stdout_of(
         Command::new("tar").args(["--strip-components=1", "-xf", archive, "-C"]).arg(&unpacked),
     );
-    stdout_of(Command::new("diff").args(["-r", "-x", "rpmdb"]).arg(&installed).arg(&unpacked));
-    let mut check = Command::new(unpacked.join("usr/bin/phaseprof"));
     stdout_of(
-        check.args(["agent", "--check", "--config"]).arg(unpacked.join("etc/phaseprof/agent.toml")),
+        Command::new("diff").arg("-r").args([&installed, &unpacked].map(|it| it.join("usr"))),
     );
+    stdout_of(Command::new("diff").args([&installed, &unpacked].map(|it| it.join(CONFIG))));
+    fs::write(installed.join(CONFIG), "frequency = 49").unwrap();
+    on_installed(&["--upgrade", "--force", "--nodeps", rpm]);
+    assert_eq!(fs::read_to_string(installed.join(CONFIG)).unwrap(), "frequency = 49");
+    let mut check = Command::new(unpacked.join("usr/bin/phaseprof"));
+    stdout_of(check.args(["agent", "--check", "--config"]).arg(unpacked.join(CONFIG)));
     assert_eq!(on_installed(&["-q", "--configfiles", "phaseprof"]), "/etc/phaseprof/agent.toml\n");
 
     // rpm has read these from the program.

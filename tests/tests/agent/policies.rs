@@ -2,10 +2,10 @@
 
 use std::fs;
 use std::io::{Read as _, Write as _};
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use profiler_tests::agent::Agent;
+use profiler_tests::cgroups::Cgroups;
 use profiler_tests::host::Host;
 use profiler_tests::process::{Running, stdout_of};
 use profiler_tests::recording::{count, cpu_rows};
@@ -178,36 +178,20 @@ fn a_tag_beats_the_rules_until_it_is_taken_away() {
     }
 }
 
-/// Cgroups under this process's own, with no controllers, which go when this is dropped.
-struct Cgroup(PathBuf);
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        self.0.ancestors().take(2).for_each(|folder| drop(fs::remove_dir(folder)));
-    }
-}
-
 #[test]
 fn a_rule_sees_the_cgroup_and_samples_carry_it() {
-    let mount = stdout_of(Command::new("findmnt").args(["-fnt", "cgroup2", "-o", "TARGET"]));
-    let own = fs::read_to_string("/proc/self/cgroup").unwrap();
-    let own = own.lines().find_map(|line| line.strip_prefix("0::")).unwrap().trim_end_matches('/');
-    let (unit, container) = (format!("test-{}.service", std::process::id()), "0a".repeat(32));
-    let path = format!("{own}/{unit}/{container}");
-    let cgroup = Cgroup(format!("{}{path}", mount.trim()).into());
-    fs::create_dir_all(&cgroup.0).unwrap();
-
+    let (cgroups, unit, container) = (Cgroups::create(), "boxed.service", "0a".repeat(32));
+    let below = format!("{unit}/{container}");
     let host = Host::boot();
     let config = format!("[[type]]\nname = 'boxed'\nmatch = {{ cgroup = '*/{unit}/*' }}");
     let mut agent = Agent::start(&host, &("frequency = 499\n".to_owned() + &config));
-    let mut boxed = Command::new("sh");
-    boxed.args(["-c", r#"echo 0 > "$0/cgroup.procs" && exec "$@""#]).arg(&cgroup.0);
-    host.run(boxed.args(servers::words(&host.steps("spin=300"))));
+    host.run(&mut cgroups.within(&below, &host.steps("spin=300")));
     host.run(&mut host.steps("spin=300"));
     agent.stop();
 
     let rows = cpu_rows(&agent.spool());
     assert_cpu_ms(&rows, 300.0);
+    let path = format!("{}/{below}", cgroups.path);
     let wanted = serde_json::json!({ "cgroup": path, "unit": unit, "container": container });
     rows.iter().for_each(|row| assert_eq!(row.0["attributes"], wanted));
 }

@@ -3,6 +3,7 @@
 mod calls;
 mod collector;
 mod cost;
+mod fleet;
 mod host;
 mod library;
 mod page;
@@ -35,6 +36,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("programs", programs::run),
     ("python", python::run),
     ("services", services::run),
+    ("fleet", fleet::run),
     ("replay", replay::run),
     ("scale", scale::run),
     ("library", library::run),

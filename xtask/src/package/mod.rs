@@ -1,5 +1,6 @@
 //! Makes the packages from `packaging/` and a built program.
 
+pub mod image;
 pub mod portable;
 mod tree;
 
@@ -21,7 +22,7 @@ pub struct Args {
     #[arg(long)]
     no_build: bool,
     /// Which packages to make
-    #[arg(long, value_delimiter = ',', default_value = "deb,rpm,tar")]
+    #[arg(long, value_delimiter = ',', default_value = "deb,rpm,tar,oci")]
     format: Vec<Format>,
     /// Where to put them [default: target/debian]
     #[arg(short, long, value_name = "FOLDER")]
@@ -33,6 +34,8 @@ pub enum Format {
     Deb,
     Rpm,
     Tar,
+    /// A container image
+    Oci,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -72,6 +75,7 @@ impl Tree {
             Format::Deb => self.deb(),
             Format::Rpm => self.rpm(),
             Format::Tar => self.tar(),
+            Format::Oci => self.oci(),
         }
     }
 
@@ -83,13 +87,14 @@ impl Tree {
         for script in ["postinst", "prerm", "postrm"] {
             tree::copy(&sources.join(script), &control.join(script), 0o755)?;
         }
-        let (fixed, glibc) = (fs::read_to_string(sources.join("control"))?, portable::GLIBC);
+        let (fixed, glibc) = (fs::read_to_string(sources.join("control"))?, tools::OLD_GLIBC);
         let fields = format!(
             "{fixed}Version: {VERSION}\nDepends: libc6 (>= {glibc}), libgcc-s1 | libgcc1\n\
              Installed-Size: {size}\n"
         );
         fs::write(control.join("control"), fields)?;
-        fs::write(control.join("conffiles"), "/etc/phaseprof/agent.toml\n")?;
+        let (config, aside) = (root.join(tree::CONFIG), tempfile::tempdir_in(&self.output)?);
+        fs::rename(&config, aside.path().join("config"))?;
         shell::run(Command::new("chmod").args(["-R", "u=rwX,go=rX"]).arg(&control))?;
 
         let package = self.output.join(format!("phaseprof_{VERSION}_amd64.deb"));
@@ -97,6 +102,7 @@ impl Tree {
             ["--root-owner-group", if self.is_release { "-Zxz" } else { "-Znone" }, "--build"];
         stdout_of(Command::new("dpkg-deb").args(build).arg(root).arg(&package));
         fs::remove_dir_all(control)?;
+        fs::rename(aside.path().join("config"), config)?;
         Ok(package)
     }
 
@@ -119,6 +125,22 @@ impl Tree {
         Ok(self.output.join(name))
     }
 
+    fn gzip_flags(&self) -> &'static str {
+        if self.is_release { "-9n" } else { "-1n" }
+    }
+
+    fn oci(&self) -> Result<PathBuf> {
+        let archive = self.output.join(format!("phaseprof-{VERSION}-amd64.oci.tar"));
+        self.image(&format!("docker.io/library/phaseprof:{VERSION}"), &archive)?;
+        Ok(archive)
+    }
+
+    pub fn image(&self, name: &str, archive: &Path) -> Result<()> {
+        let root = tempfile::tempdir_in(&self.output)?;
+        image::fill(root.path(), self.root.path())?;
+        image::pack(root.path(), name, &["/usr/bin/phaseprof"], self.gzip_flags(), archive)
+    }
+
     fn tar(&self) -> Result<PathBuf> {
         let name = format!("phaseprof-{VERSION}-x86_64");
         let package = self.output.join(format!("{name}.tar.gz"));
@@ -130,8 +152,7 @@ impl Tree {
             "--transform",
             &format!("s,^\\.,{name},"),
         ]);
-        tar.args(["-I", if self.is_release { "gzip -9n" } else { "gzip -1n" }, "-cf"])
-            .arg(&package);
+        tar.args(["-I", &format!("gzip {}", self.gzip_flags()), "-cf"]).arg(&package);
         shell::run(tar.arg("-C").arg(self.root.path()).arg("."))?;
         Ok(package)
     }

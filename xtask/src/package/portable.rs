@@ -4,7 +4,7 @@
 //! services for the names of users and hosts.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
@@ -13,18 +13,9 @@ use profiler_tests::{tools, workspace};
 
 use crate::shell;
 
-/// That of Debian 10 and RHEL 8.
-pub const GLIBC: &str = "2.28";
-
-fn system_root() -> PathBuf {
-    let packages =
-        ["--no-deps", &format!("sysroot_linux-64={GLIBC}"), "kernel-headers_linux-64=4.18"];
-    tools::conda(&format!("glibc-{GLIBC}"), &packages).join("x86_64-conda-linux-gnu/sysroot")
-}
-
 /// For gcc, whether it compiles or links.
 pub fn c_flags() -> Vec<String> {
-    let root = system_root().display().to_string();
+    let root = tools::old_glibc().display().to_string();
     vec![
         format!("--sysroot={root}"),
         // Debian's gcc would look in the host's folders first.

@@ -11,15 +11,20 @@ use profiler_tests::workspace;
 use crate::shell;
 
 pub const PROGRAM: &str = "usr/bin/phaseprof";
+/// Only the archive and the image have it. A package's script copies it, at the first install.
+pub const CONFIG: &str = "etc/phaseprof/agent.toml";
+pub const LICENCES: [&str; 2] =
+    ["usr/share/doc/phaseprof/LICENSE-APACHE", "usr/share/doc/phaseprof/LICENSE-MIT"];
 
 /// From the workspace, to the package.
-const FILES: [(&str, &str); 6] = [
-    ("packaging/agent.toml", "etc/phaseprof/agent.toml"),
+const FILES: [(&str, &str); 7] = [
+    ("packaging/agent.toml", CONFIG),
+    ("packaging/agent.toml", "usr/share/phaseprof/agent.toml"),
     ("packaging/phaseprof.service", "usr/lib/systemd/system/phaseprof.service"),
     ("packaging/phaseprof-collector.service", "usr/lib/systemd/system/phaseprof-collector.service"),
     ("packaging/debian/copyright", "usr/share/doc/phaseprof/copyright"),
-    ("LICENSE-APACHE", "usr/share/doc/phaseprof/LICENSE-APACHE"),
-    ("LICENSE-MIT", "usr/share/doc/phaseprof/LICENSE-MIT"),
+    ("LICENSE-APACHE", LICENCES[0]),
+    ("LICENSE-MIT", LICENCES[1]),
 ];
 
 const FOLDERS: [(&str, &str); 2] =

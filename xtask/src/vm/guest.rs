@@ -6,17 +6,22 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, Result};
 
-use super::kernel::Kernel;
+use super::kernel::{Kernel, RAM_DISK};
 use crate::shell;
 
 /// Software emulation on a busy host needs a few minutes.
 const LIMIT: &str = "20m";
+#[rustfmt::skip]
+pub const MACHINE: [&str; 7] = ["-accel", "tcg,thread=single", "-smp", "2", "-display", "none", "-no-reboot"];
+/// The guest is so slow that its kernel would lower the sampling rate.
+pub const OPTIONS: &str = "console=ttyS0 quiet no_timer_check panic=-1 mitigations=off \
+                           cryptomgr.notests sysctl.kernel.perf_cpu_time_max_percent=0";
 
 /// `environment` is that of `init.sh`. Gives the folder of what the guest wrote to `/out`.
 pub fn run(kernel: &Kernel, image: &Path, environment: &str, folder: &Path) -> Result<PathBuf> {
     fs::create_dir_all(folder)?;
     fs::copy(image, folder.join("initrd"))?;
-    fs::copy(kernel.ram_disk_module(), folder.join("brd.ko"))?;
+    fs::copy(kernel.module(RAM_DISK), folder.join("brd.ko"))?;
     let in_folder =
         |script: &str| shell::run(Command::new("sh").current_dir(folder).args(["-c", script]));
     // The kernel unpacks one archive after another.
@@ -24,13 +29,9 @@ pub fn run(kernel: &Kernel, image: &Path, environment: &str, folder: &Path) -> R
 
     let mut qemu = Command::new("timeout");
     qemu.current_dir(folder).args(["--foreground", LIMIT, "qemu-system-x86_64"]);
-    qemu.args(["-accel", "tcg,thread=single"]);
-    qemu.args(["-smp", "2", "-m", "1024", "-display", "none", "-nic", "none", "-no-reboot"]);
+    qemu.args(MACHINE).args(["-m", "1024", "-nic", "none"]);
     qemu.args(["-serial", "file:console", "-serial", "file:results", "-initrd", "initrd"]);
-    // The guest is so slow that its kernel would lower the sampling rate.
-    let options = "console=ttyS0 quiet no_timer_check panic=-1 mitigations=off cryptomgr.notests \
-                   sysctl.kernel.perf_cpu_time_max_percent=0";
-    qemu.arg("-kernel").arg(kernel.image()).args(["-append", &format!("{options} {environment}")]);
+    qemu.arg("-kernel").arg(kernel.image()).args(["-append", &format!("{OPTIONS} {environment}")]);
     qemu.stdin(Stdio::null()).stderr(File::create(folder.join("qemu.log"))?);
     let ended = shell::run(&mut qemu);
     fs::remove_file(folder.join("initrd"))?;

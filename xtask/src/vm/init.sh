@@ -144,7 +144,8 @@ name = "master"
 match = { exe = "/opt/nginx/sbin/nginx" }
 phase = [{ name = "configuring", function = "ngx_init_cycle" }]
 END
-    # An emulated agent would be over its budget.
+    # An emulated agent would be over its budget, and could not keep up with every service.
+    sed -i '/^rule_sets/d; /^environment_attributes/d' /etc/phaseprof/agent.toml
     sed -i 's/^batch_interval.*/batch_interval = "2s"/; s/^cpu_budget.*/cpu_budget = "100%"/' \
         /etc/phaseprof/agent.toml
     phaseprof collect --store /tmp/phaseprof.db &

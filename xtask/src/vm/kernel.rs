@@ -15,6 +15,8 @@ pub const MIRROR: &str = "http://deb.debian.org/debian";
 const SUITES: [&str; 6] =
     ["bullseye", "bookworm", "bookworm-backports", "trixie", "trixie-backports", "sid"];
 const SECURITY_SUITES: [&str; 3] = ["bullseye-security", "bookworm-security", "trixie-security"];
+/// Its module depends on no other.
+pub const RAM_DISK: &str = "brd";
 const FLAVOUR: &str = "-cloud-amd64";
 const LISTS_LAST: Duration = Duration::from_secs(24 * 3600);
 
@@ -71,7 +73,12 @@ impl Catalogue {
     }
 
     pub fn fetch(&self, release: &str) -> Result<Kernel> {
-        let folder = tools::installed(&format!("linux-{release}"), |folder| {
+        self.fetch_with(release, &[RAM_DISK])
+    }
+
+    /// Keeps only the image and these modules.
+    pub fn fetch_with(&self, release: &str, kept: &[&str]) -> Result<Kernel> {
+        let folder = tools::installed(&format!("linux-{release}-{}", kept.join("-")), |folder| {
             fs::create_dir_all(folder).expect("a folder");
             // From Linux 6.18 on, Debian splits the package.
             let [binary, modules, whole] =
@@ -81,10 +88,15 @@ impl Catalogue {
             stdout_of(
                 self.apt("apt-get").current_dir(folder).args(["-qq", "download"]).args(packages),
             );
-            let keep_two_files = "set -e; for deb in *.deb; do dpkg -x $deb all; done
+            let keep_few_files = "set -e; for deb in *.deb; do dpkg -x $deb all; done
                 mv $(find all -type f -name 'vmlinuz*') vmlinuz
-                xz -dcf $(find all -name 'brd.ko*') > brd.ko; rm -r all *.deb";
-            stdout_of(Command::new("sh").current_dir(folder).args(["-c", keep_two_files]));
+                for name; do xz -dcf $(find all -name $name.ko'*') > $name.ko; done; rm -r all *.deb";
+            stdout_of(
+                Command::new("sh")
+                    .current_dir(folder)
+                    .args(["-c", keep_few_files, "sh"])
+                    .args(kept),
+            );
         });
         ensure!(folder.join("vmlinuz").exists(), "Linux {release} has no image");
         Ok(Kernel { folder })
@@ -113,9 +125,8 @@ impl Kernel {
         self.folder.join("vmlinuz")
     }
 
-    /// The module of the RAM disk, which depends on no other.
-    pub fn ram_disk_module(&self) -> PathBuf {
-        self.folder.join("brd.ko")
+    pub fn module(&self, name: &str) -> PathBuf {
+        self.folder.join(format!("{name}.ko"))
     }
 }
 

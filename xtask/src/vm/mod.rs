@@ -4,6 +4,7 @@ mod checks;
 mod guest;
 mod image;
 mod kernel;
+mod kubelet;
 
 use std::panic::catch_unwind;
 use std::path::{Path, PathBuf};
@@ -42,7 +43,7 @@ pub struct MatrixArgs {
     #[arg(long)]
     all: bool,
     /// Run only this part
-    #[arg(long, value_parser = ["kernels", "python"])]
+    #[arg(long, value_parser = ["kernels", "python", "kubelet"])]
     only: Option<String>,
     /// Which checks to run
     #[arg(long, value_delimiter = ',', default_value = "load,programs")]
@@ -92,6 +93,9 @@ pub fn run_matrix(args: &MatrixArgs) -> Result<()> {
     let runs = |part: &str| args.only.as_deref().is_none_or(|only| only == part);
     if runs("python") {
         crate::python::test_all()?;
+    }
+    if runs("kubelet") {
+        kubelet::run()?;
     }
     if runs("kernels") { boot_matrix(args) } else { Ok(()) }
 }

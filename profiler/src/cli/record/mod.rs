@@ -13,6 +13,7 @@ use anyhow::{Result, anyhow, bail};
 
 use self::output::Output;
 use self::summary::Progress;
+use super::Usage;
 use super::naming::Naming;
 use super::targets::TargetArgs;
 use super::watch::{self, Watch};
@@ -20,6 +21,7 @@ use crate::config::{BATCH_INTERVALS, DEFAULT_FREQUENCY, parse_size};
 use crate::delivery::Uploader;
 use crate::kernel::{Unwind, requirements};
 use crate::labels::selection::Defaults;
+use crate::model::{MAX_ATTRIBUTES, check_attribute};
 use crate::session::{Options, Session};
 
 #[derive(clap::Args)]
@@ -39,6 +41,9 @@ pub struct Args {
     /// Sample the stacks at which threads wait too, weighted by the time waited
     #[arg(long)]
     off_cpu: bool,
+    /// Give every process this attribute, such as build=1234
+    #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = attribute)]
+    attributes: Vec<(String, String)>,
     /// Send each batch to a collector too
     #[arg(long, value_name = "URL")]
     upload: Option<String>,
@@ -73,6 +78,11 @@ fn frequency(text: &str) -> Result<u32, &'static str> {
         .ok_or("give a whole number of 1 or more, such as 99")
 }
 
+fn attribute(text: &str) -> Result<(String, String), String> {
+    let (key, value) = text.split_once('=').ok_or("give KEY=VALUE, such as build=1234")?;
+    check_attribute(key, value).map(|()| (key.into(), value.into()))
+}
+
 fn batch_interval(text: &str) -> Result<Duration, String> {
     let interval = Some(super::duration(text)?).filter(|it| BATCH_INTERVALS.contains(it));
     interval.ok_or("give 100ms to 10m".into())
@@ -85,11 +95,16 @@ fn ring_bytes(text: &str) -> Result<u32, &'static str> {
 }
 
 fn options(args: &Args) -> Result<Options> {
-    let (targets, config) = (args.targets.targets()?, args.targets.load_config()?);
+    if args.attributes.len() > MAX_ATTRIBUTES {
+        bail!(Usage(format!("give --attribute at most {MAX_ATTRIBUTES} times")));
+    }
+    let config = args.targets.load_config()?;
     let frequency =
         args.frequency.or(config.as_ref().map(|it| it.frequency)).unwrap_or(DEFAULT_FREQUENCY);
     let defaults = Defaults { frequency, manual: true, ordered: args.ordered };
-    let mut options = Options::new(targets, args.targets.selector(config.as_ref(), defaults)?);
+    // Of two with one key, the later counts.
+    let attributes: Vec<_> = args.attributes.iter().rev().cloned().collect();
+    let mut options = args.targets.options(config.as_ref(), defaults, &attributes)?;
     if let Some(config) = config {
         (options.batch_interval, options.host) = (config.batch_interval, config.host);
         options.runtimes = config.runtimes;

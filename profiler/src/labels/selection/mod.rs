@@ -6,21 +6,22 @@ mod policy;
 mod rule;
 mod schedule;
 mod selector;
+mod services;
 #[cfg(test)]
 mod tests;
 mod users;
 
 use std::sync::Arc;
 
-pub use cgroup::cgroup_attributes;
+pub use cgroup::{PodCgroup, cgroup_attributes};
 pub use explanation::Explanation;
 pub use policy::Policy;
 pub use schedule::Window;
 pub use selector::Selector;
 
-use crate::model::Facts;
+use crate::model::{Facts, Placement, PodDetails, Variables};
 
-/// The types that a process has been given by other means than a rule.
+/// What bears on a process's type, beside its facts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Claims {
     pub tag: Option<Arc<str>>,
@@ -29,6 +30,15 @@ pub struct Claims {
     pub environment: Option<Arc<str>>,
     /// The parent's type, only where that is [`Typed::inheritable`].
     pub inherited: Option<Arc<str>>,
+    /// `None` unless its environment has been read.
+    pub variables: Option<Arc<Variables>>,
+    pub placement: Option<Placement>,
+}
+
+impl Claims {
+    fn pod(&self) -> Option<&PodDetails> {
+        self.placement.as_ref()?.pod.details.as_ref()
+    }
 }
 
 /// Where a type came from, strongest first.
@@ -36,9 +46,11 @@ pub struct Claims {
 pub enum Source {
     Tag,
     Declaration,
+    Annotation,
     Rule,
     Environment,
     Parent,
+    Service,
     Fallback,
 }
 

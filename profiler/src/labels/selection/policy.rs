@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Defaults;
 use super::schedule::{Schedule, Window};
 use crate::config::{PhaseProbe, Probe, Settings, ThreadRule};
-use crate::model::Trigger;
+use crate::model::{Attributes, Trigger};
 
 static MAIN: LazyLock<Arc<str>> = LazyLock::new(|| "main".into());
 static OTHER: LazyLock<Arc<str>> = LazyLock::new(|| "other".into());
@@ -20,6 +20,7 @@ pub struct Policy {
     pub phases: Vec<PhaseProbe>,
     pub probes: Vec<Probe>,
     pub hang: Option<Duration>,
+    pub attributes: Attributes,
     pub(super) inherit: bool,
     threads: Vec<ThreadRule>,
     only_threads: Option<Vec<String>>,
@@ -41,6 +42,7 @@ impl Policy {
             phases: if enabled { settings.phases } else { Vec::new() },
             probes: settings.probes.filter(|_| enabled).unwrap_or_default(),
             hang: settings.hang.filter(|_| enabled),
+            attributes: settings.attributes.into(),
             inherit: settings.inherit.unwrap_or(true),
             threads: settings.threads,
             only_threads: settings.only_threads,

@@ -4,12 +4,19 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::Facts;
 use super::users::Users;
+use super::{Claims, Facts, cgroup};
 use crate::config::{Conditions, Glob, MAX_NAME_BYTES, TypeEntry, expand_captures};
 
 /// How many names a rule with captures may give, before it says `other`.
-const MAX_NAMES: usize = 64;
+pub(super) const MAX_NAMES: usize = 64;
+
+/// Makes a type's name of text that a process chose.
+pub(super) fn tidy_name(text: &str) -> String {
+    let mut name = text.replace(char::is_control, "_");
+    name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
+    name
+}
 
 pub(super) struct Rule {
     pub template: Arc<str>,
@@ -34,7 +41,12 @@ impl Rule {
         })
     }
 
-    pub fn mismatch(&self, facts: &Facts, users: &mut Users) -> Option<Mismatch<'_>> {
+    pub fn mismatch(
+        &self,
+        claims: &Claims,
+        facts: &Facts,
+        users: &mut Users,
+    ) -> Option<Mismatch<'_>> {
         fn unmet<'a>(
             key: &'static str,
             glob: &'a Option<Glob>,
@@ -43,7 +55,13 @@ impl Rule {
             let glob = glob.as_ref().filter(|glob| !is_met(glob))?;
             Some(Mismatch { key, pattern: glob.as_str() })
         }
-        let Conditions { exe, comm, cgroup, user, cmdline_regex } = &self.conditions;
+        let Conditions { exe, comm, cgroup, user, cmdline_regex, .. } = &self.conditions;
+        let Conditions { unit, namespace, container_name, pod_label, .. } = &self.conditions;
+        let (placement, has) = (claims.placement.as_ref(), |glob: &Glob, it: Option<&str>| {
+            it.is_some_and(|it| glob.matches(it))
+        });
+        let own_namespace = placement.map(|it| it.pod.namespace.as_str());
+        let own_name = placement.and_then(|it| it.container_name.as_deref());
         let is_user = |glob: &Glob| {
             glob.matches(&facts.uid.to_string())
                 || users.name(facts.uid).is_some_and(|name| glob.matches(name))
@@ -51,6 +69,14 @@ impl Rule {
         unmet("exe", exe, |glob| glob.matches(facts.program()))
             .or_else(|| unmet("comm", comm, |glob| glob.matches(&facts.comm)))
             .or_else(|| unmet("cgroup", cgroup, |glob| glob.matches(&facts.cgroup)))
+            .or_else(|| unmet("unit", unit, |glob| has(glob, cgroup::unit(&facts.cgroup))))
+            .or_else(|| unmet("namespace", namespace, |glob| has(glob, own_namespace)))
+            .or_else(|| unmet("container_name", container_name, |glob| has(glob, own_name)))
+            .or_else(|| {
+                let wanted = pod_label.as_ref()?;
+                let is_met = claims.pod().is_some_and(|pod| wanted.matches(&pod.labels));
+                (!is_met).then(|| Mismatch { key: "pod_label", pattern: wanted.as_str() })
+            })
             .or_else(|| unmet("user", user, is_user))
             .or_else(|| {
                 let regex = cmdline_regex.as_ref().filter(|regex| !regex.is_match(&facts.cmdline));
@@ -69,8 +95,8 @@ impl Rule {
             return self.template.clone();
         };
         let captured = |group| captures.get(group).map_or("", |found| found.as_str());
-        let name = expand_captures(&self.template, captured).replace(char::is_control, "_");
-        let mut name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
+        let name = tidy_name(&expand_captures(&self.template, captured));
+        let mut name = name.as_str();
         let other = expand_captures(&self.template, |_| "other");
         if name.is_empty() || (self.given.len() >= MAX_NAMES && !self.given.contains(name)) {
             name = &other;

@@ -2,12 +2,16 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::rule::Rule;
+use super::services::{self, Services, Way};
 use super::users::Users;
 use super::{Claims, Defaults, Facts, Fallback, Policy, Source, Typed};
 use crate::config::{Config, Settings};
+use crate::model::Attributes;
+
+const OTHER: &str = "other";
 
 pub struct Selector {
     pub(super) rules: Vec<Rule>,
@@ -15,12 +19,29 @@ pub struct Selector {
     /// By name, or by template. Without a configuration, every name is allowed.
     listed: Option<FxHashMap<Arc<str>, Arc<Policy>>>,
     unlisted: Arc<Policy>,
+    pub(super) services: Option<Services>,
     fallback: Fallback,
+    takes_environment_attributes: bool,
 }
 
 impl Selector {
     pub fn new(config: Option<&Config>, fallback: Fallback, defaults: Defaults) -> Self {
-        let policy = |settings| Arc::new(Policy::new(settings, defaults));
+        Self::with_attributes(config, fallback, defaults, &[])
+    }
+
+    /// Every type gets `attributes`, whatever the configuration says.
+    pub fn with_attributes(
+        config: Option<&Config>,
+        fallback: Fallback,
+        defaults: Defaults,
+        attributes: &[(String, String)],
+    ) -> Self {
+        let common = config.map_or(&[][..], |config| &config.attributes);
+        let policy = |mut settings: Settings| {
+            settings.attributes = [attributes, &settings.attributes, common].concat();
+            Arc::new(Policy::new(settings, defaults))
+        };
+        let with_services = config.filter(|config| config.names_services);
         let listed = config.map(|config| {
             let names = config.types.iter().map(|entry| &entry.name);
             names.map(|name| (name.clone(), policy(config.settings_of(name)))).collect()
@@ -31,7 +52,9 @@ impl Selector {
             users: Users::default(),
             listed,
             unlisted: policy(Settings::default()),
+            services: with_services.map(|config| Services::new(policy(config.defaults.clone()))),
             fallback,
+            takes_environment_attributes: config.is_some_and(|it| it.environment_attributes),
         }
     }
 
@@ -42,12 +65,39 @@ impl Selector {
     }
 
     pub fn decide(&mut self, claims: &Claims, facts: &Facts) -> Option<Typed> {
-        self.claimed(&claims.tag, Source::Tag)
+        let tagged = self.claimed(&claims.tag, Source::Tag);
+        if claims.pod().is_some_and(|pod| pod.is_opted_out) {
+            return tagged;
+        }
+        tagged
             .or_else(|| self.claimed(&claims.declared, Source::Declaration))
-            .or_else(|| self.matched(facts))
+            .or_else(|| self.annotated(claims))
+            .or_else(|| self.matched(claims, facts))
             .or_else(|| self.claimed(&claims.environment, Source::Environment))
             .or_else(|| self.claimed(&claims.inherited, Source::Parent))
+            .or_else(|| Some(self.service(claims, facts)?.1))
             .or_else(|| self.fallen_back(facts))
+    }
+
+    /// Whether [`Claims::variables`] matter.
+    pub fn reads_environments(&self) -> bool {
+        self.services.is_some() || self.takes_environment_attributes
+    }
+
+    /// With how many were left out.
+    pub fn environment_attributes(&self, claims: &Claims) -> (Attributes, u64) {
+        let variables = claims.variables.as_ref().filter(|_| self.takes_environment_attributes);
+        variables.map(|it| (it.attributes.clone(), it.left_out)).unwrap_or_default()
+    }
+
+    /// Of the services that no `[[type]]` lists.
+    pub fn service_policy(&self) -> Option<&Arc<Policy>> {
+        Some(&self.services.as_ref()?.policy)
+    }
+
+    /// Forgets services' names that are long out of use. Says whether others can now have theirs.
+    pub fn sweep<'a>(&mut self, in_use: impl Iterator<Item = &'a str>, now_ns: u64) -> bool {
+        self.services.as_mut().is_some_and(|it| it.sweep(&FxHashSet::from_iter(in_use), now_ns))
     }
 
     /// The rate at which the timer has to run.
@@ -60,7 +110,7 @@ impl Selector {
     pub fn policies(&self) -> impl Iterator<Item = &Arc<Policy>> {
         let takes_unlisted = self.listed.is_none() || self.fallback != Fallback::None;
         let listed = self.listed.iter().flat_map(|listed| listed.values());
-        listed.chain(takes_unlisted.then_some(&self.unlisted))
+        listed.chain(takes_unlisted.then_some(&self.unlisted)).chain(self.service_policy())
     }
 
     /// The functions of the phases that a process of this executable, or its fork, could come to
@@ -86,7 +136,7 @@ impl Selector {
 
     /// Whether a decision can depend on [`Facts`] other than `exe`.
     pub fn has_rules(&self) -> bool {
-        !self.rules.is_empty()
+        !self.rules.is_empty() || self.services.is_some()
     }
 
     /// `None` for a type that the configuration does not list.
@@ -102,9 +152,45 @@ impl Selector {
         self.typed(name.as_ref().filter(|name| !name.is_empty())?.clone(), source)
     }
 
-    fn matched(&mut self, facts: &Facts) -> Option<Typed> {
+    fn annotated(&mut self, claims: &Claims) -> Option<Typed> {
+        let name = claims.pod()?.process_type.as_ref()?;
+        self.named(Way::Annotation, name, Source::Annotation)
+    }
+
+    /// The way is `None` where all of them have given as many names as they may.
+    pub(super) fn service(
+        &mut self,
+        claims: &Claims,
+        facts: &Facts,
+    ) -> Option<(Option<Way>, Typed)> {
+        self.services.as_ref()?;
+        let candidates = services::candidates(claims, facts);
+        let named =
+            |&(way, name): &(Way, &str)| Some((Some(way), self.named(way, name, Source::Service)?));
+        candidates.iter().find_map(named).or_else(|| {
+            let policy = self.policy_of(OTHER).or(self.service_policy())?.clone();
+            let other =
+                Typed { name: OTHER.into(), source: Source::Service, inheritable: false, policy };
+            candidates.first().map(|_| (None, other))
+        })
+    }
+
+    /// A listed type, or with `services` any name that there is room for.
+    fn named(&mut self, way: Way, name: &str, source: Source) -> Option<Typed> {
+        let (name, policy) = match self.policy_of(name) {
+            Some(policy) => (name.into(), policy.clone()),
+            None => {
+                let services = self.services.as_mut()?;
+                (services.give(way, name)?, services.policy.clone())
+            }
+        };
+        Some(Typed { name, source, inheritable: false, policy })
+    }
+
+    fn matched(&mut self, claims: &Claims, facts: &Facts) -> Option<Typed> {
         let users = &mut self.users;
-        let rule = self.rules.iter_mut().find(|rule| rule.mismatch(facts, users).is_none())?;
+        let rule =
+            self.rules.iter_mut().find(|rule| rule.mismatch(claims, facts, users).is_none())?;
         let name = rule.name(facts);
         self.typed(name, Source::Rule)
     }

@@ -4,8 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::config::Config;
-use crate::model::Trigger;
-use crate::model::cmdline_of;
+use crate::model::{Pod, Trigger, cmdline_of};
 
 const SECOND: u64 = 1_000_000_000;
 
@@ -37,6 +36,7 @@ fn claims_and_rules_rank_in_order() {
         declared: claim("declared"),
         environment: claim("environment"),
         inherited: claim("inherited"),
+        ..Claims::default()
     };
     let mut winner = |claims: &Claims, exe| selector.decide(claims, &facts(exe, "")).unwrap().name;
     assert_eq!(&*winner(&claims, "/app"), "tag");
@@ -74,6 +74,77 @@ fn a_capture_gives_a_bounded_number_of_names() {
     assert!((0..64).all(|job| name(job) == format!("job-{job}")));
     assert_eq!([name(64), name(65), name(3)], ["job-other", "job-other", "job-3"]);
     assert!(selector.policy_of("job-3").is_some() && selector.policy_of("job-$1").is_none());
+}
+
+fn in_pod(details: PodDetails) -> Claims {
+    let pod = Arc::new(Pod { namespace: "shop".into(), details: Some(details), ..Pod::default() });
+    let placement = Some(Placement { pod, container_name: Some("container".into()) });
+    Claims { placement, ..Claims::default() }
+}
+
+#[test]
+fn a_service_has_its_best_name_unless_a_released_source_gives_one() {
+    let mut selector = selector("rule_sets = ['services']\ntype = [{ name = 'parents' }]");
+    let mut claims = in_pod(PodDetails::default());
+    claims.variables = Some(Arc::new(Variables::of(b"OTEL_SERVICE_NAME=a\x1bb")));
+    claims.inherited = Some("parents".into());
+    let mut facts = Facts {
+        cgroup: "/system.slice/unit.service".into(),
+        script: Some("app.py".into()),
+        comm: "gunicorn: worke".into(),
+        ..facts("/bin/python3.11 (deleted)", "")
+    };
+    type TakeAway = fn(&mut Claims, &mut Facts);
+    let steps: [(&str, TakeAway); 7] = [
+        ("parents", |claims, _| claims.inherited = None),
+        ("a_b", |claims, _| claims.variables = None),
+        ("container", |claims, _| claims.placement = None),
+        ("unit", |_, facts| facts.cgroup.clear()),
+        ("app.py", |_, facts| facts.script = None),
+        ("gunicorn", |_, facts| facts.comm = "python3".into()),
+        ("python3.11", |_, facts| facts.exe.clear()),
+    ];
+    for (wanted, take_away) in steps {
+        let typed = selector.decide(&claims, &facts).unwrap();
+        assert_eq!((&*typed.name, typed.inheritable), (wanted, wanted == "parents"));
+        take_away(&mut claims, &mut facts);
+    }
+    assert!(selector.decide(&claims, &facts).is_none());
+}
+
+#[test]
+fn services_have_a_bounded_number_of_names_and_idle_ones_make_room() {
+    let mut selector = selector("rule_sets = ['services']");
+    let name = |selector: &mut Selector, number: u32| {
+        type_of(selector, &facts(&format!("/bin/p{number}"), "")).unwrap()
+    };
+    assert!((0..64).all(|number| name(&mut selector, number) == format!("p{number}")));
+    assert_eq!([name(&mut selector, 64), name(&mut selector, 3)], ["other", "p3"]);
+    let service = Facts { cgroup: "/web.service".into(), ..facts("/bin/p65", "") };
+    assert_eq!(type_of(&mut selector, &service).unwrap(), "web");
+    let mut sweep = |seconds: u64| selector.sweep(["p0"].into_iter(), seconds * SECOND);
+    assert_eq!([sweep(1), sweep(600), sweep(601)], [false, false, true]);
+    assert!((64..127).all(|number| name(&mut selector, number) == format!("p{number}")));
+    assert_eq!([name(&mut selector, 127), name(&mut selector, 0)], ["other", "p0"]);
+}
+
+#[test]
+fn a_pods_annotations_outrank_rules_on_its_labels() {
+    let mut selector = selector(
+        "kubernetes.node = 'n'\n[[type]]\nname = 'listed'\n[[type]]\nname = 'web'
+         match = { namespace = 'sh*', container_name = 'c*', pod_label = { k8s.app = 'w*' } }",
+    );
+    let mut name = |label: &str, annotation: Option<&str>, is_opted_out| {
+        let labels = [("k8s.app".into(), label.into())].into();
+        let process_type = annotation.map(Into::into);
+        let claims =
+            in_pod(PodDetails { labels, process_type, is_opted_out, ..Default::default() });
+        selector.decide(&claims, &facts("/app", "")).map_or("".into(), |typed| typed.name)
+    };
+    assert_eq!([&*name("web", None, false), &*name("db", None, false)], ["web", ""]);
+    assert_eq!(&*name("web", Some("listed"), false), "listed");
+    assert_eq!(&*name("web", Some("unlisted"), false), "web");
+    assert_eq!(&*name("web", Some("listed"), true), "");
 }
 
 #[test]

@@ -129,7 +129,7 @@ fn an_attribute_keeps_its_last_value_and_cannot_replace_the_agents() {
     let batch = &rig.cut(2000).batches[0];
     let attributes = batch.processes[0].attributes.iter();
     let pairs: Vec<_> = attributes.map(|a| (batch.string(a.key), batch.string(a.value))).collect();
-    assert_eq!(pairs, [("startup", "cold"), ("unit", "app.service")]);
+    assert_eq!(pairs, [("unit", "app.service"), ("startup", "cold")]);
 }
 
 #[test]

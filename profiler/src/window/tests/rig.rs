@@ -38,6 +38,8 @@ pub fn subject(image: ImageId, tid: u32, ordered: bool) -> Arc<Subject> {
         executable: "/bin/app".into(),
         start_ns: START,
         attributes: vec![("unit", "app.service".into())],
+        configured_attributes: Default::default(),
+        environment_attributes: Default::default(),
     });
     let (thread_name, thread_type, trigger) = ("app".into(), "main".into(), Trigger::Manual);
     Arc::new(Subject {
