@@ -356,7 +356,6 @@ impl Labels {
             cx.kernel.forget(image.pid, image.kernel_image);
         }
         self.annotations.ended(id, time_ns);
-        self.runtime_names.forget(id);
         self.retired.push(id);
         if self.types.typed(id).is_some() {
             self.lingering.push((id, time_ns));

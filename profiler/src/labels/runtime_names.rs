@@ -8,13 +8,17 @@ use rustc_hash::FxHashMap;
 use super::threads::Thread;
 use crate::context::Context;
 use crate::kernel::RawSample;
-use crate::model::ImageId;
+use crate::model::{ImageId, monotonic_ns};
 use crate::runtimes::{self, Pages, Reader};
 use crate::workers::{Errands, Wake, Workers};
 
 const INTERVALS_NS: (u64, u64) = (250_000_000, 4_000_000_000);
 /// The main thread seldom has any but its usual name, so a short process is not asked for it.
 const MAIN_THREADS_AGE_NS: u64 = 500_000_000;
+
+/// A look that takes more [`Pages::effort`] than the first of these puts the process's next one off by
+/// the second for each further unit. So huge dictionaries cost a small share of a worker's time.
+const EFFORT: (u64, u64) = (256, 1_000_000);
 
 /// Each with its thread's id.
 type Names = Vec<(u32, Arc<str>)>;
@@ -37,7 +41,8 @@ struct OfImage {
     wanted: Vec<Question>,
     /// See [`Reader::thread_name`].
     list: u64,
-    is_under_way: bool,
+    /// `u64::MAX` while a worker looks.
+    paused_until_ns: u64,
     /// How many threads have yet to get their first answer.
     awaited: usize,
 }
@@ -53,6 +58,7 @@ struct Answer {
     image: ImageId,
     list: u64,
     firsts: usize,
+    paused_until_ns: u64,
     names: Names,
 }
 
@@ -94,11 +100,14 @@ impl RuntimeNames {
 
     /// Ends a round.
     pub fn dispatch(&mut self, cx: &Context) {
-        for (&image, own) in
-            self.by_image.iter_mut().filter(|(_, it)| !it.is_under_way && !it.wanted.is_empty())
+        self.by_image.retain(|id, _| cx.processes.get(*id).is_some());
+        for (&image, own) in self
+            .by_image
+            .iter_mut()
+            .filter(|(_, it)| it.paused_until_ns <= cx.now_ns && !it.wanted.is_empty())
         {
             let Some(pid) = cx.processes.get(image).map(|it| it.pid) else { continue };
-            own.is_under_way = true;
+            own.paused_until_ns = u64::MAX;
             let (host, questions, mut list) =
                 (cx.host.clone(), std::mem::take(&mut own.wanted), own.list);
             let firsts = questions.iter().filter(|question| question.is_first).count();
@@ -110,22 +119,20 @@ impl RuntimeNames {
                 let mut names = Vec::from_iter(questions.iter().filter_map(ask));
                 // Once a thread has ended, the next one gets its thread pointer.
                 names.retain(|(tid, _)| *tid == pid || host.task(pid, *tid).is_some());
-                Answer { image, list, firsts, names }
+                let excess = memory.effort().checked_sub(EFFORT.0);
+                let paused_until_ns = excess.map_or(0, |excess| monotonic_ns() + excess * EFFORT.1);
+                Answer { image, list, firsts, paused_until_ns, names }
             });
         }
     }
 
     /// Gives an image, and the names of some of its threads.
     pub fn next_answer(&mut self) -> Option<(ImageId, Names)> {
-        let Answer { image, list, firsts, names } = self.errands.next_answer()?;
+        let Answer { image, list, firsts, paused_until_ns, names } = self.errands.next_answer()?;
         if let Some(own) = self.by_image.get_mut(&image) {
-            (own.list, own.is_under_way, own.awaited) =
-                (list, false, own.awaited.saturating_sub(firsts));
+            (own.list, own.paused_until_ns, own.awaited) =
+                (list, paused_until_ns, own.awaited.saturating_sub(firsts));
         }
         Some((image, names))
-    }
-
-    pub fn forget(&mut self, id: ImageId) {
-        self.by_image.remove(&id);
     }
 }

@@ -23,6 +23,11 @@ impl<'a> Pages<'a> {
         Self { fetch: Box::new(fetch), pages: FxHashMap::default(), reads: 0 }
     }
 
+    /// What the job has cost so far, in pages fetched or their like.
+    pub fn effort(&self) -> u64 {
+        (self.pages.len() + self.reads / 256) as u64
+    }
+
     pub fn fill(&mut self, mut to: &mut [u8], mut address: u64) -> Option<()> {
         self.reads += 1;
         while !to.is_empty() {
