@@ -88,7 +88,7 @@ visit("the flame graph zooms and inverts", address, async (reader) => {
   await mouse.click(...(await reader.box(2, 0.1)));
   await reader.sees("aside h2", "serve");
   await mouse.move(...(await reader.box(4, 0.9)));
-  await reader.sees(".tooltip", /^scriptJIT/);
+  await reader.sees(".tooltip", /^scriptscript or JIT/);
   await reader.press("Inverted");
   await reader.sees('[aria-label="Direction"] [aria-pressed="true"]', "Inverted");
   await mouse.move(...(await reader.box(1, 0.1)));

@@ -10,7 +10,7 @@ import type { Box } from "./layout";
 export const KIND_NAMES: Record<FunctionKind, string> = {
   user: "native",
   kernel: "kernel",
-  jit: "JIT",
+  jit: "script or JIT",
   unnamed: "no symbol",
   note: "note",
 };
