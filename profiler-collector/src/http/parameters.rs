@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
 use profiler_report::Filter;
+use profiler_report::frames::Mine;
 
 use super::refusal::Refusal;
 use crate::naming::BuildId;
@@ -61,6 +62,14 @@ impl Parameters {
             grouping.step_ns = Some(step.as_nanos().min(MAX_UNIX_NS.into()) as u64);
         }
         Ok(grouping)
+    }
+
+    /// The page makes a baseline from all of a selection's parameters, but one set of globs serves both.
+    pub fn take_mine(&mut self) -> Result<Mine, Refusal> {
+        self.take(&format!("{BASELINE}mine"));
+        let globs = self.0.extract_if(.., |(name, _)| name == "mine").map(|(_, glob)| glob);
+        Mine::from_globs(&Vec::from_iter(globs))
+            .map_err(|why| Refusal::bad_request(format!("mine: {why}")))
     }
 
     /// The filters whose names start with `base.`, if there are any.

@@ -94,10 +94,10 @@ pub async fn page_document(
     State(shared): State<Arc<Shared>>,
     mut parameters: Parameters,
 ) -> Result<Response, Refusal> {
-    let by = parameters.take("by");
+    let (by, mine) = (parameters.take("by"), parameters.take_mine()?);
     let (baseline, filter) = (parameters.take_baseline()?, parameters.into_filter()?);
     answer(shared, move |source| {
-        let document = page::document(source, &filter, baseline.as_ref(), by.as_deref())?;
+        let document = page::document(source, &filter, baseline.as_ref(), by.as_deref(), mine)?;
         Ok(Found::Other(Json(document).into_response()))
     })
     .await

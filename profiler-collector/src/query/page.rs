@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use profiler_report::Filter;
+use profiler_report::frames::{Frames, Mine};
 use profiler_report::page::{Document, Page, Part};
 
 use super::{Source, Sum};
@@ -23,12 +24,13 @@ pub fn document(
     filter: &Filter,
     baseline: Option<&Filter>,
     by: Option<&str>,
+    mine: Mine,
 ) -> Result<Document> {
     let page = match baseline {
         Some(baseline) => Page::comparison(&title(baseline), &title(filter)),
         None => Page::new(&title(filter), filter),
     };
-    let mut page = page.by(by);
+    let mut page = page.by(by).opening_on(&Frames { level: None, mine });
     let mut show = |part, filter: &Filter, step_ns: Option<u64>| {
         let tested = filter.attributes.iter().map(|(key, _)| key.clone());
         let grouping = Grouping {

@@ -225,3 +225,25 @@ fn check_labels(client: &Client) {
     });
     assert_eq!(labels, expected);
 }
+
+#[test]
+fn the_live_page_takes_globs_for_the_users_own_code() {
+    let store = Store::sqlite();
+    let collector = Collector::start(&store.location(), &[]);
+    collector.upload_all(&[profiler_tests::shop::shop(200)]);
+    let own_files = |parameters: &[(&str, &str)]| {
+        let page: Value =
+            serde_json::from_slice(&collector.client().bytes("/v1/page", parameters)).unwrap();
+        let places = ["role", "file"].map(|column| page["places"][column].as_array().unwrap());
+        let own =
+            places[0].iter().zip(places[1]).filter(|(role, _)| role.as_u64().unwrap() & 1 != 0);
+        let mut files = Vec::from_iter(
+            own.map(|(_, file)| page["files"][file.as_u64().unwrap() as usize].to_string()),
+        );
+        files.sort();
+        files.dedup();
+        (page["frames"].clone(), files.len(), files.concat().contains("cron.py"))
+    };
+    assert_eq!(own_files(&[]), ("code".into(), 3, true));
+    assert_eq!(own_files(&[("mine", "cart.py"), ("mine", "app.*")]), ("mine".into(), 2, false));
+}

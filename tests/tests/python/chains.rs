@@ -79,7 +79,8 @@ fn stopped_processes_have_the_stacks_that_pystack_finds() {
                     let name = frame[0].as_str().unwrap().rsplit('.').next().unwrap().to_owned();
                     (name, frame[1].clone(), frame[2].clone())
                 };
-                let mut theirs = Vec::from_iter(told["frames"].as_array().unwrap().iter().map(unqualified));
+                let mut theirs =
+                    Vec::from_iter(told["frames"].as_array().unwrap().iter().map(unqualified));
                 let ours = Vec::from_iter(python::frames(stop).iter().map(unqualified));
                 // pystack has no line, or a wrong one, for a function that has yet to begin.
                 let line = std::mem::replace(&mut theirs[0].2, ours[0].2.clone());

@@ -43,9 +43,11 @@ fn twice(command: &str) -> String {
 #[test]
 fn a_copy_in_a_container_and_stacks_that_the_agent_walks() {
     let (prefix, case) = (python::prefix("3.13"), Case::default().with_flags(&["--ordered"]));
-    let setup = format!("mount -t tmpfs none /mnt; strip -o /mnt/service {prefix:?}/bin/python3.13");
+    let setup =
+        format!("mount -t tmpfs none /mnt; strip -o /mnt/service {prefix:?}/bin/python3.13");
     let runs = twice(&format!("PYTHONHOME={prefix:?} /mnt/service $SOURCES/chain.py"));
-    let contained = format!("unshare --mount --pid --fork --mount-proc sh -ec '{setup}; {runs}; true'");
+    let contained =
+        format!("unshare --mount --pid --fork --mount-proc sh -ec '{setup}; {runs}; true'");
     case.check(&contained, &[&format!("... {CHAIN}")]);
     let case = case.with_flags(&["--ordered", "--unwind", "copy"]);
     case.check(
