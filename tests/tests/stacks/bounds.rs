@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fs;
 
-use profiler_tests::chain::{Case, has_chain};
+use profiler_tests::chain::{Case, Mode, has_chain};
 use profiler_tests::recording::{count, whole_share};
 
 use crate::{FIRST, SECOND, from_main, plain};
@@ -37,7 +37,7 @@ fn three_million_unwind_rows_in_many_functions_or_in_one() {
     for flags in ["", "-DONE_ENTRY"] {
         // On a busy machine, making that many rows takes longer than the usual ring lasts at this rate.
         let case = Case::of("rows.c", flags).with_flags(&["--ring-size", "256MiB"]);
-        case.check("./app", &[&from_main("rows")]);
+        case.record(Mode::Command, "./app").check(&[&from_main("rows")]);
     }
 }
 
