@@ -216,7 +216,8 @@ impl Walk {
     #[inline(never)]
     fn digest(&mut self, address: u64, len: u64, heap: &mut impl Heap) -> u64 {
         // Rounded up to whole words, this may reach back into the object's header.
-        let words = len.min(TAIL_WORDS as u64 * 8).div_ceil(8) as usize;
+        // The limit comes last, or the verifier of Linux 6.17 and 6.18 warns of its own bounds.
+        let words = (len.wrapping_add(7) / 8).min(TAIL_WORDS as u64) as usize;
         let from = address.wrapping_add(len).wrapping_sub(words as u64 * 8);
         if !heap.read(&mut self.tail, from, words * 8) {
             return len;
