@@ -8,7 +8,8 @@ use serde_json::Value;
 use crate::Scene;
 
 fn offsets(row: &Row) -> Value {
-    let real = row.frames().iter().filter(|frame| frame["inlined"] != true);
+    let real =
+        row.frames().iter().filter(|frame| frame["inlined"] != true && frame["runtime"].is_null());
     real.map(|frame| frame["offset"].clone()).collect()
 }
 
