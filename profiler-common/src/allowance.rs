@@ -10,6 +10,8 @@ pub const FUNCTIONS: Allowance = Allowance { spacing_ns: 8_000, burst: 1 << 16 }
 pub const FUNCTION_UNIT: u64 = 64;
 /// Wake-ups of the agent, so that it learns a runtime's name for a new thread: 30 a second.
 pub const NEW_THREADS: Allowance = Allowance { spacing_ns: 33_000_000, burst: 64 };
+/// Pages of memory that the agent reads for a JIT's names: 4,000 a second, after 250,000.
+pub const PAGES: Allowance = Allowance { spacing_ns: 250_000, burst: 250_000 };
 /// How often the kernel tells the agent of a process whose events it drops.
 pub const NOTICE_SPACING_NS: u64 = 250_000_000;
 

@@ -53,6 +53,8 @@ pub struct Process {
     /// Its accounts with [`crate::allowance::FUNCTIONS`] and [`crate::allowance::NEW_THREADS`].
     pub functions_paid_until_ns: u64,
     pub threads_paid_until_ns: u64,
+    /// When the agent was last woken for its JIT's new code. The lowest bit says that there is more.
+    pub new_code_ns: u64,
     pub sampled: u32,
     pub exited: u32,
 }

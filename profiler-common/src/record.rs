@@ -92,8 +92,8 @@ impl Sample {
     pub const UNFINISHED: u8 = u8::MAX;
 }
 
-/// Its [`crate::runtime::Frame`]s follow it, innermost first. Then come the low halves of the user
-/// frames' stack pointers, padded to a whole word.
+/// Its [`crate::runtime::Frame`]s or [`crate::runtime::jit::Frame`]s follow it, innermost first. Then
+/// come the low halves of the user frames' stack pointers, padded to a whole word.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 #[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
@@ -107,7 +107,7 @@ pub struct RuntimeStack {
     pub tag: u16,
     pub thread_slot: ThreadSlot,
     pub frames: u16,
-    /// 0 unless some frame is an anchor.
+    /// 0 unless some frame's place is told by them.
     pub stack_pointers: u32,
     /// A [`crate::runtime::Gap`].
     pub gap: u32,

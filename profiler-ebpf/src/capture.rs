@@ -16,11 +16,11 @@ use profiler_common::unwind::RED_ZONE;
 use crate::go::read_go_thread;
 use crate::maps::{self, Urgency, at_most, setting};
 use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
-use crate::runtime::{self, Pass, Section};
+use crate::runtime::{self, Pass, Section, jit};
 use crate::sample;
 use crate::task::Task;
 use crate::user::{self, PAGE};
-use crate::walk::Walk;
+use crate::walk::{Frames, Walk};
 use crate::x86_64::UserRegisters;
 
 const KERNEL_END: usize = size_of::<State>() + MAX_KERNEL_FRAMES * 8;
@@ -30,6 +30,8 @@ const LONGEST_COPY: usize = RED_ZONE as usize + LONG_COPIES.0 + LONG_COPIES.1;
 const COPY_END: usize = RUNTIME_END + size_of::<StackCopy>() + LONGEST_COPY;
 const _: () = assert!(size_of::<runtime::Description>() <= LONGEST_COPY);
 const FRAMES_A_ROUND: usize = 32;
+/// Beside [`GO_ON`] and [`DONE`]: the frame needs the step of that runtime.
+const IN_HOTSPOT: u32 = 2;
 /// An address further above the stack pointer than this is not taken for its stack's top.
 const DEEPEST_STACK: u64 = 8 << 20;
 
@@ -37,7 +39,7 @@ const DEEPEST_STACK: u64 = 8 << 20;
 #[repr(C)]
 pub struct Capture {
     pub walk: Walk,
-    runtime: Pass,
+    pub runtime: Pass,
     used: usize,
     /// Where the copy is being read from, and the address at which it ends.
     copy_from: u64,
@@ -65,6 +67,21 @@ impl Capture {
         // SAFETY: the tail has room for a section after the user's frames, and any bits are one.
         let section = unsafe { &mut *self.end(USER_END) };
         (&mut self.runtime, section)
+    }
+
+    /// Only while the walk goes on.
+    #[inline(always)]
+    pub fn user_frames<'a>(&mut self) -> &'a mut Frames {
+        // SAFETY: the tail has room for the user's frames after the kernel's.
+        unsafe { &mut *self.end(KERNEL_END) }
+    }
+
+    /// Only from the walk's end until the runtime's section is added.
+    #[inline(always)]
+    pub fn user_frame(&self, depth: u32) -> u64 {
+        let at = self.used.wrapping_sub(self.walk.depth.wrapping_sub(depth) as usize * 8);
+        // SAFETY: that is within the tail, which is aligned.
+        unsafe { *self.tail.as_ptr().add(at_most(at, USER_END)).cast() }
     }
 
     /// The room of the copy, for use until that is made.
@@ -133,17 +150,22 @@ impl Capture {
         let start = registers.cursor();
         let sp = start.sp;
         self.walk.start(start);
+        let has_runtime = self.runtime.take_table(process, plan, self.sample.header.time_ns);
+        let cpu = maps::cpu();
+        self.walk.leaves_generated = false;
+        if self.runtime.is_jit() {
+            repeat_on(self, 1, || jit::begin_jit_stack(cpu));
+        }
         if let Some(plan) = plan
             && setting!(unwind) == unwind_mode::AUTO
         {
             self.sample.generation = plan.generation;
             self.walk.follow(self.sample.header.pid, process.image, self.sample.generation);
-            let cpu = maps::cpu();
             repeat_on(self, MAX_USER_FRAMES / FRAMES_A_ROUND, || walk_frames(cpu));
         }
         (self.sample.end, self.sample.user_frames) = (self.walk.end, self.walk.depth as u16);
         self.used += self.walk.depth as usize * 8;
-        let urgency = self.add_runtime_stack(process, plan);
+        let urgency = if has_runtime { self.add_runtime_stack(cpu) } else { Urgency::NextRound };
         if self.walk.end != Sample::UNFINISHED {
             return urgency;
         }
@@ -152,13 +174,13 @@ impl Capture {
     }
 
     #[inline(always)]
-    fn add_runtime_stack(&mut self, process: &Process, plan: Option<&Plan>) -> Urgency {
-        if !self.runtime.take_table(process, plan, self.sample.header.time_ns) {
-            return Urgency::NextRound;
-        }
-        let cpu = maps::cpu();
+    fn add_runtime_stack(&mut self, cpu: u32) -> Urgency {
         repeat_on(self, 1, || runtime::begin_runtime_stack(cpu));
-        repeat_on(self, runtime::ROUNDS, || runtime::runtime_frames(cpu));
+        if self.runtime.is_jit() {
+            repeat_on(self, 1, || jit::end_jit_stack(cpu));
+        } else {
+            repeat_on(self, runtime::ROUNDS, || runtime::runtime_frames(cpu));
+        }
         repeat_on(self, 1, || runtime::end_runtime_stack(cpu));
         (self.sample.has_runtime, self.used) = (1, self.used + self.runtime.len);
         self.runtime.urgency
@@ -221,16 +243,21 @@ impl Capture {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn walk_frames(cpu: u32) -> u32 {
-    repeat(FRAMES_A_ROUND, || walk_frame(cpu))
+    repeat(FRAMES_A_ROUND, || match walk_frame(cpu) {
+        IN_HOTSPOT => jit::hotspot_frame(cpu),
+        outcome => outcome,
+    })
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn walk_frame(cpu: u32) -> u32 {
     let Some(capture) = sample::capture(cpu) else { return DONE };
-    let frames = capture.end(KERNEL_END);
-    // SAFETY: the tail has room for the user's frames after the kernel's.
-    capture.walk.next_frame(unsafe { &mut *frames })
+    if capture.runtime.is_in_hotspot(capture.walk.cursor.address()) {
+        return IN_HOTSPOT;
+    }
+    let frames = capture.user_frames();
+    capture.walk.next_frame(frames)
 }
 
 /// Into the [`StackCopy`] that is about to be added.

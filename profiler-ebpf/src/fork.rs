@@ -58,6 +58,7 @@ pub fn enter(pid: u32, now: u64, task: Task, program: u64) -> bool {
         program,
         functions_paid_until_ns: 0,
         threads_paid_until_ns: 0,
+        new_code_ns: 0,
         sampled: 0,
         exited: 0,
     };

@@ -14,7 +14,7 @@ use crate::maps::{self, PLANS, TABLE_PAGES, TABLE_SLOTS, at_most};
 use crate::repeat::{DONE, GO_ON, repeat_on};
 use crate::user;
 
-type Frames = [u64; MAX_USER_FRAMES];
+pub type Frames = [u64; MAX_USER_FRAMES];
 
 /// A walk's state is in a map, where the verifier does not follow its values from step to step.
 #[repr(C)]
@@ -27,7 +27,9 @@ pub struct Walk {
     pub depth: u32,
     /// As in [`Sample::end`].
     pub end: u8,
-    memory: LiveMemory,
+    /// The process's generated code has no frame pointers, so the agent must walk what is left of it.
+    pub leaves_generated: bool,
+    pub memory: LiveMemory,
     /// The low half of each frame's, by which a runtime's frames find their place.
     pub stack_pointers: [u32; MAX_USER_FRAMES],
 }
@@ -68,8 +70,14 @@ impl Walk {
             return DONE;
         }
         let address = if step == Step::Interrupted { before.ip } else { address };
+        self.add_frame(frames, address, before.sp, step)
+    }
+
+    /// For the frame that `step` has just left.
+    #[inline(always)]
+    pub fn add_frame(&mut self, frames: &mut Frames, address: u64, sp: u64, step: Step) -> u32 {
         frames[self.depth as usize % MAX_USER_FRAMES] = address;
-        self.stack_pointers[self.depth as usize % MAX_USER_FRAMES] = before.sp as u32;
+        self.stack_pointers[self.depth as usize % MAX_USER_FRAMES] = sp as u32;
         self.depth += 1;
         if let Step::End(end) = step {
             self.end = end as u8;
@@ -101,7 +109,7 @@ impl Walk {
             self.enter_mapping(address)?;
         }
         if self.mapping.position == Mapping::NO_TABLE {
-            return Some(Rule::UNCOVERED);
+            return (!self.leaves_generated).then_some(Rule::UNCOVERED);
         }
         let position = self.mapping.position + (address - self.mapping.start);
         match self.cursor.returns {
@@ -148,7 +156,7 @@ impl Pool for Tables {
 const WINDOW_WORDS: usize = 32;
 
 #[repr(C)]
-struct LiveMemory {
+pub struct LiveMemory {
     /// The part of the stack that `window` holds, in bytes. One read serves several frames, since
     /// the call costs more than the bytes.
     window_start: u64,

@@ -33,7 +33,15 @@ pub struct Function {
 impl Function {
     pub fn place(&self) -> Place<'_> {
         let name = if self.unnamed_reason.is_some() { "" } else { &self.name };
-        Place { name, file: &self.file, line: 0, module: &self.path, kind: self.kind, holder: name }
+        Place {
+            name,
+            file: &self.file,
+            line: 0,
+            module: &self.path,
+            kind: self.kind,
+            holder: name,
+            is_beside_script: false,
+        }
     }
 }
 

@@ -19,6 +19,11 @@ pub const SLOW: Duration = Duration::from_millis(20);
 /// The turn of work that is no process's.
 pub const NO_PROCESS: u32 = 0;
 
+/// A second turn for a process, for long jobs that its others need not wait for.
+pub fn aside(pid: u32) -> u32 {
+    pid | 1 << 31
+}
+
 /// Whether the end of a job wakes the thread that drains. That costs more than most jobs do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wake {

@@ -264,7 +264,7 @@ impl BatchBuilder {
             if name != "?" {
                 let line = if file.is_empty() { 0 } else { 1 + hash % 500 };
                 let (function, file) = (self.tables.string(name), self.tables.string(file));
-                lines.push(Line { function, file, line });
+                lines.push(Line { function, file, line, column: 0 });
             }
             if suffix != "i]" {
                 let frame = Frame {

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod annotations;
+pub mod anonymous;
 mod batch;
 mod body;
 pub mod example;

@@ -63,6 +63,7 @@ fn line(line: &mut Line, bytes: &[u8]) -> Result<(), DecodeError> {
             (1, Field::Number(value)) => line.function = value as u32,
             (2, Field::Number(value)) => line.file = value as u32,
             (3, Field::Number(value)) => line.line = value as u32,
+            (4, Field::Number(value)) => line.column = value as u32,
             _ => return Ok(false),
         }
         Ok(true)

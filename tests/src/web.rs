@@ -53,7 +53,7 @@ fn has_node() -> bool {
     node.is_ok_and(|output| output.stdout == b"true\n") && has_npm()
 }
 
-fn install_packages() {
+pub fn install_packages() {
     let wanted = folder().join("package-lock.json");
     let lock = File::open(&wanted).expect("the lock file");
     lock.lock().expect("a lock");

@@ -106,7 +106,10 @@ fn sow(target: &str, corpus: &Path) -> Result<()> {
             // Every word of these heaps leads to another, and the one at 8 is the thread's id.
             let heap =
                 |tag: u64| [tag].into_iter().chain([8; 127]).flat_map(u64::to_le_bytes).collect();
-            [9, 10, 11, 12, 13, 14, 0x8d, 0x8e].map(heap).into()
+            let jit =
+                |(letter, word): (u8, u64)| [vec![letter], word.to_le_bytes().repeat(128)].concat();
+            let jits = [(b'J', 0x108), (b'J', 0), (b'V', 9), (b'V', 9 << 32)].map(jit);
+            [9, 10, 11, 12, 13, 14, 0x8d, 0x8e].map(heap).into_iter().chain(jits).collect()
         }
         "symbols" => {
             let seeds =

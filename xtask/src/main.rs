@@ -5,7 +5,7 @@ mod bpf;
 mod demo;
 mod fuzz;
 mod package;
-mod python;
+mod runtimes;
 mod shell;
 mod test;
 mod vm;
@@ -40,7 +40,7 @@ fn main() -> anyhow::Result<()> {
         Task::Demo(args) => demo::run(&args),
         Task::Test => test::run(),
         Task::Bpf => bpf::update(),
-        Task::Layouts => python::write_layouts(),
+        Task::Layouts => runtimes::write_layouts(),
         Task::Vm(args) => vm::run(&args),
         Task::Matrix(args) => vm::run_matrix(&args),
         Task::Fuzz(args) => fuzz::run(&args),

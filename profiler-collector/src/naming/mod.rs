@@ -155,6 +155,7 @@ impl Namer<'_> {
                     function: string(&call.function),
                     file: string(&call.file),
                     line: call.line,
+                    column: 0,
                 });
                 old_frames.push((index, frame.clone()));
                 (frame.lines, frame.unnamed_reason) = (lines.collect(), 0);

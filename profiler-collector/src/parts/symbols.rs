@@ -125,8 +125,9 @@ impl Packer<'_> {
             &self.batch.frames[index as usize];
         let mut words =
             vec![self.module(*module), *offset, *kind as u64, self.name(*unnamed_reason)];
-        for &Line { function, file, line } in lines {
-            words.extend([self.name(function), self.name(file), line.into()]);
+        for &Line { function, file, line, column } in lines {
+            let place = u64::from(column) << 32 | u64::from(line);
+            words.extend([self.name(function), self.name(file), place]);
         }
         let id = self.add_words(&words);
         *self.frames[index as usize].insert(id)
@@ -263,8 +264,9 @@ impl<'a> Unpacker<'a> {
             bail!(damaged(id))
         };
         let (module, unnamed_reason) = (self.module(module)?, self.name(reason)?);
-        let lines = lines.as_chunks().0.iter().map(|&[function, file, line]| {
-            Ok(Line { function: self.name(function)?, file: self.name(file)?, line: line as u32 })
+        let lines = lines.as_chunks().0.iter().map(|&[function, file, place]| {
+            let (line, column) = (place as u32, (place >> 32) as u32);
+            Ok(Line { function: self.name(function)?, file: self.name(file)?, line, column })
         });
         let lines = lines.collect::<Result<_>>()?;
         let frame = Frame { module, offset, kind: kind as i32, lines, unnamed_reason };

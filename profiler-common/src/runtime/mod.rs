@@ -1,10 +1,15 @@
-//! The frames of an interpreter, which lie in its heap and not on the native stack.
+//! The frames of runtimes, which the kernel collects by a [`Table`] that the agent has made.
 //!
-//! The kernel collects them in a pass of its own, by a [`Table`] that the agent has made. A frame is
-//! only a number. The first time that the kernel meets one, it also sends the function's name, file and
-//! lines. So nothing has to be read later, when the function may have been freed.
+//! An interpreter's frames lie in its heap, and get a pass of their own. A [`Frame`] is only a number.
+//! The first time that the kernel meets one, it also sends the function's name, file and lines. So
+//! nothing has to be read later, when the function may have been freed.
+//!
+//! A JIT's frames lie on the native stack. See [`jit`].
 
+pub mod hotspot;
+pub mod jit;
 pub mod python;
+pub mod v8;
 
 pub const MAX_FRAMES: usize = 1024;
 /// A function that still runs is described again in each period of this many bits of nanoseconds.
@@ -14,6 +19,23 @@ pub const MAX_NAME: usize = 1 << 10;
 pub const MAX_FILE: usize = 4 << 10;
 pub const MAX_LINES: usize = 128 << 10;
 pub const MAX_OFFSETS: usize = 29;
+pub const MAX_ADDRESSES: usize = 14;
+
+/// The high byte of a [`Table::tag`].
+pub mod family {
+    pub const PYTHON: u16 = 0x0100;
+    pub const HOTSPOT: u16 = 0x0200;
+    pub const V8: u16 = 0x0300;
+
+    pub const fn of(tag: u16) -> u16 {
+        tag & 0xff00
+    }
+
+    /// Whether its samples have [`super::jit::Frame`]s.
+    pub const fn is_jit(tag: u16) -> bool {
+        matches!(of(tag), HOTSPOT | V8)
+    }
+}
 
 /// All that the kernel knows of one build of a runtime.
 #[repr(C)]
@@ -24,6 +46,8 @@ pub struct Table {
     pub tag: u16,
     pub thread_slot: ThreadSlot,
     pub offsets: [u16; MAX_OFFSETS],
+    /// These hold for one process only.
+    pub addresses: [u64; MAX_ADDRESSES],
 }
 
 /// The offset of a member that a version does not have.
@@ -83,7 +107,7 @@ pub enum Gap {
     Unreadable,
     /// A function's name, file or lines could not be read.
     CodeUnreadable,
-    /// The process is over its share of descriptions of functions.
+    /// The process is over its share of descriptions of functions, or of reads of its memory.
     CodeLimited,
     /// The sample is from before the kernel had the runtime's table.
     NotYetKnown,
@@ -156,6 +180,12 @@ pub enum Step {
     Frame,
     End,
     Damaged,
+}
+
+/// The member at `offset`, in the low bytes of the result.
+#[inline(always)]
+fn member<const N: usize>(words: &[u64; N], offset: u64) -> u64 {
+    words[offset as usize / 8 % N] >> (offset % 8 * 8)
 }
 
 /// Folds a value into a hash. It is for telling things apart, and keeps no secret.

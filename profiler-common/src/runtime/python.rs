@@ -1,6 +1,6 @@
 //! The step over CPython's frames, for every version. What differs is in the table of offsets.
 
-use super::{ABSENT, Frame, Heap, Parts, Span, Step, Table, mark, mix};
+use super::{ABSENT, Frame, Heap, Parts, Span, Step, Table, mark, member, mix};
 
 /// The entries of [`Table::offsets`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,12 +73,6 @@ pub struct Walk {
     code: [u64; 32],
     head: [u64; HEAD_WORDS],
     tail: [u64; TAIL_WORDS],
-}
-
-/// The member at `offset`, in the low bytes of the result.
-#[inline(always)]
-fn member<const N: usize>(words: &[u64; N], offset: u64) -> u64 {
-    words[offset as usize / 8 % N] >> (offset % 8 * 8)
 }
 
 impl Walk {

@@ -1,6 +1,7 @@
-//! Collects an interpreter's frames, after the native walk.
+//! Collects an interpreter's frames after the native walk, and a JIT's in [`jit`].
 
 mod describe;
+pub mod jit;
 mod seen;
 
 use aya_ebpf::btf_maps::LruHashMap;
@@ -10,7 +11,7 @@ use profiler_common::allowance::NEW_THREADS;
 use profiler_common::control::{MAX_PROGRAMS, Plan, Process, YOUNG_NS};
 use profiler_common::record::{MAX_USER_FRAMES, RuntimeStack};
 use profiler_common::runtime::{
-    Frame, Gap, Heap, MAX_FRAMES, Parts, Step, Table, mark, mix, python,
+    Frame, Gap, Heap, MAX_FRAMES, Parts, Step, Table, ThreadSlot, family, mark, mix, python,
 };
 use profiler_common::settings::Field;
 
@@ -33,11 +34,17 @@ static RUNTIMES: LruHashMap<u64, Table, MAX_PROGRAMS> = LruHashMap::new();
 pub struct Section {
     stack: RuntimeStack,
     frames: [Frame; MAX_FRAMES],
+    /// A JIT's frames are larger.
+    room: [u8; jit::MAX_BYTES - size_of::<[Frame; MAX_FRAMES]>()],
     stack_pointers: [u32; MAX_USER_FRAMES],
 }
 
 #[repr(C)]
 pub struct Pass {
+    /// These two are those of the table that was taken. The tag is 0 if none was.
+    tag: u16,
+    thread_slot: ThreadSlot,
+    jit: jit::Pass,
     walk: python::Walk,
     parts: Parts,
     /// How much of the section is filled.
@@ -74,6 +81,7 @@ impl Pass {
     /// Says whether the process has a runtime.
     #[inline(always)]
     pub fn take_table(&mut self, process: &Process, plan: Option<&Plan>, now: u64) -> bool {
+        self.tag = 0;
         let table = match plan {
             Some(plan) if plan.runtime.tag != 0 => &raw const plan.runtime,
             _ if now >= process.provisional_until_ns + BY_PROGRAM_NS => return false,
@@ -82,9 +90,26 @@ impl Pass {
                 None => return false,
             },
         };
-        // SAFETY: both places hold a table, with any bits.
-        unsafe { copy((&raw mut self.walk.table).cast(), size_of::<Table>(), table.cast()) };
+        // SAFETY: it is a map's value, and any bits are a table.
+        (self.tag, self.thread_slot) = unsafe { ((*table).tag, (*table).thread_slot) };
+        let to = match family::of(self.tag) {
+            family::HOTSPOT => &raw mut self.jit.hotspot.table,
+            family::V8 => &raw mut self.jit.v8.table,
+            _ => &raw mut self.walk.table,
+        };
+        // SAFETY: both places hold a table.
+        unsafe { copy(to.cast(), size_of::<Table>(), table.cast()) };
         true
+    }
+
+    #[inline(always)]
+    pub fn is_jit(&self) -> bool {
+        family::is_jit(self.tag)
+    }
+
+    #[inline(always)]
+    pub fn is_in_hotspot(&self, address: u64) -> bool {
+        family::of(self.tag) == family::HOTSPOT && self.jit.hotspot.holds(address)
     }
 }
 
@@ -105,8 +130,11 @@ pub extern "C" fn begin_runtime_stack(cpu: u32) -> u32 {
     let (pid, image, now) = (header.pid, header.image, header.time_ns);
     let (pass, Section { stack, .. }) = capture.runtime_parts();
     stack.thread_pointer = Task::current().thread_pointer();
-    stack.thread_state = pass.walk.start(image, stack.thread_pointer, &mut LiveHeap);
-    (stack.tag, stack.thread_slot) = (pass.walk.table.tag, pass.walk.table.thread_slot);
+    stack.thread_state = match pass.is_jit() {
+        true => pass.jit.thread,
+        false => pass.walk.start(image, stack.thread_pointer, &mut LiveHeap),
+    };
+    (stack.tag, stack.thread_slot) = (pass.tag, pass.thread_slot);
     (stack.frames, stack.stack_pointers, stack.gap) = (0, 0, Gap::None as u32);
 
     // The agent has to ask for a thread's name while the thread is there.
@@ -160,12 +188,18 @@ pub extern "C" fn end_runtime_stack(cpu: u32) -> u32 {
     let (native, depth) = (capture.walk.stack_pointers.as_ptr(), capture.walk.depth as usize);
     let (pass, section) = capture.runtime_parts();
     let stack = &mut section.stack;
-    stack.unread = pass.walk.unread;
-    if usize::from(stack.frames) == MAX_FRAMES && !pass.walk.is_at_end() {
-        stack.gap = Gap::DepthLimit as u32;
-    }
+    let frames_len = if pass.is_jit() {
+        stack.unread.len = 0;
+        pass.jit.copy_frames(stack, section.frames.as_mut_ptr().cast())
+    } else {
+        stack.unread = pass.walk.unread;
+        if usize::from(stack.frames) == MAX_FRAMES && !pass.walk.is_at_end() {
+            stack.gap = Gap::DepthLimit as u32;
+        }
+        usize::from(stack.frames) * size_of::<Frame>()
+    };
+    let frames_len = at_most(frames_len, jit::MAX_BYTES);
     stack.stack_pointers *= depth as u32;
-    let frames_len = at_most(stack.frames.into(), MAX_FRAMES) * size_of::<Frame>();
     let len = at_most((stack.stack_pointers as usize * 4).next_multiple_of(8), MAX_USER_FRAMES * 4);
     // SAFETY: the section has room for every stack pointer after the last frame.
     unsafe { copy(section.frames.as_mut_ptr().cast::<u8>().add(frames_len), len, native.cast()) };

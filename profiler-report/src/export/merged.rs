@@ -111,12 +111,13 @@ impl Merger {
         }
         let frame = &batch.frames[index as usize];
         let mut copy = |string| self.tables.string(batch.string(string));
-        let line = |it: &Line| Line { function: copy(it.function), file: copy(it.file), ..*it };
+        let line =
+            |it: &Line| Line { function: copy(it.function), file: copy(it.file), column: 0, ..*it };
         let mut lines: Vec<Line> = frame.lines.iter().map(line).collect();
         let mut unnamed_reason = 0;
         if lines.is_empty() {
             unnamed_reason = self.string(&placeholder(batch, frame));
-            lines.push(Line { function: unnamed_reason, file: 0, line: 0 });
+            lines.push(Line { function: unnamed_reason, ..Line::default() });
         }
         let module = self.module(batch, frame.module);
         let frame = self.tables.frame(Frame { module, lines, unnamed_reason, ..*frame });

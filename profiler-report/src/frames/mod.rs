@@ -12,6 +12,7 @@ pub mod runtimes;
 #[cfg(test)]
 mod tests;
 mod thinning;
+mod v8;
 
 pub use self::level::{Level, OTHER_CODE, Role};
 pub use self::mine::Mine;

@@ -17,6 +17,8 @@ pub struct Place<'a> {
     pub kind: Kind,
     /// The function that it is inlined into, or its own name.
     pub holder: &'a str,
+    /// It is V8's interpreter, and the function that it runs has a frame of its own.
+    pub is_beside_script: bool,
 }
 
 impl<'a> Place<'a> {
@@ -27,10 +29,20 @@ impl<'a> Place<'a> {
     ) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator {
         let module = batch.string(batch.modules[frame.module as usize].path);
         let holder = frame.lines.last().map_or("", |line| batch.string(line.function));
+        let is_beside_script = holder == runtimes::V8_INTERPRETER
+            && batch.modules.iter().any(|it| runtimes::of_module(batch, it) == "v8");
         (0..frame.lines.len().max(1)).map(move |depth| {
             let line = frame.lines.get(depth).copied().unwrap_or_default();
             let (name, file) = (batch.string(line.function), batch.string(line.file));
-            Self { name, file, line: line.line, module, kind: frame.kind(), holder }
+            Self {
+                name,
+                file,
+                line: line.line,
+                module,
+                kind: frame.kind(),
+                holder,
+                is_beside_script,
+            }
         })
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use profiler_proto::frame::Kind;
 use profiler_proto::{Batch, Module};
 
-use super::{Place, python};
+use super::{Place, python, v8};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Runtime {
@@ -33,7 +33,7 @@ impl Runtime {
 }
 
 /// Each of these frames is the only sign of a function that a perf map does not name. They are no
-/// machinery, since that function's time would then go to its caller.
+/// machinery, since that function's time would then go to its caller. See [`Place::is_beside_script`].
 pub const V8_INTERPRETER: &str = "Builtins_InterpreterEntryTrampoline";
 const JVM_INTERPRETER: &str = "Interpreter";
 
@@ -48,14 +48,11 @@ const MACHINERY: &[&[&str]] = &[
       "cfunction_vectorcall", "method_vectorcall", "vectorcall_", "object_vacall", "slot_tp_",
       "function_code_fastcall", "gen_send_ex", "gen_iternext", "pymain_", "pyrun_", "_PyRun_",
       "Py_RunMain", "Py_BytesMain", "run_eval_code_obj"],
-    // V8
-    &["Builtins_JSEntry", "Builtins_JSConstruct", "Builtins_JSRunMicrotasksEntry",
-      "Builtins_JSBuiltinsConstructStub", "Builtins_CEntry", "Builtins_Call", "Builtins_Construct",
-      "Builtins_Adaptor", "Builtins_Baseline", "Builtins_InterpreterPush", "BytecodeHandler:",
-      "v8::internal::Execution::", "v8::internal::(anonymous namespace)::Invoke",
-      "v8::Function::Call"],
     // HotSpot
-    &["JavaCalls::", "jni_invoke_", "StubRoutines (1)", "StubRoutines (initial", "I2C/C2I adapters",
+    &["JavaCalls::", "jni_invoke_", "jni_Call", "JavaMain", "ThreadJavaMain", "thread_entry",
+      "JavaThread::thread_main_inner", "JavaThread::run", "JVM_InvokeMethod", "Reflection::invoke",
+      "InterpreterRuntime::", "OptoRuntime::", "Runtime1::", "SharedRuntime::",
+      "StubRoutines (1)", "StubRoutines (initial", "I2C/C2I adapters",
       "vtable chunks", "vtable stub", "itable stub", "InlineCacheBuffer", "MethodHandles adapters"],
     // Ruby, PHP and Perl
     &["vm_exec", "rb_vm_exec", "vm_call", "vm_sendish", "vm_yield", "vm_invoke_", "rb_yield",
@@ -70,16 +67,19 @@ pub(super) fn is_machinery(place: &Place<'_>) -> bool {
     let is_listed = |name: &str| {
         MACHINERY.iter().copied().flatten().any(|start| name.starts_with(start))
             || MACHINERY_NAMES.contains(&name)
-            // V8 has a handler for each bytecode.
-            || (name.starts_with("Builtins_") && name.ends_with("Handler"))
+            || v8::is_machinery(name)
     };
     // The JVM leaves these out of its own stack traces too.
     let is_java_glue = |name: &str| {
-        name.contains("java.lang.invoke.")
-            && (name.contains("$Holder.") || name.contains(".LambdaForm$"))
+        name.contains("$$Lambda.")
+            || (name.contains("java.lang.invoke.")
+                && (name.contains("$Holder.")
+                    || name.contains(".LambdaForm$")
+                    || name.contains(".MethodHandle.")))
     };
     match place.kind {
         Kind::Kernel => false,
+        _ if place.is_beside_script || matches!(place.module, "[jvm stubs]" | "[v8 stubs]") => true,
         _ if is_runtime_module(place.module) => is_java_glue(place.name),
         Kind::Jit => is_listed(place.name) || is_java_glue(place.name),
         Kind::User => {

@@ -10,7 +10,7 @@ fn place(text: &str) -> Place<'_> {
         "[jit]" | "[python]" | "[jvm]" | "[ruby]" => Kind::Jit,
         _ => Kind::User,
     };
-    Place { name, file, line: 1, module, kind, holder: name }
+    Place { name, file, line: 1, module, kind, holder: name, is_beside_script: false }
 }
 
 #[test]

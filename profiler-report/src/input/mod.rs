@@ -15,6 +15,7 @@ use self::held::Held;
 use self::source::{Source, Tolerance};
 use crate::frames::{Frames, Level};
 use crate::select::is_repeat;
+use crate::source::SourceMaps;
 use crate::vocabulary::Vocabulary;
 use crate::{Filter, Visitor};
 
@@ -44,6 +45,7 @@ pub struct Reading {
 pub struct Input {
     sources: Vec<Source>,
     frames: Frames,
+    source_maps: Option<SourceMaps>,
 }
 
 impl Input {
@@ -69,6 +71,11 @@ impl Input {
     /// For [`Input::visit`], which otherwise shows every frame.
     pub fn showing(self, frames: &Frames) -> Self {
         Self { frames: frames.clone(), ..self }
+    }
+
+    /// For [`Input::visit`], which then reads files at the paths that the batches name.
+    pub fn with_source_maps(self) -> Self {
+        Self { source_maps: Some(SourceMaps::default()), ..self }
     }
 
     /// Hands over every good batch, in order and unfiltered.
@@ -103,7 +110,7 @@ impl Input {
     /// Shows `visitor` all that `filter` selects. Unless the filter names triggers, snapshots count
     /// if the selected hosts and time hold no ordinary profile, and hangs if they hold nothing else.
     pub fn visit(
-        self,
+        mut self,
         filter: &Filter,
         observer: &mut dyn Observer,
         visitor: &mut dyn Visitor,
@@ -120,7 +127,9 @@ impl Input {
         let mut is_decided = !filter.triggers.is_empty();
         let mut held = Held::new()?;
         let (frames, mut has_mine) = (self.frames.clone(), false);
+        let mut source_maps = self.source_maps.take();
         let mut reading = self.batches(observer, |batch| {
+            source_maps.iter_mut().for_each(|maps| maps.apply(batch));
             unknown += batch.profiles_of_unknown_kinds();
             has_mine |= frames.thin(batch);
             if !is_decided && !batch.profiles.is_empty() && filter.selects_host_and_window(batch) {
@@ -134,6 +143,7 @@ impl Input {
         })?;
         let repeats = Filter { triggers: vec![held.trigger().into()], ..filter.clone() };
         held.release(|batch| show(&repeats, batch))?;
+        source_maps.iter().flat_map(|maps| &maps.warnings).for_each(|it| observer.warning(it));
         if unknown > 0 {
             observer.warning(&format!(
                 "skipped {unknown} profiles of an unknown kind: upgrade phaseprof to read them"

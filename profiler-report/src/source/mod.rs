@@ -4,7 +4,9 @@ mod excerpt;
 mod files;
 mod json;
 mod lines;
+mod maps;
 
 pub use self::excerpt::Listing;
 pub use self::files::{Folders, Problem, SourceText};
 pub use self::lines::{FunctionLines, LineTime, LineTimes};
+pub use self::maps::SourceMaps;

@@ -7,7 +7,7 @@ use super::numbers::{counted, percent, share};
 use super::table::{Page, Style};
 use crate::Summary;
 use crate::frames::Role;
-use crate::frames::runtimes::{Runtime, V8_INTERPRETER};
+use crate::frames::runtimes::{Runtime, V8_INTERPRETER, is_runtime_module};
 
 /// Beyond this share of the samples, missing names are pointed out.
 const NOTABLE: f64 = 0.05;
@@ -47,12 +47,12 @@ fn runtime_gap(summary: &Summary) -> Option<Advice> {
     let share = percent(weights.runtime_gap_share());
     let remedy = match reason.as_str() {
         "unknown_version" => {
-            "phaseprof reads CPython 3.9 to 3.14. `phaseprof explain PID` says what this is, and what to do."
+            "phaseprof cannot read this version. `phaseprof explain PID` says what it is, and what to do."
         }
         "not_yet_known" => "Those are the first samples of a program. Record for longer.",
         "depth_limit" => "Those stacks are over 1,024 calls deep, and keep their innermost calls.",
         "unreadable" | "code_unreadable" => {
-            "Part of the process was swapped out, or its memory is damaged."
+            "The code was gone before it could be read, or the process's memory is swapped out or damaged."
         }
         "code_limited" => "The process makes new functions faster than their names are copied.",
         _ => "The manual's page on runtimes explains that reason.",
@@ -63,7 +63,7 @@ fn runtime_gap(summary: &Summary) -> Option<Advice> {
     ))
 }
 
-/// Those that ran a script of which the stack has no name. `has_gap` says that Python has been spoken of.
+/// Those that ran a script of which the stack has no name. `has_gap` says that the cause has been given.
 fn unread_runtimes(summary: &Summary, has_gap: bool) -> Vec<Advice> {
     let functions = summary.stacks.functions();
     let entered = Vec::from_iter(functions.iter().map(|it| Runtime::entered_by(&it.name)));
@@ -77,23 +77,23 @@ fn unread_runtimes(summary: &Summary, has_gap: bool) -> Vec<Advice> {
         let calls = summary.stacks.calls(stack).iter().map(|call| call.function().0 as usize);
         // Under a named script, only V8's interpreter stands for one that is not named.
         let mut inner = calls.clone().take_while(|&function| !is_script[function]);
-        let runtime = match calls.clone().any(|function| is_script[function]) {
-            true => inner.any(|it| functions[it].name == V8_INTERPRETER).then_some(Runtime::Node),
-            false => inner.find_map(|function| entered[function]),
+        let runtime = match calls.clone().find(|&function| is_script[function]) {
+            Some(script) if is_runtime_module(&functions[script].module) => None,
+            Some(_) => {
+                inner.any(|it| functions[it].name == V8_INTERPRETER).then_some(Runtime::Node)
+            }
+            None => inner.find_map(|function| entered[function]),
         };
-        if let Some(runtime) = runtime.filter(|it| !(has_gap && *it == Runtime::Python)) {
+        if let Some(runtime) = runtime.filter(|_| !has_gap) {
             let samples = unread.entry(runtime).or_default();
             *samples = samples.saturating_add(weight.samples);
         }
     }
     let advice = |(runtime, share)| {
         let (language, remedy) = match runtime {
-            Runtime::Python => ("Python", PYTHON_REMEDY),
-            Runtime::Node => (
-                "JavaScript",
-                "Start Node with `--perf-basic-prof --interpreted-frames-native-stack`.",
-            ),
-            Runtime::Java => ("Java", JAVA_REMEDY),
+            Runtime::Python => ("Python", TURN_ON),
+            Runtime::Node => ("JavaScript", TURN_ON),
+            Runtime::Java => ("Java", TURN_ON),
             Runtime::Ruby => ("Ruby", ONLY_NATIVE),
             Runtime::Php => ("PHP", ONLY_NATIVE),
             Runtime::Perl => ("Perl", ONLY_NATIVE),
@@ -111,9 +111,7 @@ fn unread_runtimes(summary: &Summary, has_gap: bool) -> Vec<Advice> {
     shares.filter(|&(_, share)| share > NOTABLE).map(advice).collect()
 }
 
-const PYTHON_REMEDY: &str = "Record with runtimes on, as they are by default. `phaseprof explain PID` says whether it can be read.";
-const JAVA_REMEDY: &str =
-    "Start Java with `-XX:+PreserveFramePointer`, and run `jcmd PID Compiler.perfmap`.";
+const TURN_ON: &str = "Record with runtimes on, as they are by default. `phaseprof explain PID` says whether it can be read.";
 const ONLY_NATIVE: &str = "Only the interpreter's own functions are shown.";
 
 fn missing_names(summary: &Summary, skips_scripts: bool) -> Option<Advice> {

@@ -11,7 +11,7 @@ use crate::model::{CodeMapping, monotonic_ns, text_of};
 use crate::names::{
     Explanation, FileNames, FrameFileFinder, JitProcess, Options, jitdump_pid, reason,
 };
-use crate::runtimes::{Recognizer, Runtime};
+use crate::runtimes::{Pages, Recognizer, Runtime};
 use crate::stacks::unwind;
 
 /// By the start of a program's name: how to make it write a perf map.
@@ -29,7 +29,7 @@ pub fn explain(pid: u32, options: Options) -> String {
     }
     let finder = FrameFileFinder::new(options.clone());
     let (files, names) = (Files::default(), FileNames::new(options));
-    let (mut text, mut seen) = (String::new(), HashSet::new());
+    let (mut text, mut seen, mut read_jit) = (String::new(), HashSet::new(), None);
     let mut mappings = moved_code::code_mappings(pid, &files).unwrap_or_default();
     let mut has_generated = mappings.iter().any(is_generated);
     let dumps = mappings.extract_if(.., |it| jitdump_pid(&it.path).is_some());
@@ -44,12 +44,12 @@ pub fn explain(pid: u32, options: Options) -> String {
             }
             Ok(file) => {
                 let mut parts = describe_file(&file, &names, &finder);
-                parts.extend(
-                    Recognizer::default()
-                        .runtime_in(&file)
-                        .iter()
-                        .flat_map(|it| describe_runtime(it)),
-                );
+                if let Some(runtime) = Recognizer::default().runtime_in(&file) {
+                    let (title, reading) = try_reading(&runtime, pid, mapping);
+                    read_jit = read_jit
+                        .or((runtime.generates_code && reading.is_ok()).then(|| title.clone()));
+                    parts.extend(describe_runtime(&title, reading));
+                }
                 parts
             }
             Err(reason) => vec![("unreadable", reason.into())],
@@ -58,7 +58,9 @@ pub fn explain(pid: u32, options: Options) -> String {
     }
     let program = proc_fs::facts(pid).map(|facts| facts.exe).unwrap_or_default();
     let program = program.rsplit('/').next().unwrap_or_default();
-    if has_generated {
+    if let Some(title) = read_jit {
+        add(&mut text, "generated code", &[("named with", format!("the structures of {title}"))]);
+    } else if has_generated {
         add(&mut text, "generated code", &describe_generated(pid, program, dumps));
     }
     text
@@ -85,14 +87,24 @@ fn describe_file(
     parts
 }
 
-fn describe_runtime(Runtime { title, reader, .. }: &Runtime) -> Vec<(&'static str, String)> {
-    match reader {
-        Ok(_) => vec![("runtime", format!("{title}, whose functions, files and lines are read"))],
+/// Gives its title. The error says what to do.
+fn try_reading(runtime: &Runtime, pid: u32, code: &CodeMapping) -> (String, Result<(), String>) {
+    let title = runtime.title.clone();
+    let mut memory = Pages::new(|address, len| proc_fs::memory(pid, address, len));
+    match runtime.new_jit(code.start.wrapping_sub(code.offset)).map(|mut it| it.look(&mut memory)) {
+        Some(Ok(set_up)) => (set_up.title.unwrap_or(title), Ok(())),
+        Some(Err(why)) => {
+            (title, Err(format!("{why}: upgrade phaseprof or the runtime, or use a perf map")))
+        }
+        None => (title, runtime.reading.as_ref().map(drop).map_err(|advice| (*advice).into())),
+    }
+}
+
+fn describe_runtime(title: &str, reading: Result<(), String>) -> Vec<(&'static str, String)> {
+    match reading {
+        Ok(()) => vec![("runtime", format!("{title}, whose functions, files and lines are read"))],
         Err(advice) => {
-            vec![
-                ("runtime", format!("{title}, whose functions cannot be read")),
-                ("to do", (*advice).into()),
-            ]
+            vec![("runtime", format!("{title}, whose functions cannot be read")), ("to do", advice)]
         }
     }
 }

@@ -64,7 +64,7 @@ pub fn visit_summed(
     let [path] = inputs else { return Ok(None) };
     let Some(url) = as_url(path).filter(|_| filter.check().is_ok()) else { return Ok(None) };
     let Some((sum, totals)) = Download::start_sum(url, filter, question)? else { return Ok(None) };
-    let mut input = Input::default().showing(frames);
+    let mut input = Input::default().showing(frames).with_source_maps();
     input.add_answer(&sum.name.clone(), sum);
     let reading = input.visit(filter, &mut Progress::default(), visitor)?;
     // Only whole batches tell why nothing matched, or that snapshots are all there is.
@@ -96,8 +96,11 @@ pub fn visit(
     visitor: &mut dyn Visitor,
 ) -> Result<Reading> {
     filter.check().map_err(|error| Usage(error.to_string()))?;
-    let reading =
-        open(inputs, filter)?.showing(frames).visit(filter, &mut Progress::default(), visitor)?;
+    let reading = open(inputs, filter)?.showing(frames).with_source_maps().visit(
+        filter,
+        &mut Progress::default(),
+        visitor,
+    )?;
     if let Some(explanation) = &reading.nothing_selected {
         log::warn!("{explanation}");
     }

@@ -84,7 +84,10 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
     let names_services = file.rule_sets.contains(&RuleSet::Services);
     // In a pod, the host's name is the pod's.
     let node = kubernetes.as_ref().map(|kubernetes| kubernetes.node.clone());
-    types.extend(file.rule_sets.into_iter().flat_map(RuleSet::entries));
+    let mut defaults = file.defaults.map(TypeTable::defaults).transpose()?.unwrap_or_default();
+    file.rule_sets
+        .into_iter()
+        .for_each(|set| set.add_to(&mut types, &mut defaults, names_services));
     Ok(Config {
         frequency: file.frequency.map_or(DEFAULT_FREQUENCY, |frequency| frequency.0),
         batch_interval: batch_interval(file.batch_interval)?,
@@ -106,7 +109,7 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
         attributes: file.attributes.map(|table| table.0).unwrap_or_default(),
         environment_attributes: file.environment_attributes,
         kubernetes,
-        defaults: file.defaults.map(TypeTable::defaults).transpose()?.unwrap_or_default(),
+        defaults,
     })
 }
 

@@ -3,12 +3,13 @@
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::types::{self, TypeEntry, TypeTable};
+use super::types::{self, Settings, TypeEntry, TypeTable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum RuleSet {
     Chromium,
+    Jvm,
     Nginx,
     Postgresql,
     Services,
@@ -21,9 +22,22 @@ struct RuleFile {
 }
 
 impl RuleSet {
-    pub fn entries(self) -> Vec<TypeEntry> {
+    pub fn add_to(self, types: &mut Vec<TypeEntry>, defaults: &mut Settings, names_services: bool) {
+        let mut entries = self.entries();
+        // A JVM is a means, and runs services of many types.
+        if self == Self::Jvm {
+            entries
+                .iter_mut()
+                .for_each(|entry| defaults.threads.append(&mut entry.settings.threads));
+            entries.retain(|_| !names_services);
+        }
+        types.extend(entries);
+    }
+
+    fn entries(self) -> Vec<TypeEntry> {
         let (name, text) = match self {
             Self::Chromium => ("chromium.toml", include_str!("../../rules/chromium.toml")),
+            Self::Jvm => ("jvm.toml", include_str!("../../rules/jvm.toml")),
             Self::Nginx => ("nginx.toml", include_str!("../../rules/nginx.toml")),
             Self::Postgresql => ("postgresql.toml", include_str!("../../rules/postgresql.toml")),
             // It has no rules, but is a source of types of its own.

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use bytemuck::Pod;
 use profiler_common::record::{self, Header, annotated, kind};
+use profiler_common::runtime::family;
 use profiler_common::stack_end::StackEnd;
 use profiler_common::uprobe::Hit;
 
@@ -107,10 +108,13 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
 
 fn runtime_stack(reader: &mut Reader) -> Option<RuntimeStack> {
     let head: record::RuntimeStack = reader.value()?;
-    let frames = reader.values(head.frames.into())?;
+    let (frames, jit_frames) = match family::is_jit(head.tag) {
+        true => (Vec::new(), reader.values(head.frames.into())?),
+        false => (reader.values(head.frames.into())?, Vec::new()),
+    };
     let mut stack_pointers = reader.values(head.stack_pointers.next_multiple_of(2) as usize)?;
     stack_pointers.truncate(head.stack_pointers as usize);
-    Some(RuntimeStack { head, frames, stack_pointers })
+    Some(RuntimeStack { head, frames, jit_frames, stack_pointers })
 }
 
 fn function(mut reader: Reader) -> Option<RawFunction> {

@@ -83,6 +83,8 @@ pub struct RuntimeStack {
     pub head: record::RuntimeStack,
     /// Innermost first.
     pub frames: Vec<runtime::Frame>,
+    /// A sample has these or the others.
+    pub jit_frames: Vec<runtime::jit::Frame>,
     /// The low halves of those of the user frames, or none.
     pub stack_pointers: Vec<u32>,
 }
@@ -122,8 +124,11 @@ impl RawSample {
             UserStack::Unfinished(copy) => copy.first.len() + copy.second.len(),
             UserStack::Walked(_) => 0,
         };
-        let in_runtime =
-            |it: &RuntimeStack| size_of_val(&*it.frames) + size_of_val(&*it.stack_pointers);
+        let in_runtime = |it: &RuntimeStack| {
+            size_of_val(&*it.frames)
+                + size_of_val(&*it.jit_frames)
+                + size_of_val(&*it.stack_pointers)
+        };
         let runtime_bytes = self.runtime.as_deref().map_or(0, in_runtime);
         size_of::<Self>() + size_of_val(&*self.frames) + runtime_bytes + copy_bytes
     }

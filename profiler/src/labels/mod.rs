@@ -41,7 +41,7 @@ use crate::context::Context;
 use crate::host::region::{OpenError, Region};
 use crate::kernel::{Announcement, Event, EventKind, RawSample, until_nul};
 use crate::model::{ImageId, Stack, text_of};
-use crate::stacks::Admitted;
+use crate::stacks::{Admitted, Generated};
 use crate::workers::{Errands, Wake};
 
 /// Tearing down an address space takes CPU time after the exit, which is the process's too.
@@ -397,9 +397,13 @@ impl Labels {
     }
 
     /// Ends a round.
-    pub fn dispatch(&mut self, cx: &Context) {
+    pub fn dispatch(
+        &mut self,
+        cx: &Context,
+        generated_of: impl Fn(ImageId) -> Option<Arc<Generated>>,
+    ) {
         self.probed.request(cx, &self.types);
-        self.runtime_names.dispatch(cx);
+        self.runtime_names.dispatch(cx, generated_of);
         self.pods.dispatch();
     }
 

@@ -10,6 +10,7 @@ use crate::context::Context;
 use crate::kernel::RawSample;
 use crate::model::{ImageId, monotonic_ns};
 use crate::runtimes::{self, Pages, Reader};
+use crate::stacks::Generated;
 use crate::workers::{Errands, Wake, Workers};
 
 const INTERVALS_NS: (u64, u64) = (250_000_000, 4_000_000_000);
@@ -49,7 +50,8 @@ struct OfImage {
 
 struct Question {
     tid: u32,
-    reader: &'static dyn Reader,
+    /// `None` for a JIT's thread.
+    reader: Option<&'static dyn Reader>,
     thread: runtimes::Thread,
     is_first: bool,
 }
@@ -77,9 +79,9 @@ impl RuntimeNames {
     ) -> Option<()> {
         let head = raw.runtime.as_ref()?.head;
         let Schedule { due_ns, interval_ns } = thread.name_schedule;
-        let reader = (head.thread_state != 0 && time_ns >= due_ns)
-            .then(|| runtimes::reader_of(head.tag))??;
-        if is_main && due_ns == 0 {
+        let reader =
+            (head.thread_state != 0 && time_ns >= due_ns).then(|| runtimes::reader_of(head.tag))?;
+        if let Some(reader) = reader.filter(|_| is_main && due_ns == 0) {
             thread.set_runtime_name(reader.main_thread().into());
             thread.name_schedule.due_ns = raw.thread_start_ns + MAIN_THREADS_AGE_NS;
             return self.sampled(id, thread, raw, is_main, time_ns);
@@ -99,7 +101,11 @@ impl RuntimeNames {
     }
 
     /// Ends a round.
-    pub fn dispatch(&mut self, cx: &Context) {
+    pub fn dispatch(
+        &mut self,
+        cx: &Context,
+        generated_of: impl Fn(ImageId) -> Option<Arc<Generated>>,
+    ) {
         self.by_image.retain(|id, _| cx.processes.get(*id).is_some());
         for (&image, own) in self
             .by_image
@@ -111,10 +117,16 @@ impl RuntimeNames {
             let (host, questions, mut list) =
                 (cx.host.clone(), std::mem::take(&mut own.wanted), own.list);
             let firsts = questions.iter().filter(|question| question.is_first).count();
+            let generated = generated_of(image);
             self.errands.send(pid, if firsts > 0 { Wake::AtOnce } else { Wake::No }, move || {
                 let mut memory = Pages::new(|address, len| host.memory(pid, address, len));
+                let mut jit = generated.as_ref().map(|it| it.reading());
                 let ask = |it: &Question| {
-                    Some((it.tid, it.reader.thread_name(it.thread, &mut list, &mut memory)?.into()))
+                    let name = match it.reader {
+                        Some(reader) => reader.thread_name(it.thread, &mut list, &mut memory),
+                        None => jit.as_mut()?.thread_name(it.thread.state),
+                    };
+                    Some((it.tid, name?.into()))
                 };
                 let mut names = Vec::from_iter(questions.iter().filter_map(ask));
                 // Once a thread has ended, the next one gets its thread pointer.

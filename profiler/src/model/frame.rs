@@ -21,6 +21,14 @@ pub struct Line {
     pub function: Arc<str>,
     pub file: Option<Arc<str>>,
     pub line: u32,
+    pub column: u32,
+}
+
+impl Line {
+    /// With no place.
+    pub fn of(function: Arc<str>) -> Self {
+        Self { function, file: None, line: 0, column: 0 }
+    }
 }
 
 /// What the schema's `Frame` says, beside its kind.

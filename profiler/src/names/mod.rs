@@ -31,7 +31,7 @@ use crate::model::{Line, Module, hex};
 pub type Lines = Result<Box<[Line]>, &'static str>;
 
 fn only(function: Arc<str>) -> Box<[Line]> {
-    Box::new([Line { function, file: None, line: 0 }])
+    Box::new([Line::of(function)])
 }
 
 /// A module of which only the path is known.

@@ -52,6 +52,7 @@ impl Symbolizer {
                             function: string(&line.function),
                             file: line.file.as_deref().map_or(0, &mut string),
                             line: line.line,
+                            column: 0,
                         });
                         (frame.lines, frame.unnamed_reason) = (lines.collect(), 0);
                     }

@@ -58,7 +58,7 @@ impl Pipeline {
         self.pass_samples();
         self.pass_the_rest();
         let Self { cx, labels, stacks, .. } = self;
-        labels.dispatch(cx);
+        labels.dispatch(cx, |id| stacks.generated(id));
         stacks.plans.publish(cx, |image, now_ns| labels.types.schedule(image, now_ns));
         stacks.dispatch(cx);
     }

@@ -56,6 +56,12 @@ impl AddressSpace {
         self.find(address).filter(|range| range.replaced_ns <= time_ns)
     }
 
+    /// As far as its file has been opened.
+    pub fn is_generated(&self, address: u64) -> bool {
+        let is_generated = |it: &Arc<Backing>| matches!(it.opened(), Some(Content::Generated));
+        self.find(address).is_some_and(|range| range.backing.as_ref().is_none_or(is_generated))
+    }
+
     pub fn backings(&self) -> impl Iterator<Item = &Backing> {
         let backings = self.ranges.values().filter_map(|range| range.backing.as_deref());
         backings.filter(|backing| backing.copy_of.is_none())

@@ -95,7 +95,7 @@ impl Functions {
         let line = function.line_at(frame.position);
         let frame = self.frames.entry((Arc::as_ptr(function).addr(), line)).or_insert_with(|| {
             let (function, file) = (function.name.clone(), Some(function.file.clone()));
-            new_frame(Ok([Line { function, file, line }].into()))
+            new_frame(Ok([Line { function, file, line, column: 0 }].into()))
         });
         Ok(Some(frame.clone()))
     }

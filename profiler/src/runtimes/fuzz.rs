@@ -9,11 +9,25 @@ use crate::kernel::RawFunction;
 
 const THREAD_POINTER: u64 = 8;
 
-/// The input is an ELF file. Or else it is a version's tag, and then a heap that begins at address 0.
+/// Memory in which the input comes again and again, so that every pointer leads somewhere.
+fn circular(input: &[u8]) -> Pages<'_> {
+    Pages::new(move |address, len| {
+        let start = address.checked_rem(input.len() as u64)? as usize;
+        Some(input.iter().cycle().skip(start).take(len).copied().collect())
+    })
+}
+
+/// The input is an ELF file. Or else it is a byte that says which runtime, and then a heap that begins
+/// at address 0.
 pub fn read(input: &[u8]) {
     if input.starts_with(b"\x7fELF") {
         let file = MappedFile::new(&crate::fuzz::file_of(input), b"/fuzzed", Root::ours());
         return drop(Recognizer::default().runtime_in(&Arc::new(file.expect("a mapping"))));
+    }
+    match input.split_first() {
+        Some((b'J', rest)) => return super::hotspot::fuzz::read(rest, &mut circular(rest)),
+        Some((b'V', rest)) => return super::v8::fuzz::read(rest, &mut circular(rest)),
+        _ => {}
     }
     let Some(reader) = input.first().and_then(|tag| reader_of(0x0100 | u16::from(*tag))) else {
         return;

@@ -1,15 +1,22 @@
-//! Interpreters whose own structures say which of their functions run. Each has a folder here.
+//! Runtimes whose own structures say which of their functions run. Each has a folder here, and a line
+//! in [`KINDS`].
 //!
-//! A worker recognizes a [`Runtime`] in a mapped file. Its [`Reader`] gives the kernel a table, and
-//! decodes what the kernel sends back. [`interleave`] then gives each frame its place among the native ones.
+//! A worker recognizes a [`Runtime`] in a mapped file. An interpreter's [`Reader`] gives the kernel a
+//! table, and decodes what the kernel sends back. [`interleave`] then gives each frame its place among
+//! the native ones. Generated code is named by a [`Jit`], which reads one process's memory.
 
 mod functions;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+mod hotspot;
 mod interleave;
+pub mod jit;
 mod memory;
 mod python;
+mod recent;
 mod recognizer;
+mod symbols;
+mod v8;
 
 use std::ops::Range;
 
@@ -17,28 +24,76 @@ use profiler_common::runtime::{Table, ThreadSlot};
 
 pub use self::functions::{FUNCTIONS_LIMITED, Functions};
 pub use self::interleave::{Native, Slot, interleave};
+use self::jit::{Jit, Machine};
 pub use self::memory::Pages;
 pub use self::recognizer::Recognizer;
+use self::symbols::Symbols;
+use crate::host::files::MappedFile;
+use crate::host::files::elf::Elf;
 use crate::kernel::RawFunction;
 
-/// An interpreter, as one file has it.
+const KINDS: [Kind; 3] = [python::KIND, hotspot::KIND, v8::KIND];
+
+struct Kind {
+    /// The beginnings of the exported symbols that `recognize` is given.
+    symbols: &'static [&'static str],
+    recognize: fn(&MappedFile, &Elf<'_>, &Symbols) -> Option<Runtime>,
+    /// Whether a file of this name is worth a look before any sample has been in it.
+    is_hinted: fn(&[u8]) -> bool,
+    /// By [`Table::tag`].
+    reader_of: fn(u16) -> Option<&'static dyn Reader>,
+}
+
+/// A runtime, as one file has it.
 pub struct Runtime {
     /// Such as `CPython 3.12`.
     pub title: String,
     /// The error says what to do about a version that cannot be read.
-    pub reader: Result<&'static dyn Reader, &'static str>,
-    file_id: u64,
+    pub reading: Result<Reading, &'static str>,
+    pub generates_code: bool,
+    pub file_id: u64,
     /// The file offsets of the code that runs its functions.
     loops: Vec<Range<u64>>,
 }
 
+pub enum Reading {
+    Interpreter(&'static dyn Reader),
+    Jit(Box<dyn Machine>),
+}
+
 impl Runtime {
+    fn new(file: &MappedFile, title: String, reading: Result<Reading, &'static str>) -> Self {
+        Self { title, reading, generates_code: false, file_id: file.id, loops: Vec::new() }
+    }
+
+    pub fn reader(&self) -> Option<&'static dyn Reader> {
+        if let Ok(Reading::Interpreter(reader)) = self.reading { Some(reader) } else { None }
+    }
+
+    /// `code_start` is where the file would begin, going by the mapping of its code.
+    pub fn new_jit(&self, code_start: u64) -> Option<Box<dyn Jit>> {
+        if let Ok(Reading::Jit(machine)) = &self.reading {
+            Some(machine.jit(code_start))
+        } else {
+            None
+        }
+    }
+
+    /// What holds for every process that runs it.
+    pub fn table(&self) -> Table {
+        match &self.reading {
+            Ok(Reading::Interpreter(reader)) => reader.table(),
+            Ok(Reading::Jit(machine)) => machine.table(),
+            Err(_) => Table::default(),
+        }
+    }
+
     pub fn is_loop(&self, file_id: u64, offset: u64) -> bool {
         file_id == self.file_id && self.loops.iter().any(|part| part.contains(&offset))
     }
 }
 
-/// One version of one runtime. Whatever it is given to read may be garbage.
+/// One version of one interpreter. Whatever it is given to read may be garbage.
 pub trait Reader: Sync {
     /// As batches have it.
     fn name(&self) -> &'static str;
@@ -81,12 +136,20 @@ impl Function {
 
 /// By [`Table::tag`].
 pub fn reader_of(tag: u16) -> Option<&'static dyn Reader> {
-    python::reader_of(tag)
+    KINDS.iter().find_map(|kind| (kind.reader_of)(tag))
 }
 
 /// Whether a file of this path is worth a look before any sample has been in it.
 pub fn is_hinted(path: &[u8]) -> bool {
-    python::is_hinted(file_name(path))
+    KINDS.iter().any(|kind| (kind.is_hinted)(file_name(path)))
+}
+
+/// For strings of Latin-1 or of UTF-16, as Java and JavaScript have.
+fn text_of_units(bytes: &[u8], width: usize) -> String {
+    match width {
+        1 => encoding_rs::mem::decode_latin1(bytes).into_owned(),
+        _ => encoding_rs::UTF_16LE.decode_without_bom_handling(bytes).0.into_owned(),
+    }
 }
 
 fn file_name(path: &[u8]) -> &[u8] {

@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
+use object::elf::SHT_DYNSYM;
 use rustc_hash::FxHashMap;
 
-use super::{Runtime, python};
+use super::symbols::Symbols;
+use super::{KINDS, Runtime};
 use crate::host::files::MappedFile;
 use crate::host::files::elf::Elf;
 
@@ -22,7 +24,11 @@ impl Recognizer {
         if let Some(known) = self.0.lock().unwrap().get(&file.id) {
             return known.runtime.clone();
         }
-        let found = file.pinned.read(|open| python::recognize(file, &Elf::parse(open)?));
+        let found = file.pinned.read(|open| {
+            let (elf, wanted) = (Elf::parse(open)?, KINDS.map(|kind| kind.symbols).concat());
+            let exported = Symbols::read(&elf, SHT_DYNSYM, &wanted)?;
+            Ok(KINDS.iter().find_map(|kind| (kind.recognize)(file, &elf, &exported)))
+        });
         let runtime = found.ok().flatten().map(Arc::new);
         let verdict = Verdict { file: Arc::downgrade(file), runtime: runtime.clone() };
         self.0.lock().unwrap().insert(file.id, verdict);

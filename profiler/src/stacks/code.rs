@@ -4,7 +4,12 @@ use std::fs::File;
 use std::os::unix::fs::FileExt as _;
 use std::sync::{Arc, OnceLock};
 
-use super::unwind::{Code, CodeMap};
+use profiler_common::runtime::hotspot::LeafRegisters;
+use profiler_common::runtime::jit;
+use profiler_common::unwind::{Cursor, Step};
+
+use super::generated::Reading;
+use super::unwind::{Code, CodeMap, Copied};
 use crate::host::Host;
 use crate::host::files::{FILE_GONE, FileRequest, MappedFile};
 use crate::model::monotonic_ns;
@@ -80,37 +85,40 @@ impl Opener {
         backing.set_outcome(Ok(content), monotonic_ns())
     }
 
-    /// Makes sure that a frame can be made for each of these addresses without waiting.
+    /// Makes sure that a frame can be made for each of these addresses without waiting. Says whether
+    /// some are in generated code.
     pub(super) fn prepare(
         &self,
         space: &AddressSpace,
         addresses: &[u64],
         jit: &OnceLock<Arc<JitProcess>>,
-    ) {
+    ) -> bool {
         let mut has_generated = false;
         for (range, &address) in addresses.iter().filter_map(|it| Some((space.find(*it)?, it))) {
             let content = range.backing.as_ref().map(|backing| self.content_at(backing, address));
             has_generated |= matches!(content, None | Some(Ok(Content::Generated)));
         }
         if !has_generated {
-            return;
+            return false;
         }
         let jit =
             jit.get_or_init(|| JitProcess::new(self.pids[0], self.start_ns, &self.forked_from));
         for dump in space.jitdumps.iter().rev() {
             jit.add_dump(dump.path(), dump.mapping.inode, || self.file_of(dump).ok());
         }
+        true
     }
 }
 
 /// A process's code at the time of one sample.
-pub(super) struct CodeAtTime<'a> {
+pub(super) struct CodeAtTime<'a, 'b> {
     pub opener: &'a Opener,
     pub space: &'a AddressSpace,
     pub time_ns: u64,
+    pub generated: &'a mut Reading<'b>,
 }
 
-impl CodeMap for CodeAtTime<'_> {
+impl CodeMap for CodeAtTime<'_, '_> {
     fn code_at(&mut self, address: u64) -> Code {
         let Some(range) = self.space.find_at(address, self.time_ns) else { return Code::Unmapped };
         let Some(backing) = &range.backing else { return Code::Generated };
@@ -124,5 +132,15 @@ impl CodeMap for CodeAtTime<'_> {
     fn instructions_at(&mut self, address: u64) -> Option<u64> {
         let bytes = self.opener.host.memory(self.opener.pids[0], address, size_of::<u64>())?;
         Some(u64::from_ne_bytes(*bytes.first_chunk()?))
+    }
+
+    fn step_in_runtime(
+        &mut self,
+        cursor: &mut Cursor,
+        stack: &mut Copied,
+    ) -> Option<(Step, jit::Frame)> {
+        let leaf = LeafRegisters::new(|index| stack.copy.registers.0[index]);
+        self.generated.look(true);
+        self.generated.step(cursor, leaf, stack)
     }
 }

@@ -8,12 +8,13 @@ use profiler_common::stack_end::StackEnd;
 use rustc_hash::FxHashMap;
 
 use super::walked::Walked;
-use super::weave::Weaver;
+use super::weave::{Weaver, with_twin};
 use crate::host::files::FILE_TIMEOUT;
 use crate::kernel::{RawSample, UserStack};
 use crate::model::Stack;
 use crate::names::{JitProcess, Namer};
 use crate::processes::{AddressSpace, Content, Range};
+use crate::runtimes::jit::{Found, Named};
 
 /// For each process and window.
 const MAX_KNOWN_STACKS: usize = 4096;
@@ -29,6 +30,17 @@ pub struct Frames {
     pub timeouts: u64,
 }
 
+/// What a sample's runtime adds to its native frames.
+pub enum InRuntime<'a> {
+    Nothing,
+    Interpreter(Weaver<'a>),
+    /// `expects_map` says that the process may yet write a perf map.
+    Jit {
+        named: Named,
+        expects_map: bool,
+    },
+}
+
 impl Frames {
     pub fn forget_stacks(&mut self) {
         self.known = FxHashMap::default();
@@ -42,10 +54,20 @@ impl Frames {
         walked: &Walked<'_>,
         space: &AddressSpace,
         namer: &mut Namer,
-        mut weaver: Option<Weaver<'_>>,
+        in_runtime: InRuntime<'_>,
     ) -> Option<Arc<Stack>> {
+        let (mut weaver, named, expects_map) = match in_runtime {
+            InRuntime::Nothing => (None, None, false),
+            InRuntime::Interpreter(weaver) => (Some(weaver), None, false),
+            InRuntime::Jit { named, expects_map } => (None, Some(named), expects_map),
+        };
+        let Named { frames: found, gap } =
+            named.unwrap_or(Named { frames: Vec::new(), gap: Gap::None });
+        let has_map =
+            expects_map || (!found.is_empty() && self.jit.get().is_some_and(|it| it.has_names()));
         let mut lasts = matches!(raw.user_stack, UserStack::Walked(end) if end == walked.end)
-            && time_ns >= space.replaced_ns;
+            && time_ns >= space.replaced_ns
+            && found.iter().all(Option::is_none);
         let key = key_of(raw);
         if lasts
             && let Some((kernel_frames, stack)) = self.known.get(&*key)
@@ -68,7 +90,7 @@ impl Frames {
             let Some(range) = last_range else {
                 if depth == 0 {
                     frames.push(namer.unknown_frame(address));
-                    weaver.iter_mut().for_each(|weaver| weaver.note(None, 0));
+                    weaver.iter_mut().for_each(|weaver| weaver.note(None, false, 0));
                 }
                 end = StackEnd::UnknownCode;
                 break;
@@ -79,14 +101,23 @@ impl Frames {
                 }
                 None => None,
             };
+            let is_generated = matches!(in_file, None | Some((_, _, Ok(Content::Generated))));
+            let found = found.get(depth).and_then(Option::as_ref);
             if let Some(weaver) = &mut weaver {
                 let place = match in_file {
                     Some((_, offset, Ok(Content::File(file)))) => Some((&**file, offset)),
                     _ => None,
                 };
-                weaver.note(place, walked.stack_pointer(raw, depth));
+                weaver.note(place, is_generated, walked.stack_pointer(raw, depth));
             }
-            frames.push(match in_file {
+            if let Some(Found { frame, owns_code, caller }) = found
+                && is_generated
+                && !(has_map && *owns_code)
+            {
+                frames.extend([frame].into_iter().chain(caller).cloned());
+                continue;
+            }
+            let native = match in_file {
                 Some((_, offset, Ok(Content::File(file)))) => namer.file_frame(file, offset),
                 Some((backing, offset, Err(reason))) => {
                     has_timed_out |= reason == FILE_TIMEOUT;
@@ -105,10 +136,18 @@ impl Frames {
                     let file = file.map(|(backing, offset, _)| (backing.path(), offset));
                     has_dumps.then(|| namer.jit_frame(jit, address, time_ns, file))?
                 }
-            });
+            };
+            match found.map(|found| &found.frame) {
+                Some(frame) if !is_generated => frames.extend([native, frame.clone()]),
+                Some(frame) if frame.naming.get().is_some_and(|it| it.lines.is_ok()) => {
+                    frames.push(with_twin(frame, &native))
+                }
+                _ => frames.push(native),
+            }
+            frames.extend(found.and_then(|found| found.caller.clone()));
         }
         self.timeouts += u64::from(has_timed_out);
-        let mut stack = Stack { frames: frames.into(), end, runtime_gap: Gap::None };
+        let mut stack = Stack { frames: frames.into(), end, runtime_gap: gap };
         if let Some(weaver) = weaver {
             stack = weaver.weave(stack, raw.kernel_frames);
         }

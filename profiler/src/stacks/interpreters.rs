@@ -11,7 +11,7 @@ use crate::kernel::{RawFunction, RuntimeStack};
 use crate::model::{ImageId, Origin};
 use crate::processes::{AddressSpace, Backing, Content, Image};
 use crate::runtimes::{self, FUNCTIONS_LIMITED, Functions, Pages, Recognizer, Runtime};
-use crate::workers::{Errands, Wake, Workers};
+use crate::workers::{Errands, Wake, Workers, aside};
 
 /// How soon a process's memory may be read again. The pause doubles each time, up to the second.
 const PAUSES_NS: (u64, u64) = (10_000_000, 2_000_000_000);
@@ -66,6 +66,18 @@ impl Interpreters {
         }
     }
 
+    pub(super) fn runtime(&self, id: ImageId) -> Option<Arc<Runtime>> {
+        Some(self.by_image.get(&id)?.runtime.clone())
+    }
+
+    /// What a JIT has found of its own process.
+    pub(super) fn set_table(&mut self, id: ImageId, table: Table) {
+        if let Some(running) = self.by_image.get_mut(&id).filter(|it| it.table != table) {
+            running.table = table;
+            self.changed.push((id, table));
+        }
+    }
+
     pub(super) fn of(&mut self, id: ImageId) -> (Option<&Runtime>, &mut Functions) {
         (self.by_image.get(&id).map(|running| &*running.runtime), &mut self.functions)
     }
@@ -78,16 +90,10 @@ impl Interpreters {
     /// A process that was found asleep may give only one sample, which is too late to learn from.
     pub(super) fn look_ahead(&mut self, cx: &Context, id: ImageId) -> Option<()> {
         let (image, recognizer) = (cx.processes.get(id)?, self.recognizer_for(id)?);
-        let is_hinted = |backing: &&Backing| runtimes::is_hinted(backing.path());
-        let space =
-            image.space.clone().filter(|space| space.backings().any(|it| is_hinted(&it)))?;
+        let space = image.space.clone().filter(|space| hinted(space).next().is_some())?;
         let opener = Opener::new(&cx.host, image);
-        self.errands.send(image.pid, Wake::AtOnce, move || {
-            let hinted = space.backings().filter(is_hinted).take(MOST_HINTED);
-            let runtime = hinted
-                .filter_map(|it| opener.open(it).ok())
-                .find_map(|it| runtime_in(it, &recognizer));
-            (id, Finding::Runtime(runtime))
+        self.errands.send(aside(image.pid), Wake::AtOnce, move || {
+            (id, Finding::Runtime(hinted_runtime(&space, &opener, &recognizer)))
         });
         Some(())
     }
@@ -103,9 +109,11 @@ impl Interpreters {
         if self.by_image.contains_key(&id) || cx.processes.get(id).is_none() {
             return;
         }
-        let mut table = runtime.reader.map(|reader| reader.table()).unwrap_or_default();
+        let mut table = runtime.table();
         // An earlier process of the program may have had its slot looked for.
-        if let Some(seen) = seen.filter(|seen| seen.head.tag == table.tag) {
+        if let Some(seen) =
+            seen.filter(|seen| seen.head.tag == table.tag && !runtime.generates_code)
+        {
             table.thread_slot = seen.head.thread_slot;
         }
         self.by_image
@@ -132,7 +140,7 @@ impl Interpreters {
         seen: &RuntimeStack,
         gap: Gap,
     ) -> Option<()> {
-        if seen.head.gap == Gap::CodeLimited as u32 {
+        if seen.head.gap == Gap::CodeLimited as u32 || gap == Gap::CodeLimited {
             note_limit(cx, id);
         }
         let (head, running) = (seen.head, self.by_image.get_mut(&id)?);
@@ -145,7 +153,7 @@ impl Interpreters {
         running.paused_until_ns = cx.now_ns + running.pause_ns;
         running.pause_ns = (running.pause_ns * 2).min(PAUSES_NS.1);
         let (host, pid, reader) =
-            (cx.host.clone(), cx.processes.get(id)?.pid, running.runtime.reader.ok()?);
+            (cx.host.clone(), cx.processes.get(id)?.pid, running.runtime.reader()?);
         self.errands.send(pid, if lacks_slot { Wake::AtOnce } else { Wake::No }, move || {
             if !lacks_slot {
                 // The kernel programs cannot bring a page in, but this does.
@@ -192,6 +200,19 @@ pub(super) fn runtime_at(
         Vec::from_iter(addresses.iter().filter_map(|it| space.find(*it)?.backing.as_ref()));
     backings.dedup_by_key(|backing| Arc::as_ptr(backing));
     backings.into_iter().find_map(|backing| runtime_in(backing.opened()?, recognizer))
+}
+
+/// For a worker: it opens the files whose names are those of a runtime.
+pub(super) fn hinted_runtime(
+    space: &AddressSpace,
+    opener: &Opener,
+    recognizer: &Recognizer,
+) -> Option<Arc<Runtime>> {
+    hinted(space).filter_map(|it| opener.open(it).ok()).find_map(|it| runtime_in(it, recognizer))
+}
+
+fn hinted(space: &AddressSpace) -> impl Iterator<Item = &Backing> {
+    space.backings().filter(|backing| runtimes::is_hinted(backing.path())).take(MOST_HINTED)
 }
 
 fn runtime_in(content: &Content, recognizer: &Recognizer) -> Option<Arc<Runtime>> {

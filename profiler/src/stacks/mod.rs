@@ -2,11 +2,13 @@
 //!
 //! A stack that the kernel walked, over files that are open, is finished at once. Any other goes to a
 //! worker with the mappings of its moment, and the process's later samples go after it. So each
-//! process's samples leave in the order in which they came.
+//! process's samples leave in the order in which they came. A JIT's frames always need a worker.
 
 mod code;
 mod frames;
+mod generated;
 mod interpreters;
+mod job;
 mod plans;
 pub mod unwind;
 mod walked;
@@ -19,8 +21,10 @@ use profiler_proto::loss::Unit;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::code::Opener;
-use self::frames::Frames;
+use self::frames::{Frames, InRuntime};
+pub use self::generated::Generated;
 use self::interpreters::Interpreters;
+use self::job::{Job, Walk, Walks};
 pub use self::plans::Plans;
 use self::unwind::{RuleCache, Tables};
 use self::walked::Walked;
@@ -32,7 +36,6 @@ use crate::kernel::{RawSample, UserStack};
 use crate::model::{CodeMapping, ImageId, Origin, Stack, Subject, monotonic_ns};
 use crate::names::Namer;
 use crate::processes::{AddressSpace, Image};
-use crate::runtimes::Runtime;
 use crate::workers::{Errands, NO_PROCESS, Wake};
 
 const UNWIND_BACKLOG: &str = "unwind_backlog";
@@ -77,6 +80,7 @@ pub struct Stacks {
 #[derive(Default)]
 struct Queue {
     frames: Frames,
+    generated: Option<Arc<Generated>>,
     /// Each with the mappings of its moment, or `None` while those are being read.
     unsent: Vec<(Admitted, Option<AddressSpace>)>,
     /// These two cover the samples that workers have, too.
@@ -91,15 +95,7 @@ struct Queue {
 
 enum StackWork {
     Mappings { mappings: Vec<CodeMapping>, read_ns: u64 },
-    Walks(Vec<Walk>),
-}
-
-struct Walk {
-    sample: Admitted,
-    space: AddressSpace,
-    walked: Walked<'static>,
-    /// Found in its files, if the process's was not known.
-    runtime: Option<Arc<Runtime>>,
+    Walks(Box<Walks>),
 }
 
 impl Stacks {
@@ -177,14 +173,16 @@ impl Stacks {
         if queue.samples == 0
             && !wants_mappings
             && let Some(walked) = Walked::by_kernel(&sample.raw, space)
-            && let weaver = Weaver::new(&mut self.interpreters, id, sample.raw.runtime.as_deref())
+            && let seen = sample.raw.runtime.as_deref()
+            && seen.is_none_or(|seen| seen.jit_frames.is_empty())
+            && let weaver = Weaver::new(&mut self.interpreters, id, seen)
             && let Some(stack) = queue.frames.stack(
                 &sample.raw,
                 sample.time_ns,
                 &walked,
                 space,
                 &mut self.namer,
-                weaver,
+                weaver.map_or(InRuntime::Nothing, InRuntime::Interpreter),
             )
         {
             return self.pass_on(cx, sample, stack);
@@ -243,20 +241,23 @@ impl Stacks {
             let (Some(queue), Some(image)) = (queue, cx.processes.get(id)) else { continue };
             let (samples, opener) =
                 (std::mem::take(&mut queue.unsent), Opener::new(&cx.host, image));
-            let (rules, jit) = (self.rules.clone(), queue.frames.jit.clone());
-            let recognizer = self.interpreters.recognizer_for(id);
-            let walk = move |(sample, space): (Admitted, Option<AddressSpace>)| {
-                let space = space.unwrap_or_default();
-                let walked =
-                    Walked::to_the_end(&sample.raw, sample.time_ns, &space, &opener, &rules);
-                opener.prepare(&space, &walked.addresses, &jit);
-                let runtime = recognizer
-                    .as_ref()
-                    .and_then(|it| interpreters::runtime_at(&walked.addresses, &space, it));
-                Walk { sample, space, walked, runtime }
+            // Until the kernel knows the runtime, its frames are lost.
+            if self.plans.is_learning(id) {
+                self.interpreters.look_ahead(cx, id);
+            }
+            let job = Job {
+                opener,
+                rules: self.rules.clone(),
+                perf_map: queue.frames.jit.clone(),
+                generated: queue
+                    .generated
+                    .get_or_insert_with(|| Generated::new(&cx.host, image.pid).into())
+                    .clone(),
+                recognizer: self.interpreters.recognizer_for(id),
+                runtime: self.interpreters.runtime(id),
             };
             let wake = if self.plans.is_learning(id) { Wake::AtOnce } else { Wake::No };
-            let job = move || (id, StackWork::Walks(samples.into_iter().map(walk).collect()));
+            let job = move || (id, StackWork::Walks(job.run(samples).into()));
             self.errands.send(image.pid, wake, job);
         }
     }
@@ -269,7 +270,7 @@ impl Stacks {
                 StackWork::Mappings { mappings, read_ns } => {
                     self.take_mappings(cx, id, mappings, read_ns)
                 }
-                StackWork::Walks(walks) => self.take_walks(cx, id, walks),
+                StackWork::Walks(walks) => self.take_walks(cx, id, *walks),
             };
         }
         self.interpreters.collect(cx);
@@ -309,12 +310,17 @@ impl Stacks {
         self.interpreters.look_ahead(cx, id)
     }
 
-    fn take_walks(&mut self, cx: &mut Context, id: ImageId, walks: Vec<Walk>) -> Option<()> {
+    fn take_walks(&mut self, cx: &mut Context, id: ImageId, walks: Walks) -> Option<()> {
+        let Walks { walks, runtime, table, expects_map } = walks;
         self.queues.get(&id)?;
-        for Walk { mut sample, space, walked, runtime } in walks {
-            if let Some(runtime) = runtime {
-                self.interpreters.adopt(cx, id, runtime, sample.raw.runtime.as_deref());
-            }
+        if let Some(runtime) = runtime {
+            let seen = walks.iter().find_map(|walk| walk.sample.raw.runtime.as_deref());
+            self.interpreters.adopt(cx, id, runtime, seen);
+        }
+        if let Some(table) = table.filter(|_| cx.processes.get(id).is_some_and(Image::is_alive)) {
+            self.interpreters.set_table(id, table);
+        }
+        for Walk { mut sample, space, walked, named } in walks {
             let (queue, image) = (self.queues.get_mut(&id)?, cx.processes.get(id)?);
             let bytes = sample.raw.bytes();
             (queue.samples, queue.bytes) = (queue.samples - 1, queue.bytes - bytes);
@@ -322,14 +328,18 @@ impl Stacks {
             if image.is_alive() && walked.by_kernel < walked.addresses.len() {
                 self.plans.want(id, &walked.addresses[walked.by_kernel..]);
             }
-            let weaver = Weaver::new(&mut self.interpreters, id, sample.raw.runtime.as_deref());
+            let in_runtime = match named {
+                Some(named) => InRuntime::Jit { named, expects_map },
+                None => Weaver::new(&mut self.interpreters, id, sample.raw.runtime.as_deref())
+                    .map_or(InRuntime::Nothing, InRuntime::Interpreter),
+            };
             let stack = queue.frames.stack(
                 &sample.raw,
                 sample.time_ns,
                 &walked,
                 &space,
                 &mut self.namer,
-                weaver,
+                in_runtime,
             );
             let stack = stack.unwrap_or_else(|| Arc::new(Stack::empty(StackEnd::FileUnavailable)));
             sample.raw.shorten_copy(0);
@@ -347,6 +357,10 @@ impl Stacks {
             self.done.push(Unwound::Ended(id));
         }
         Some(())
+    }
+
+    pub fn generated(&self, id: ImageId) -> Option<Arc<Generated>> {
+        self.queues.get(&id)?.generated.clone()
     }
 
     /// The time of the oldest sample that has yet to come out.

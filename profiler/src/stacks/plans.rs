@@ -11,7 +11,7 @@ use crate::books::PROCESS_LIMIT;
 use crate::context::Context;
 use crate::model::{ImageId, Origin};
 use crate::processes::{Content, Image, Range};
-use crate::workers::{Errands, Wake, Workers};
+use crate::workers::{Errands, Wake, Workers, aside};
 
 /// Code that took another file's place is walked from copies for this long, which cannot go stale.
 const SETTLING_NS: u64 = 10_000_000_000;
@@ -151,7 +151,7 @@ impl Plans {
                 && let Some(make) = self.tables.order(file, backing.offset_of(address))
             {
                 planned.has_nothing_to_learn = false;
-                self.errands.send(image.pid, Wake::AtOnce, make);
+                self.errands.send(aside(image.pid), Wake::AtOnce, make);
             }
         }
     }

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
+use profiler_common::runtime::{family, jit};
 use profiler_common::stack_end::StackEnd;
 
-use super::code::{CodeAtTime, Opener};
+use super::code::CodeAtTime;
 use super::unwind::{self, RuleCache};
 use crate::kernel::{RawSample, UserStack};
 use crate::processes::AddressSpace;
@@ -17,6 +18,8 @@ pub struct Walked<'a> {
     pub by_kernel: usize,
     /// The low halves of those of the last frames, which the agent found.
     stack_pointers: Vec<u32>,
+    /// What a runtime's own step found among those.
+    in_runtime: Vec<jit::Frame>,
 }
 
 impl<'a> Walked<'a> {
@@ -33,32 +36,41 @@ impl<'a> Walked<'a> {
             end,
             by_kernel: addresses.len(),
             stack_pointers: Vec::new(),
+            in_runtime: Vec::new(),
         })
     }
 
     /// For a worker: it opens and parses files.
-    pub fn to_the_end(
+    pub(super) fn to_the_end(
         raw: &RawSample,
-        time_ns: u64,
-        space: &AddressSpace,
-        opener: &Opener,
+        mut code: CodeAtTime,
         rules: &RuleCache,
     ) -> Walked<'static> {
-        let mut stack_pointers = Vec::new();
-        let (addresses, end, by_kernel) = match &raw.user_stack {
-            UserStack::Walked(_) => Walked::by_kernel(raw, space)
-                .map(|it| (it.addresses.into_owned(), it.end, it.by_kernel))
-                .expect("the kernel has walked it"),
-            UserStack::Unfinished(copy) => {
-                let walked = if stale_at(raw, space).is_some() { &[] } else { raw.user() };
-                let mut code = CodeAtTime { opener, space, time_ns };
-                let (addresses, end);
-                (addresses, stack_pointers, end) = unwind::finish(walked, copy, &mut code, rules);
-                let by_kernel = walked.len().min(addresses.len());
-                (addresses, end, by_kernel)
-            }
+        let UserStack::Unfinished(copy) = &raw.user_stack else {
+            let walked = Walked::by_kernel(raw, code.space).expect("the kernel has walked it");
+            return Walked { addresses: walked.addresses.into_owned().into(), ..walked };
         };
-        Walked { addresses: addresses.into(), end, by_kernel, stack_pointers }
+        let walked = if stale_at(raw, code.space).is_some() { &[] } else { raw.user() };
+        let (unwind::Frames { addresses, stack_pointers, in_runtime }, end) =
+            unwind::finish(walked, copy, &mut code, rules);
+        let by_kernel = walked.len().min(addresses.len());
+        Walked { addresses: addresses.into(), end, by_kernel, stack_pointers, in_runtime }
+    }
+
+    /// How many of the frames are the kernel's own. The agent may have walked again from the leaf.
+    pub fn kept_of_kernel(&self) -> usize {
+        self.addresses.len() - self.stack_pointers.len()
+    }
+
+    /// The kernel's, and then the agent's.
+    pub fn jit_frames<'b>(&'b self, raw: &'b RawSample) -> Cow<'b, [jit::Frame]> {
+        let Some(seen) = &raw.runtime else { return self.in_runtime[..].into() };
+        if family::of(seen.head.tag) != family::HOTSPOT || self.stack_pointers.is_empty() {
+            return seen.jit_frames[..].into();
+        }
+        let kept = self.kept_of_kernel();
+        let kernels = seen.jit_frames.iter().filter(|it| (it.place as usize) < kept);
+        kernels.chain(&self.in_runtime).copied().collect()
     }
 
     /// The low half of a frame's, or 0 where the kernel did not send it.

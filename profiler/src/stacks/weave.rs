@@ -37,11 +37,17 @@ impl<'a> Weaver<'a> {
     }
 
     /// Call it for each user frame, leaf first.
-    pub fn note(&mut self, place: Option<(&MappedFile, u64)>, stack_pointer: u32) {
-        let mut native = Native { stack_pointer, ..Native::default() };
+    pub fn note(
+        &mut self,
+        place: Option<(&MappedFile, u64)>,
+        is_generated: bool,
+        stack_pointer: u32,
+    ) {
+        let is_loop = is_generated && self.runtime.is_some_and(|it| it.generates_code);
+        let mut native = Native { stack_pointer, is_loop, ..Native::default() };
         if let Some((runtime, (file, offset))) = self.runtime.zip(place) {
             native.is_loop = runtime.is_loop(file.id, offset);
-            native.begins_stack = runtime.reader.is_ok_and(|it| it.begins_stacks(&file.path));
+            native.begins_stack = runtime.reader().is_some_and(|it| it.begins_stacks(&file.path));
         }
         self.native.push(native);
     }
@@ -54,7 +60,7 @@ impl<'a> Weaver<'a> {
         else {
             let runtime_gap = match self.runtime.filter(|_| self.native.iter().any(|it| it.is_loop))
             {
-                Some(Runtime { reader: Ok(_), .. }) => Gap::NotYetKnown,
+                Some(Runtime { reading: Ok(_), .. }) => Gap::NotYetKnown,
                 Some(_) => Gap::UnknownVersion,
                 None => Gap::None,
             };
@@ -96,8 +102,7 @@ impl<'a> Weaver<'a> {
     }
 }
 
-/// An interpreter that writes a perf map calls its loop through a stub for each function. The stub
-/// and the function are one call.
-fn with_twin(frame: &Frame, stub: &Arc<Frame>) -> Arc<Frame> {
+/// A runtime's function, and the generated code that a perf map has for it, are one call.
+pub(super) fn with_twin(frame: &Frame, stub: &Arc<Frame>) -> Arc<Frame> {
     Arc::new(Frame { kind: frame.kind, naming: frame.naming.clone(), twin: Some(stub.clone()) })
 }

@@ -109,10 +109,14 @@ impl Draft {
         // Programs that read a perf map's names go on getting them.
         let twin = frame.twin.as_ref().map(|twin| twin.naming.wait());
         let twin = twin.and_then(|twin| Some((twin, &twin.lines.as_ref().ok()?.last()?.function)));
-        let lines = naming.lines.iter().flatten().map(|line| proto::Line {
-            function: self.string(twin.map_or(&line.function, |(_, name)| name)),
+        let lines = naming.lines.as_deref().unwrap_or_default();
+        let lines = (1..).zip(lines).map(|(nth, line)| proto::Line {
+            function: self.string(
+                twin.filter(|_| nth == lines.len()).map_or(&line.function, |(_, name)| name),
+            ),
             file: line.file.as_deref().map_or(0, |file| self.string(file)),
             line: line.line,
+            column: line.column,
         });
         let encoded = proto::Frame {
             lines: lines.collect(),

@@ -136,12 +136,7 @@ fn the_report_opens_with_what_is_worth_acting_on() {
             "! The Python functions could not",
             "runtimes on",
         ),
-        (
-            "Builtins_JSEntry;?_[j]",
-            100,
-            "! The JavaScript functions could not",
-            "--perf-basic-prof",
-        ),
+        ("Builtins_JSEntry;?_[j]", 100, "! The JavaScript functions could not", "runtimes on"),
         ("main;py::f:/a.py_[j];_PyEval_EvalFrameDefault", 100, "1.00 s of CPU time", "py::f"),
     ] {
         let batch = BatchBuilder::new(0).process(1, "app").sample(stack, samples).build();

@@ -164,7 +164,7 @@ fn explain_and_the_report_say_what_can_be_read_and_what_to_do() {
     assert!(share(&recorded.rows, |row| row.0["runtime_gap"] == "unknown_version") > 0.8);
     let report = recorded.read("report");
     assert!(
-        report.contains("(unknown_version)") && report.contains("reads CPython 3.9 to 3.14"),
+        report.contains("(unknown_version)") && report.contains("phaseprof explain PID"),
         "{report}"
     );
 }

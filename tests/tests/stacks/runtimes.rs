@@ -99,7 +99,7 @@ fn java() {
     case.shell("javac -d . $SOURCES/Chain.java");
     let java = "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit \
                 -XX:-Inline -XX:-TieredCompilation -Xbatch -XX:-UsePerfData Chain";
-    let chain = "[libc] ... Interpreter *Chain.outer(int) *Chain.inner(int)";
+    let chain = "[libc] ... Chain.main *Chain.outer(int) *Chain.inner(int)";
     case.check(java, &[chain]);
     case.check(&in_container(java), &[chain]);
 }

@@ -4,6 +4,8 @@ import { shape, type Shape, type Work } from "./shape";
 
 /** Between two pieces of work that nobody is waiting for. */
 const PAUSE_MS = 10;
+/** A click is likely to follow a press this soon, and a piece of work would hold it up. */
+const PRESS_MS = 200;
 
 /** Each shape of a recording is worked out once. */
 class Shapes {
@@ -32,11 +34,20 @@ export function useProfile(recording: Recording, wanted: Shape): Profile {
   const { folded, wakers } = wanted;
   useEffect(() => {
     const levels = ["mine", "code", "all"] as const;
+    const listening = new AbortController();
+    const { signal } = listening;
+    let busyUntil = 0;
+    addEventListener("pointerdown", () => (busyUntil = performance.now() + PRESS_MS), { signal });
+    addEventListener("click", () => (busyUntil = performance.now() + 5 * PAUSE_MS), { signal });
     const timer = setInterval(() => {
+      if (performance.now() < busyUntil) return;
       if (levels.every((frames) => shapes.advance({ frames, folded, wakers })))
         clearInterval(timer);
     }, PAUSE_MS);
-    return () => clearInterval(timer);
+    return () => {
+      clearInterval(timer);
+      listening.abort();
+    };
   }, [shapes, folded, wakers]);
   for (;;) {
     const profile = shapes.advance(wanted);

@@ -5,6 +5,7 @@ mod collector;
 mod cost;
 mod fleet;
 mod host;
+mod jits;
 mod library;
 mod page;
 mod peers;
@@ -35,6 +36,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("host", host::run),
     ("programs", programs::run),
     ("python", python::run),
+    ("jits", jits::run),
+    ("jits-cost", jits::cost::run),
     ("services", services::run),
     ("fleet", fleet::run),
     ("replay", replay::run),

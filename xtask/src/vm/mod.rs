@@ -43,7 +43,7 @@ pub struct MatrixArgs {
     #[arg(long)]
     all: bool,
     /// Run only this part
-    #[arg(long, value_parser = ["kernels", "python", "kubelet"])]
+    #[arg(long, value_parser = ["kernels", "python", "jits", "kubelet"])]
     only: Option<String>,
     /// Which checks to run
     #[arg(long, value_delimiter = ',', default_value = "load,programs")]
@@ -91,8 +91,8 @@ pub fn run_for_ci() -> Result<()> {
 pub fn run_matrix(args: &MatrixArgs) -> Result<()> {
     shell::require_root("matrix")?;
     let runs = |part: &str| args.only.as_deref().is_none_or(|only| only == part);
-    if runs("python") {
-        crate::python::test_all()?;
+    for suite in ["python", "jits"].into_iter().filter(|it| runs(it)) {
+        crate::runtimes::test_all(suite)?;
     }
     if runs("kubelet") {
         kubelet::run()?;

@@ -13,6 +13,11 @@ impl SavedRegisters {
     /// this far below the thread pointer, unless C code in the program has such storage too.
     pub const GO_G: usize = 1;
     pub const GO_G_BELOW_THREAD_POINTER: u64 = 8;
+    /// V8 passes the function that it calls in `rdi`. Its interpreter has its bytecode in `r12`, and
+    /// the offset in that in `r9`.
+    pub const V8_FUNCTION: usize = 14;
+    pub const V8_BYTECODE: usize = 3;
+    pub const V8_OFFSET: usize = 8;
     pub const IP: usize = 16;
     pub const CS: usize = 17;
     pub const SP: usize = 19;

@@ -123,12 +123,12 @@ pub fn ends_with_call(code: &[u8]) -> bool {
     })
 }
 
-/// Where the direct jumps and branches of the code at `address` lead.
-pub fn jump_targets(code: &[u8], address: u64) -> Vec<u64> {
+/// Where each direct jump or branch of the code at `address` ends, and where it leads.
+pub fn jumps(code: &[u8], address: u64) -> Vec<(u64, u64)> {
     let all = Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter();
     let jumps =
         all.filter(|it| it.op0_kind() == OpKind::NearBranch64 && it.mnemonic() != Mnemonic::Call);
-    jumps.map(|it| it.near_branch64()).collect()
+    jumps.map(|it| (it.next_ip(), it.near_branch64())).collect()
 }
 
 pub fn effect_of(it: &iced_x86::Instruction, previous: &iced_x86::Instruction) -> Effect {

@@ -12,7 +12,7 @@ pub use compact::compact;
 pub use deduce::{deduce_rules, trace_rule};
 pub use frameless::{frameless_rules, may_keep_frames};
 pub use go::GoFunction;
-pub use instruction::{LONGEST_CALL, ends_with_call, jump_targets};
+pub use instruction::{LONGEST_CALL, ends_with_call, jumps};
 pub use probes::{BREAKPOINT_BYTES, without_probes};
 pub use registers::Registers;
 pub use stubs::{STUB_BYTES, entry_rules, linkage_rules};

@@ -50,7 +50,7 @@ pub struct Args {
     /// How user stacks are walked
     #[arg(long, value_enum, default_value_t)]
     unwind: Unwind,
-    /// Whether Python's own functions stand in the stacks [default: on, or the configuration's]
+    /// Whether the functions of runtimes, such as Python's or Java's, stand in the stacks [default: on, or the configuration's]
     #[arg(long, value_enum)]
     runtimes: Option<Switch>,
     /// How often a batch is sealed and written [default: 10s, or the configuration's]

@@ -125,6 +125,7 @@ impl Sources {
             function: text_of(&function).into(),
             file: file.map(|file| text_of(&file).into()),
             line,
+            column: 0,
         };
         let lines = self.go.as_ref().and_then(|go| {
             let at =

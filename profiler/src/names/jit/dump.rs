@@ -219,7 +219,7 @@ impl JitDump {
             dump_lines::find(file, found.table_at, found.size.into(), shift, address - found.start)
         });
         let (file, line) = place.flatten().unzip();
-        Ok(Line { function, file, line: line.unwrap_or(0) })
+        Ok(Line { function, file, line: line.unwrap_or(0), column: 0 })
     }
 }
 

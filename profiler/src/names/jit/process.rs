@@ -88,6 +88,11 @@ impl JitProcess {
         format!("/tmp/perf-{}.map", self.inner_pid.unwrap_or(self.pid))
     }
 
+    /// Whether it had a map or a dump when it was last looked at.
+    pub fn has_names(&self) -> bool {
+        self.map.lock().unwrap().is_some() || !self.dumps.lock().unwrap().is_empty()
+    }
+
     pub fn has_dump(&self, inode: u64) -> bool {
         self.dumps.lock().unwrap().iter().any(|dump| dump.inode == inode)
     }

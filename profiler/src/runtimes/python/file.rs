@@ -1,19 +1,16 @@
 //! Tells from a file whether it holds CPython, which version, and where its loop is.
 
-use std::collections::BTreeMap;
-use std::io;
 use std::ops::Range;
 
-use object::LittleEndian as Le;
-use object::elf::{SHT_DYNSYM, SHT_SYMTAB, Sym64};
+use object::elf::SHT_SYMTAB;
 
 use super::LAYOUTS;
 use crate::arch;
 use crate::host::files::MappedFile;
 use crate::host::files::eh_frame::EhFrame;
-use crate::host::files::elf::{Elf, read_bytes, records};
-use crate::kernel::until_nul;
-use crate::runtimes::{Reader, Runtime};
+use crate::host::files::elf::{Elf, read_bytes};
+use crate::runtimes::symbols::Symbols;
+use crate::runtimes::{Reading, Runtime};
 
 const LOOP: &str = "_PyEval_EvalFrameDefault";
 /// Until 3.5.
@@ -27,31 +24,29 @@ const STATE_SECTION: &str = ".PyRuntime";
 const COOKIE: &[u8; 8] = b"xdebugpy";
 /// The low byte of a version's number is this from its first release candidate on.
 const RELEASE_CANDIDATE: u64 = 0xc0;
-const MOST_TABLE_BYTES: u64 = 64 << 20;
 const MOST_LOOP_BYTES: u64 = 2 << 20;
 const MOST_PARTS: usize = 16;
-const LONGEST_NAME: usize = 64;
 
 const USE_PERF_MAP: &str = "upgrade phaseprof, or start it with -X perf for names from a perf map";
 const USE_LATER: &str = "use CPython 3.9 or later, whose functions phaseprof can read";
 
-type Symbols = BTreeMap<String, Range<u64>>;
+pub const SYMBOLS: &[&str] =
+    &[LOOP, OLD_LOOP, PYPY, VERSION, FIRST_IN[0].0, FIRST_IN[1].0, FIRST_IN[2].0];
 
-pub fn recognize(file: &MappedFile, elf: &Elf<'_>) -> io::Result<Option<Runtime>> {
-    let (mut symbols, state) = (symbols(elf, SHT_DYNSYM)?, elf.section(STATE_SECTION));
-    let has = |symbols: &Symbols, name: &str| symbols.contains_key(name);
-    if state.is_none() && ![LOOP, OLD_LOOP, PYPY].iter().any(|name| has(&symbols, name)) {
-        return Ok(None);
+pub fn recognize(file: &MappedFile, elf: &Elf<'_>, exported: &Symbols) -> Option<Runtime> {
+    let state = elf.section(STATE_SECTION);
+    if state.is_none() && ![LOOP, OLD_LOOP, PYPY].iter().any(|name| exported.has(name)) {
+        return None;
     }
-    symbols.extend(self::symbols(elf, SHT_SYMTAB).unwrap_or_default());
+    let mut symbols = Symbols::read(elf, SHT_SYMTAB, SYMBOLS).unwrap_or_default();
+    symbols.0.extend(exported.0.clone());
     let words = |offset: u64| -> Option<[u64; 3]> {
         Some(bytemuck::pod_read_unaligned(&read_bytes(elf.file, offset, 24).ok()?))
     };
     let stated =
         state.and_then(|state| words(state.offset)).filter(|it| it[0].to_le_bytes() == *COOKIE);
-    let exported = || Some(words(elf.offset_of(symbols.get(VERSION)?.start)?)?[0]);
-    let number = stated.map(|it| it[1]).or_else(exported);
-    let by_names = FIRST_IN.iter().find(|(name, _)| has(&symbols, name)).map(|(_, minor)| *minor);
+    let number = stated.map(|it| it[1]).or_else(|| symbols.value(elf, VERSION));
+    let by_names = FIRST_IN.iter().find(|(name, _)| symbols.has(name)).map(|(_, minor)| *minor);
     let minor = number.map(|number| (number >> 16) as u8).or(by_names);
     let is_free_threaded = stated.is_some_and(|it| it[2] != 0);
     let is_final = number.is_none_or(|number| number & 0xffff >= RELEASE_CANDIDATE);
@@ -59,8 +54,8 @@ pub fn recognize(file: &MappedFile, elf: &Elf<'_>) -> io::Result<Option<Runtime>
     let layout = LAYOUTS
         .iter()
         .find(|it| Some(it.minor) == minor && it.is_free_threaded == is_free_threaded);
-    let reader = match layout.filter(|_| is_final) {
-        Some(layout) => Ok(layout as &dyn Reader),
+    let reading = match layout.filter(|_| is_final) {
+        Some(layout) => Ok(Reading::Interpreter(layout)),
         None if minor >= Some(12) => Err(USE_PERF_MAP),
         None => Err(USE_LATER),
     };
@@ -72,40 +67,20 @@ pub fn recognize(file: &MappedFile, elf: &Elf<'_>) -> io::Result<Option<Runtime>
                 if is_final { "" } else { ", before its release" }
             )
         }
-        None if has(&symbols, PYPY) => "PyPy".into(),
+        None if symbols.has(PYPY) => "PyPy".into(),
         None => "CPython, older than 3.8 or without symbols".into(),
     };
-    Ok(Some(Runtime { title, reader, file_id: file.id, loops: loops(file, elf, &symbols) }))
-}
-
-/// The addresses of those that matter here.
-fn symbols(elf: &Elf<'_>, kind: u32) -> io::Result<Symbols> {
-    let table = elf.sections().find(|section| section.kind == kind);
-    let Some((table, strings)) = table.and_then(|it| Some((it, elf.section_at(it.link)?))) else {
-        return Ok(Symbols::new());
-    };
-    let (table, strings) =
-        (elf.read(&table, MOST_TABLE_BYTES)?, elf.read(&strings, MOST_TABLE_BYTES)?);
-    let wanted = [LOOP, OLD_LOOP, PYPY, VERSION].into_iter().chain(FIRST_IN.map(|(name, _)| name));
-    let defined = records::<Sym64<Le>>(&table).iter().filter(|it| it.st_shndx.get(Le) != 0);
-    let entry = |symbol: &Sym64<Le>| {
-        let name = strings.get(symbol.st_name.get(Le) as usize..)?;
-        wanted.clone().find(|wanted| name.starts_with(wanted.as_bytes()))?;
-        let name = str::from_utf8(until_nul(&name[..name.len().min(LONGEST_NAME)])).ok()?;
-        let start = symbol.st_value.get(Le);
-        Some((name.to_owned(), start..start.checked_add(symbol.st_size.get(Le))?))
-    };
-    Ok(defined.filter_map(entry).take(4 * MOST_PARTS).collect())
+    Some(Runtime { loops: loops(file, elf, &symbols), ..Runtime::new(file, title, reading) })
 }
 
 /// As offsets in the file.
 fn loops(file: &MappedFile, elf: &Elf<'_>, symbols: &Symbols) -> Vec<Range<u64>> {
-    let Some(main) = [LOOP, OLD_LOOP, PYPY].iter().find_map(|name| symbols.get(*name)) else {
+    let Some(main) = [LOOP, OLD_LOOP, PYPY].iter().find_map(|name| symbols.0.get(*name)) else {
         return Vec::new();
     };
     let is_part = |name: &str| name.strip_prefix(LOOP).is_some_and(|rest| rest.starts_with('.'));
-    let named = symbols.iter().filter(|(name, _)| is_part(name)).map(|(_, part)| part.clone());
-    let mut parts = Vec::from_iter([main.clone()].into_iter().chain(named));
+    let named = symbols.0.iter().filter(|(name, _)| is_part(name)).map(|(_, part)| part.clone());
+    let mut parts = Vec::from_iter([main.clone()].into_iter().chain(named.take(MOST_PARTS)));
     add_unnamed_parts(file, elf, &mut parts);
     let in_file = |part: &Range<u64>| {
         let start = elf.offset_of(part.start)?;
@@ -125,7 +100,8 @@ fn add_unnamed_parts(file: &MappedFile, elf: &Elf<'_>, parts: &mut Vec<Range<u64
         [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|it| elf.section(it)),
     );
     let is_stub = |at: u64| stubs.iter().any(|it| at.wrapping_sub(it.address) < it.size);
-    let mut targets = arch::jump_targets(&code.ok()?, start);
+    let mut targets =
+        Vec::from_iter(arch::jumps(&code.ok()?, start).into_iter().map(|(_, target)| target));
     targets.retain(|target| !(start..end).contains(target) && !is_stub(*target));
     for target in targets.into_iter().take(256 * MOST_PARTS) {
         if parts.len() < MOST_PARTS && !parts.iter().any(|part| part.contains(&target)) {

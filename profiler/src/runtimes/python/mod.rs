@@ -8,18 +8,19 @@ mod objects;
 
 use profiler_common::runtime::python::{At, Walk};
 use profiler_common::runtime::{
-    ABSENT, MAX_FILE, MAX_LINES, MAX_NAME, MAX_OFFSETS, Table, ThreadSlot,
+    ABSENT, MAX_FILE, MAX_LINES, MAX_NAME, MAX_OFFSETS, Table, ThreadSlot, family,
 };
 
-pub use self::file::recognize;
 use self::layouts::LAYOUTS;
 use self::objects::{Heap, Objects};
-use super::{Function, Pages, Reader, Thread, file_name};
+use super::{Function, Kind, Pages, Reader, Thread, file_name};
 use crate::arch;
 use crate::kernel::RawFunction;
 use crate::model::text_of;
 
-const TAGS: u16 = 0x0100;
+pub const KIND: Kind =
+    Kind { symbols: file::SYMBOLS, recognize: file::recognize, is_hinted, reader_of };
+
 const FREE_THREADED: u16 = 0x0080;
 
 /// One version's offsets, from its headers.
@@ -32,7 +33,9 @@ pub struct Layout {
 
 impl Layout {
     fn tag(&self) -> u16 {
-        TAGS | if self.is_free_threaded { FREE_THREADED } else { 0 } | u16::from(self.minor)
+        family::PYTHON
+            | if self.is_free_threaded { FREE_THREADED } else { 0 }
+            | u16::from(self.minor)
     }
 
     fn walk(&self) -> Walk {
@@ -42,11 +45,11 @@ impl Layout {
     }
 }
 
-pub fn reader_of(tag: u16) -> Option<&'static dyn Reader> {
+fn reader_of(tag: u16) -> Option<&'static dyn Reader> {
     Some(LAYOUTS.iter().find(|layout| layout.tag() == tag)?)
 }
 
-pub fn is_hinted(name: &[u8]) -> bool {
+fn is_hinted(name: &[u8]) -> bool {
     name.strip_prefix(b"lib").unwrap_or(name).starts_with(b"python")
 }
 
@@ -63,6 +66,7 @@ impl Reader for Layout {
             tag: self.tag(),
             thread_slot: arch::thread_slots().next().unwrap_or_default(),
             offsets,
+            ..Table::default()
         }
     }
 

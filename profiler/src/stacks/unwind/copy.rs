@@ -13,7 +13,11 @@ pub struct Copied<'a> {
     pub code: (u64, Vec<u8>),
 }
 
-impl Copied<'_> {
+impl<'a> Copied<'a> {
+    pub fn new(copy: &'a StackCopy) -> Self {
+        Self { copy, code: Default::default() }
+    }
+
     /// Whether a zero at this address was truly read.
     pub fn was_readable(&mut self, address: u64) -> bool {
         let piece = (address / PIECE_BYTES * PIECE_BYTES..).step_by(8);

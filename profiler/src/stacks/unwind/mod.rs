@@ -19,7 +19,8 @@ mod tables;
 mod tests;
 mod walk;
 
+pub use copy::Copied;
 pub use file_rules::tables_in;
 pub use rule_cache::RuleCache;
 pub use tables::{MadeTable, Tables};
-pub use walk::{Code, CodeMap, finish};
+pub use walk::{Code, CodeMap, Frames, finish};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use profiler_common::record::{MAX_COPY, MAX_USER_FRAMES};
+use profiler_common::runtime::jit;
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::{self, Cursor, Rule, Step};
 
@@ -28,31 +29,44 @@ pub trait CodeMap {
     fn code_at(&mut self, address: u64) -> Code;
     /// The first eight bytes of generated code, if the process still has them.
     fn instructions_at(&mut self, address: u64) -> Option<u64>;
+
+    /// Steps over generated code by the rules of its runtime, if that has its own.
+    fn step_in_runtime(&mut self, _: &mut Cursor, _: &mut Copied) -> Option<(Step, jit::Frame)> {
+        None
+    }
 }
 
-/// Gives all the user frames, of which the kernel found `walked`; the low halves of the stack pointers
-/// of those that were found here; and how the stack ends.
+#[derive(Default)]
+pub struct Frames {
+    /// Of all the user frames.
+    pub addresses: Vec<u64>,
+    /// These two cover only the last frames, which were found here. Stack pointers are low halves.
+    pub stack_pointers: Vec<u32>,
+    pub in_runtime: Vec<jit::Frame>,
+}
+
+/// `walked` are the frames that the kernel found.
 pub fn finish(
     walked: &[u64],
     copy: &StackCopy,
     code: &mut impl CodeMap,
     rules: &RuleCache,
-) -> (Vec<u64>, Vec<u32>, StackEnd) {
-    let memory = Copied { copy, code: Default::default() };
-    let (frames, stack_pointers) = (walked.to_vec(), Vec::new());
-    let mut walk = Walk { memory, code, rules, frames, stack_pointers, pace: Pace::ByRows };
+) -> (Frames, StackEnd) {
+    let frames = Frames { addresses: walked.to_vec(), ..Frames::default() };
+    let mut walk = Walk { memory: Copied::new(copy), code, rules, frames, pace: Pace::ByRows };
     let start = if walked.is_empty() { (&copy.registers).into() } else { copy.stopped_at.into() };
     let end = walk.run(start);
     let went_astray = [StackEnd::BadRule, StackEnd::UnknownCode, StackEnd::NoFramePointer];
     if !went_astray.contains(&end) || !rules.uses_tables() {
-        return (walk.frames, walk.stack_pointers, end);
+        return (walk.frames, end);
     }
     // A rule needs a register that rows do not restore, or one was wrong. So walk again, with care.
-    let by_rows = (std::mem::take(&mut walk.frames), std::mem::take(&mut walk.stack_pointers), end);
+    let by_rows = (std::mem::take(&mut walk.frames), end);
     walk.pace = Pace::Careful { is_certain: true };
     let second_end = walk.run((&copy.registers).into());
-    let is_better = second_end == StackEnd::Root || walk.frames.len() >= by_rows.0.len();
-    if is_better { (walk.frames, walk.stack_pointers, second_end) } else { by_rows }
+    let is_better =
+        second_end == StackEnd::Root || walk.frames.addresses.len() >= by_rows.0.addresses.len();
+    if is_better { (walk.frames, second_end) } else { by_rows }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -69,14 +83,13 @@ struct Walk<'a, C> {
     memory: Copied<'a>,
     code: &'a mut C,
     rules: &'a RuleCache,
-    frames: Vec<u64>,
-    stack_pointers: Vec<u32>,
+    frames: Frames,
     pace: Pace,
 }
 
 impl<C: CodeMap> Walk<'_, C> {
     fn run(&mut self, mut registers: Registers) -> StackEnd {
-        while self.frames.len() < MAX_USER_FRAMES {
+        while self.frames.addresses.len() < MAX_USER_FRAMES {
             let Some(cursor) = self.without_probes(registers.cursor()) else {
                 return StackEnd::UnknownCode;
             };
@@ -85,14 +98,14 @@ impl<C: CodeMap> Walk<'_, C> {
             }
             let code = self.code.code_at(cursor.address());
             // What is no return address is not shown as a frame, but the sampled address always is.
-            if !matches!(code, Code::Unmapped) || self.frames.is_empty() {
-                self.frames.push(cursor.address());
-                self.stack_pointers.push(cursor.sp as u32);
+            if !matches!(code, Code::Unmapped) || self.frames.addresses.is_empty() {
+                self.frames.addresses.push(cursor.address());
+                self.frames.stack_pointers.push(cursor.sp as u32);
             }
             match self.step(code, &mut registers) {
                 Step::Caller => {}
                 Step::Interrupted => {
-                    self.frames.last_mut().into_iter().for_each(|it| *it = cursor.ip)
+                    self.frames.addresses.last_mut().into_iter().for_each(|it| *it = cursor.ip)
                 }
                 Step::Odd => return StackEnd::BadRule,
                 Step::End(StackEnd::Unreadable) => return StackEnd::CopyLimit,
@@ -118,6 +131,16 @@ impl<C: CodeMap> Walk<'_, C> {
             Code::Unavailable => return Step::End(StackEnd::FileUnavailable),
             Code::File(file, offset) => (file, offset),
             Code::Generated => {
+                let mut caller = cursor;
+                if let Some((step, frame)) =
+                    self.code.step_in_runtime(&mut caller, &mut self.memory)
+                {
+                    let place = self.frames.addresses.len() as u32 - 1;
+                    self.frames.in_runtime.push(jit::Frame { place, ..frame });
+                    *registers = caller.into();
+                    self.doubt();
+                    return step;
+                }
                 let code = self.code.instructions_at(cursor.ip).map(u64::to_ne_bytes);
                 self.memory.code = (cursor.ip, code.into_iter().flatten().collect());
                 return self.step_by_row(Rule::UNCOVERED, registers);

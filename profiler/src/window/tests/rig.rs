@@ -55,7 +55,7 @@ pub fn subject(image: ImageId, tid: u32, ordered: bool) -> Arc<Subject> {
 }
 
 fn stack(function: &str) -> Arc<Stack> {
-    let line = Line { function: function.into(), file: None, line: 0 };
+    let line = Line::of(function.into());
     let naming = Naming { module: Arc::default(), offset: 0, lines: Ok([line].into()) };
     let frame = Frame::named(FrameKind::User, naming);
     Arc::new(Stack { frames: [Arc::new(frame)].into(), ..Stack::empty(StackEnd::Root) })

@@ -184,10 +184,11 @@ impl Copier<'_> {
             return copy;
         }
         let frame = &self.from.frames[index as usize];
-        let line = |&Line { function, file, line }: &Line| Line {
+        let line = |&Line { function, file, line, .. }: &Line| Line {
             function: self.string(function),
             file: self.string(file),
             line,
+            column: 0,
         };
         let copy = Frame {
             lines: frame.lines.iter().map(line).collect(),

@@ -177,6 +177,7 @@ impl Dwarf {
             function,
             file: place.and_then(|(file, _)| lines.path(&unit, file)),
             line: place.map_or(0, |(_, line)| line),
+            column: 0,
         };
         // Each function is at the line from which the one before it was called.
         let (mut found, mut place) = (Vec::new(), row.map(|row| (row.file, row.line)));

@@ -1,9 +1,9 @@
-//! The tasks that need every version of Python.
+//! The tasks that need every version of a runtime.
 
 use std::fs;
 
 use anyhow::Result;
-use profiler_tests::{python, workspace};
+use profiler_tests::{jits, python, workspace};
 
 use crate::shell::{self, cargo};
 
@@ -22,10 +22,12 @@ pub fn write_layouts() -> Result<()> {
     Ok(fs::write(workspace().join(LAYOUTS), format!("{HEAD}{entries}];\n"))?)
 }
 
-pub fn test_all() -> Result<()> {
+/// `suite` is one of the tests' programs.
+pub fn test_all(suite: &str) -> Result<()> {
     shell::run(&mut cargo(&["build", "--workspace", "--locked"]))?;
     let mut test =
-        cargo(&["test", "--workspace", "--locked", "--test=python", "--", "--test-threads=2"]);
+        cargo(&["test", "--workspace", "--locked", "--test", suite, "--", "--test-threads=2"]);
+    test.env(jits::ALL_VARIABLE, "1");
     shell::run(
         test.env(
             python::VERSIONS_VARIABLE,

@@ -1,0 +1,202 @@
+//! What a frame on V8's stack says of itself. Every such frame has a frame pointer, with its function
+//! or a marker of its type just below.
+
+use super::jit::Frame;
+use super::{Heap, Table, member, mix};
+
+/// The entries of [`Table::offsets`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum At {
+    /// Closures of one function share this part, which holds all but their variables.
+    FunctionShared,
+    SharedScript,
+    /// The function's number in its script.
+    SharedLiteral,
+    ScriptId,
+}
+
+/// The values of [`Frame::kind`]. `place` is the low half of the caller's stack pointer.
+pub mod kind {
+    /// `object` is the shared part, `identity` the script's and the function's numbers, `position` what
+    /// would be the offset in the bytecode if it were interpreted, and `check` a [`super::digest`].
+    pub const FUNCTION: u32 = 0;
+    /// `position` is the type.
+    pub const TYPED: u32 = 1;
+    /// As a function, but it may be any that was lying about.
+    pub const GUESS: u32 = 2;
+    /// `object` is what would name the caller if a guess were right, and `check` is of the code there.
+    pub const RETURN: u32 = 3;
+}
+
+/// The words of a frame that matter, from the lowest. Above them lie the frame pointer and the return
+/// address.
+pub const SLOTS: usize = 5;
+const OFFSET: usize = 0;
+const BYTECODE: usize = 1;
+const FUNCTION: usize = 3;
+const CONTEXT_OR_TYPE: usize = 4;
+/// From the caller's stack pointer.
+pub const SLOTS_BELOW: u64 = (SLOTS as u64 + 2) * 8;
+pub const DIGESTED_WORDS: usize = 4;
+pub const DIGESTED_BYTES: u64 = DIGESTED_WORDS as u64 * 8;
+const MOST_TYPES: u64 = 64;
+/// They count from the start of the bytecode's header.
+const OFFSETS: core::ops::Range<u64> = 48..1 << 24;
+
+/// A native frame.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Native {
+    pub address: u64,
+    pub callers_sp: u64,
+    /// With its return address.
+    pub bytes: u64,
+}
+
+impl Native {
+    #[inline(always)]
+    fn holds(&self, slot: usize) -> bool {
+        self.bytes >= SLOTS_BELOW - slot as u64 * 8
+    }
+
+    #[inline(always)]
+    fn sp(&self) -> u64 {
+        self.callers_sp.wrapping_sub(self.bytes)
+    }
+
+    #[inline(always)]
+    pub fn may_be_of_v8(&self) -> bool {
+        self.holds(CONTEXT_OR_TYPE)
+    }
+}
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Walk {
+    pub table: Table,
+    pub native: Native,
+    pub slots: [u64; SLOTS],
+    shared: [u64; 8],
+    code: [u64; DIGESTED_WORDS],
+}
+
+/// Whether a word is the address of an object, plus one.
+#[inline(always)]
+pub fn is_object(word: u64) -> bool {
+    word & 0xffff_8000_0000_0003 == 1
+}
+
+/// Of an aligned piece of machine code.
+#[inline(always)]
+pub fn digest(code: &[u64; DIGESTED_WORDS]) -> u32 {
+    code.iter().fold(0, |hash, word| mix(hash, *word)) as u32
+}
+
+impl Walk {
+    #[inline(always)]
+    fn at(&self, at: At) -> u64 {
+        self.table.offsets[at as usize].into()
+    }
+
+    /// Set `native` and `slots` first. Says whether the frame looks like one of V8's, as a frame of C++
+    /// may by chance.
+    #[inline(always)]
+    pub fn frame(&mut self, out: &mut Frame, heap: &mut impl Heap) -> bool {
+        let context = self.slots[CONTEXT_OR_TYPE];
+        if is_object(context) {
+            return self.native.holds(FUNCTION) && self.function(self.slots[FUNCTION], out, heap);
+        }
+        let (position, place) = ((context / 2) as i32, self.native.callers_sp as u32);
+        *out = Frame { position, place, kind: kind::TYPED, ..Frame::default() };
+        context.is_multiple_of(2) && (1..MOST_TYPES).contains(&(context / 2))
+    }
+
+    /// For the innermost frame, whose slot for the offset is written only before a call. These two are
+    /// the interpreter's registers, if it is what was interrupted.
+    #[inline(always)]
+    pub fn catch_up(&mut self, bytecode: u64, offset: u64) {
+        if self.may_be_interpreted()
+            && self.slots[BYTECODE] == bytecode
+            && OFFSETS.contains(&offset)
+        {
+            self.slots[OFFSET] = offset << 32;
+        }
+    }
+
+    /// For a function that may have yet to make its frame, or have left it. In the first case a register
+    /// holds it, and in the second its slot still does. Only the agent can tell whether either is so.
+    #[inline(always)]
+    pub fn guess(&mut self, register: Option<u64>, out: &mut Frame, heap: &mut impl Heap) -> bool {
+        // Without a frame, only the return address is left above the slots.
+        let slot = self.native.sp().wrapping_add(8).wrapping_sub(SLOTS_BELOW - FUNCTION as u64 * 8);
+        let function = match register {
+            Some(function) => function,
+            None if self.native.holds(FUNCTION) => heap.word(slot),
+            None => self.slots[FUNCTION],
+        };
+        let is_found = self.function(function, out, heap);
+        out.kind = kind::GUESS;
+        is_found
+    }
+
+    /// If a guess is right, the frame is the caller's, and this is where that goes on.
+    #[inline(always)]
+    pub fn return_address(&mut self, out: &mut Frame, heap: &mut impl Heap) {
+        let address = heap.word(self.native.sp()).wrapping_sub(1);
+        let (check, place) = (self.digest_at(address, heap), self.native.callers_sp as u32);
+        *out =
+            Frame { object: address, identity: 0, position: -1, check, place, kind: kind::RETURN };
+    }
+
+    #[inline(always)]
+    fn digest_at(&mut self, address: u64, heap: &mut impl Heap) -> u32 {
+        heap.read(
+            &mut self.code,
+            address / DIGESTED_BYTES * DIGESTED_BYTES,
+            DIGESTED_BYTES as usize,
+        );
+        digest(&self.code)
+    }
+
+    #[inline(always)]
+    pub fn may_be_interpreted(&self) -> bool {
+        let offset = self.slots[OFFSET];
+        self.native.holds(OFFSET)
+            && [BYTECODE, FUNCTION, CONTEXT_OR_TYPE].iter().all(|slot| is_object(self.slots[*slot]))
+            && offset as u32 == 0
+            && OFFSETS.contains(&(offset >> 32))
+    }
+
+    #[inline(always)]
+    fn function(&mut self, function: u64, out: &mut Frame, heap: &mut impl Heap) -> bool {
+        if !is_object(function) {
+            return false;
+        }
+        out.object = heap.word(function - 1 + self.at(At::FunctionShared));
+        out.identity = self.identify(out.object, heap);
+        if out.identity == 0 {
+            return false;
+        }
+        out.position =
+            if self.may_be_interpreted() { (self.slots[OFFSET] >> 32) as i32 } else { -1 };
+        (out.check, out.place) =
+            (self.digest_at(self.native.address, heap), self.native.callers_sp as u32);
+        out.kind = kind::FUNCTION;
+        true
+    }
+
+    /// It stays the same when the collector moves the function, and no later function of the thread
+    /// has it. 0 for one with no script.
+    #[inline(always)]
+    pub fn identify(&mut self, shared: u64, heap: &mut impl Heap) -> u64 {
+        let len = self.at(At::SharedLiteral) as usize + 4;
+        if !is_object(shared) || !heap.read(&mut self.shared, shared - 1, len) {
+            return 0;
+        }
+        let script = member(&self.shared, self.at(At::SharedScript));
+        // A small integer is in the high half of its word.
+        let id = if is_object(script) { heap.word(script - 1 + self.at(At::ScriptId)) } else { 0 };
+        let literal = member(&self.shared, self.at(At::SharedLiteral)) as u32;
+        if id == 0 || id as u32 != 0 { 0 } else { id | u64::from(literal) }
+    }
+}

@@ -1,0 +1,187 @@
+//! Collects a JIT's frames. HotSpot's are a part of the native walk, and V8's are found after it.
+
+use profiler_common::record::{MAX_USER_FRAMES, RuntimeStack, Sample};
+use profiler_common::runtime::hotspot::{self, LeafRegisters};
+use profiler_common::runtime::jit::{Frame, WAKE_SPACING_NS};
+use profiler_common::runtime::{Heap as _, MAX_FRAMES, family, mix, v8};
+use profiler_common::unwind::{Cursor, Memory as _, SavedRegisters};
+
+use super::{FRAMES_A_ROUND, LiveHeap, ROUNDS, copy, seen};
+use crate::maps::{self, Urgency, at_most};
+use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
+use crate::sample;
+use crate::task::Task;
+
+pub const MAX_BYTES: usize = size_of::<[Frame; MAX_FRAMES]>();
+/// New code is seldom far from the leaf.
+const WATCHED_FRAMES: usize = 8;
+/// One function is compiled several times, to places that are at least this many bits apart.
+const CODE_BITS: u32 = 10;
+
+#[repr(C)]
+pub struct Pass {
+    pub hotspot: hotspot::Walk,
+    pub v8: v8::Walk,
+    /// The runtime's state for the thread, or 0.
+    pub thread: u64,
+    leaf_sp: u64,
+    /// As the thread was interrupted.
+    function: u64,
+    bytecode: u64,
+    offset: u64,
+    /// For V8: the next native frame. Past those that were walked, frame pointers move the cursor on.
+    cursor: Cursor,
+    depth: u32,
+    count: u32,
+    frames: [Frame; MAX_FRAMES],
+}
+
+impl Pass {
+    /// Gives how many bytes it has written to `to`, which has room for [`MAX_BYTES`].
+    #[inline(always)]
+    pub fn copy_frames(&self, stack: &mut RuntimeStack, to: *mut u8) -> usize {
+        stack.frames = self.count.min(MAX_FRAMES as u32) as u16;
+        stack.stack_pointers = (family::of(stack.tag) == family::V8).into();
+        let len = at_most(usize::from(stack.frames) * size_of::<Frame>(), MAX_BYTES);
+        // SAFETY: both sides have that much room.
+        unsafe { copy(to, len, self.frames.as_ptr().cast()) };
+        len
+    }
+}
+
+/// Before the native walk. The table has been taken.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn begin_jit_stack(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let (task, runtime) = (Task::current(), &mut capture.runtime);
+    let (registers, pass) = (task.user_registers(), &mut runtime.jit);
+    (pass.count, pass.depth, pass.thread) = (0, 0, 0);
+    if family::of(runtime.tag) == family::V8 {
+        pass.leaf_sp = capture.walk.cursor.sp;
+        pass.function = registers.get(SavedRegisters::V8_FUNCTION);
+        pass.bytecode = registers.get(SavedRegisters::V8_BYTECODE);
+        pass.offset = registers.get(SavedRegisters::V8_OFFSET);
+        return DONE;
+    }
+    if runtime.thread_slot.first != 0 {
+        pass.thread = runtime.thread_slot.read(task.thread_pointer(), &mut LiveHeap);
+    }
+    pass.hotspot.leaf = LeafRegisters::new(|index| registers.get(index));
+    pass.hotspot.start(pass.thread);
+    capture.walk.leaves_generated = pass.hotspot.table.addresses[0] == 0;
+    DONE
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn hotspot_frame(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let (walk, pass) = (&mut capture.walk, &mut capture.runtime.jit);
+    pass.cursor = walk.cursor;
+    let frame = &mut pass.frames[pass.count as usize % MAX_FRAMES];
+    let step = pass.hotspot.step(&mut walk.cursor, frame, &mut walk.memory, &mut LiveHeap);
+    (frame.place, pass.count) = (walk.depth, pass.count + 1);
+    let (address, sp) = (pass.cursor.address(), pass.cursor.sp);
+    let frames = capture.user_frames();
+    capture.walk.add_frame(frames, address, sp, step)
+}
+
+/// After the native walk.
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub extern "C" fn end_jit_stack(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let is_v8 = family::of(capture.runtime.tag) == family::V8;
+    if is_v8 {
+        capture.runtime.jit.cursor = capture.walk.cursor;
+        repeat_on(capture, ROUNDS, || v8_frames(cpu));
+    }
+    let header = &capture.sample.header;
+    let Some(process) = maps::process(header.pid) else { return DONE };
+    let pass = &capture.runtime.jit;
+    let leaf = if is_v8 { capture.user_frame(0) >> CODE_BITS } else { 0 };
+    for (depth, frame) in pass.frames[..WATCHED_FRAMES].iter().enumerate() {
+        if depth as u32 >= pass.count {
+            break;
+        }
+        let key = mix(mix(header.image, frame.identity), if depth == 0 { leaf } else { 0 });
+        if !seen::has(key) {
+            seen::add(key);
+            process.new_code_ns |= 1;
+        }
+    }
+    // The agent has to read new code while it is there.
+    if process.new_code_ns & 1 == 1 && header.time_ns >= process.new_code_ns + WAKE_SPACING_NS {
+        (process.new_code_ns, capture.runtime.urgency) = (header.time_ns & !1, Urgency::Now);
+    }
+    DONE
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn v8_frames(cpu: u32) -> u32 {
+    repeat(FRAMES_A_ROUND, || if next_native(cpu) == GO_ON { v8_frame(cpu) } else { DONE })
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn next_native(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let depth = capture.runtime.jit.depth;
+    let address = capture.user_frame(depth);
+    let (walk, pass) = (&mut capture.walk, &mut capture.runtime.jit);
+    pass.depth += 1;
+    if depth < walk.depth {
+        let sp = |depth: u32| walk.stack_pointers[depth as usize % MAX_USER_FRAMES];
+        let next = if depth + 1 < walk.depth { sp(depth + 1) } else { walk.cursor.sp as u32 };
+        let callers_sp = pass.leaf_sp.wrapping_add(next.wrapping_sub(pass.leaf_sp as u32).into());
+        pass.v8.native =
+            v8::Native { address, callers_sp, bytes: next.wrapping_sub(sp(depth)).into() };
+        return GO_ON;
+    }
+    // By the time that the agent has walked the copy, the functions may have moved.
+    let Cursor { sp, bp, .. } = pass.cursor;
+    if walk.end != Sample::UNFINISHED || bp < sp {
+        return DONE;
+    }
+    let Some((link, ip)) = walk.memory.words(bp, bp.wrapping_add(8)) else { return DONE };
+    let (address, callers_sp) = (pass.cursor.address(), bp.wrapping_add(16));
+    pass.v8.native = v8::Native { address, callers_sp, bytes: callers_sp.wrapping_sub(sp) };
+    pass.cursor = Cursor { ip, sp: callers_sp, bp: link, returns: 1 };
+    GO_ON
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn v8_frame(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let Pass { v8: walk, frames, count, depth, function, bytecode, offset, .. } =
+        &mut capture.runtime.jit;
+    // The code for one bytecode may have a native frame of its own, and so may a prologue.
+    let is_innermost = *depth <= 2;
+    let slots = walk.native.callers_sp.wrapping_sub(v8::SLOTS_BELOW);
+    if !(is_innermost || walk.native.may_be_of_v8())
+        || !LiveHeap.read(&mut walk.slots, slots, v8::SLOTS * 8)
+    {
+        return GO_ON;
+    }
+    if is_innermost {
+        let before = *count;
+        for register in [Some(*function), None] {
+            let frame = &mut frames[*count as usize % MAX_FRAMES];
+            *count += u32::from(walk.guess(register, frame, &mut LiveHeap));
+        }
+        if *count != before {
+            walk.return_address(&mut frames[*count as usize % MAX_FRAMES], &mut LiveHeap);
+            *count += 1;
+        }
+        walk.catch_up(*bytecode, *offset);
+    }
+    if *count as usize >= MAX_FRAMES {
+        return DONE;
+    }
+    let frame = &mut frames[*count as usize % MAX_FRAMES];
+    *count += u32::from(walk.native.may_be_of_v8() && walk.frame(frame, &mut LiveHeap));
+    GO_ON
+}

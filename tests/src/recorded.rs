@@ -1,0 +1,50 @@
+//! A command's recording at 999 Hz, with what the command printed.
+
+use std::ffi::OsStr;
+use std::path::PathBuf;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::phaseprof;
+use crate::process::stdout_of;
+use crate::recording::{Row, rows};
+
+pub struct Recorded {
+    pub folder: TempDir,
+    pub output: String,
+    pub rows: Vec<Row>,
+}
+
+impl Recorded {
+    pub fn of(flags: &str, command: &[&dyn AsRef<OsStr>]) -> Self {
+        let (folder, mut record) = (TempDir::new().expect("a folder"), phaseprof());
+        record
+            .current_dir(folder.path())
+            .args(["record", "-F", "999"])
+            .args(flags.split_whitespace());
+        let output = stdout_of(record.arg("--").args(command));
+        Self { rows: rows(&folder.path().join("phaseprof.pb"), &[]), folder, output }
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.folder.path().join("phaseprof.pb")
+    }
+
+    pub fn read(&self, words: &str) -> String {
+        stdout_of(phaseprof().current_dir(self.folder.path()).args(words.split(' ')))
+    }
+
+    /// Each line that the program printed, with the samples of its `pid`, `start_ns` and `end_ns`.
+    pub fn told(&self) -> impl Iterator<Item = (Value, Vec<Row>)> {
+        self.output.lines().map(|line| {
+            let told: Value = serde_json::from_str(line).expect("a sound recording");
+            let times = told["start_ns"].as_u64().expect("a sound recording")
+                ..told["end_ns"].as_u64().expect("a sound recording");
+            let is_meant =
+                |row: &&Row| row.0["pid"] == told["pid"] && times.contains(&row.number("time_ns"));
+            let rows = self.rows.iter().filter(is_meant).cloned().collect();
+            (told, rows)
+        })
+    }
+}
