@@ -45,6 +45,8 @@ impl Located {
         for block in (0..MOST_CODE_BYTES / BLOCK).map_while(|back| (last / BLOCK).checked_sub(back))
         {
             let words: [u64; BLOCK as usize / 8] = heap.memory.value(block * BLOCK)?;
+            // What was freed or never used is zeros, and no code has so many.
+            words.iter().find(|word| **word != 0)?;
             let headers = (block * BLOCK
                 ..=last.min(block * BLOCK + BLOCK - ALIGNMENT + last % ALIGNMENT))
                 .rev();

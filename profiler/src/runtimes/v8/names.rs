@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use profiler_common::runtime::v8::Walk;
+use profiler_common::runtime::v8::{DIGESTED_BYTES, Walk};
 use profiler_common::runtime::{jit, mix};
 
 use super::code::{Code, Located};
@@ -152,9 +152,9 @@ impl Names {
             None => {
                 let place = (
                     tid,
-                    frames
-                        .iter()
-                        .fold(address, |hash, it| mix(mix(hash, it.identity), it.check.into())),
+                    frames.iter().fold(address / DIGESTED_BYTES, |hash, it| {
+                        mix(mix(hash, it.identity), it.check.into())
+                    }),
                 );
                 let lack = match self.lacking.get(place).ok_or_else(|| Located::find(address, heap))
                 {
