@@ -1,7 +1,7 @@
 //! What the kernel programs write to the ring buffer.
 
 use crate::region::doorbell::Message;
-use crate::runtime::{Span, ThreadSlot};
+use crate::runtime::{Generated, Span, ThreadSlot, part};
 
 pub const MAX_USER_FRAMES: usize = 1024;
 /// The default of `kernel.perf_event_max_stack`, which is the kernel's own limit.
@@ -103,6 +103,7 @@ pub struct RuntimeStack {
     pub thread_state: u64,
     /// What could not be read, if its length is not 0. The agent can bring its pages in.
     pub unread: Span,
+    pub generated: Generated,
     /// These two are those of the table that was used.
     pub tag: u16,
     pub thread_slot: ThreadSlot,
@@ -113,7 +114,7 @@ pub struct RuntimeStack {
     pub gap: u32,
 }
 
-/// Describes a runtime's function. The bytes of its name, its file and its lines follow it.
+/// Describes a runtime's function. The bytes of its parts follow it.
 ///
 /// Another CPU can leave a function undescribed because this one has just sent it. So the record is
 /// dated at the image's start, and comes before every sample that it arrives with.
@@ -123,14 +124,13 @@ pub struct RuntimeStack {
 pub struct Function {
     pub header: Header,
     pub identity: u64,
-    /// Of the three parts, as they follow.
-    pub lens: [u32; 3],
+    pub lens: [u32; part::COUNT],
     pub first_line: i32,
     pub tag: u16,
     /// The bytes of one character.
     pub name_width: u8,
     pub file_width: u8,
-    pub padding: u32,
+    pub flags: u32,
 }
 
 /// The bytes of the two segments follow it.

@@ -20,7 +20,7 @@ use crate::runtime::{self, Pass, Section, jit};
 use crate::sample;
 use crate::task::Task;
 use crate::user::{self, PAGE};
-use crate::walk::{Frames, Walk};
+use crate::walk::{Frames, IN_GENERATED, Walk};
 use crate::x86_64::UserRegisters;
 
 const KERNEL_END: usize = size_of::<State>() + MAX_KERNEL_FRAMES * 8;
@@ -152,9 +152,11 @@ impl Capture {
         self.walk.start(start);
         let has_runtime = self.runtime.take_table(process, plan, self.sample.header.time_ns);
         let cpu = maps::cpu();
-        self.walk.leaves_generated = false;
         if self.runtime.is_jit() {
             repeat_on(self, 1, || jit::begin_jit_stack(cpu));
+        } else if has_runtime {
+            let tag = self.runtime.tag;
+            repeat_on(self, 1, || runtime::interpreters::start(cpu, tag));
         }
         if let Some(plan) = plan
             && setting!(unwind) == unwind_mode::AUTO
@@ -245,6 +247,7 @@ impl Capture {
 extern "C" fn walk_frames(cpu: u32) -> u32 {
     repeat(FRAMES_A_ROUND, || match walk_frame(cpu) {
         IN_HOTSPOT => jit::hotspot_frame(cpu),
+        IN_GENERATED => generated_frame(cpu),
         outcome => outcome,
     })
 }
@@ -258,6 +261,14 @@ extern "C" fn walk_frame(cpu: u32) -> u32 {
     }
     let frames = capture.user_frames();
     capture.walk.next_frame(frames)
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn generated_frame(cpu: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let frames = capture.user_frames();
+    capture.walk.leave_generated(frames)
 }
 
 /// Into the [`StackCopy`] that is about to be added.

@@ -4,6 +4,7 @@ use core::mem::MaybeUninit;
 
 use profiler_common::control::{MAX_MAPPINGS, Mapping, Plan};
 use profiler_common::record::{MAX_USER_FRAMES, Sample};
+use profiler_common::runtime::Generated;
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::go::GoThread;
 use profiler_common::unwind::table::{self, Page, Pool, RuleCache, Slot, all_ones_if_at_most};
@@ -13,6 +14,9 @@ use crate::go::read_go_thread;
 use crate::maps::{self, PLANS, TABLE_PAGES, TABLE_SLOTS, at_most};
 use crate::repeat::{DONE, GO_ON, repeat_on};
 use crate::user;
+
+/// Beside [`GO_ON`] and [`DONE`]: the frame is for [`Walk::leave_generated`].
+pub const IN_GENERATED: u32 = 3;
 
 pub type Frames = [u64; MAX_USER_FRAMES];
 
@@ -29,6 +33,7 @@ pub struct Walk {
     pub end: u8,
     /// The process's generated code has no frame pointers, so the agent must walk what is left of it.
     pub leaves_generated: bool,
+    pub generated: Generated,
     pub memory: LiveMemory,
     /// The low half of each frame's, by which a runtime's frames find their place.
     pub stack_pointers: [u32; MAX_USER_FRAMES],
@@ -46,7 +51,8 @@ impl Walk {
     #[inline(always)]
     pub fn start(&mut self, cursor: Cursor) {
         (self.cursor, self.mapping.end, self.depth, self.end) = (cursor, 0, 0, Sample::UNFINISHED);
-        self.memory.window_len = 0;
+        (self.memory.window_len, self.leaves_generated) = (0, false);
+        self.generated = Generated::default();
     }
 
     /// Call it before the first [`Self::next_frame`], which may be called [`MAX_USER_FRAMES`] times.
@@ -58,16 +64,44 @@ impl Walk {
 
     #[inline(always)]
     pub fn next_frame(&mut self, frames: &mut Frames) -> u32 {
+        let Some(rule) = self.rule_at(self.cursor.address()) else { return self.leave_to_agent() };
+        let has_own_way = self.generated.stand_in != 0 || self.generated.callers.len != 0;
+        if has_own_way && self.mapping.position == Mapping::NO_TABLE {
+            return IN_GENERATED;
+        }
+        self.step_by(rule, frames)
+    }
+
+    /// For code that an interpreter may have generated.
+    #[inline(always)]
+    pub fn leave_generated(&mut self, frames: &mut Frames) -> u32 {
+        let (address, sp) = (self.cursor.address(), self.cursor.sp);
+        let is_call = |ip: u64| unwind::ends_with_indirect_call(user::word(ip.wrapping_sub(8)));
+        if self.generated.leave(&mut self.cursor, is_call, &mut self.memory) {
+            return self.add_frame(frames, address, sp, Step::Caller);
+        }
+        if !self.generated.stand_in(&mut self.cursor) {
+            return self.step_by(Rule::UNCOVERED, frames);
+        }
+        let Some(rule) = self.rule_at(self.cursor.ip) else { return self.leave_to_agent() };
+        self.step_by(rule, frames)
+    }
+
+    #[inline(always)]
+    fn leave_to_agent(&mut self) -> u32 {
+        self.end = Sample::UNFINISHED;
+        DONE
+    }
+
+    #[inline(always)]
+    fn step_by(&mut self, rule: Rule, frames: &mut Frames) -> u32 {
         let (address, before) = (self.cursor.address(), self.cursor);
         self.memory.lacked_code = false;
-        let step = match self.rule_at(address) {
-            Some(rule) => unwind::step(&mut self.cursor, rule, &mut self.memory),
-            None => Step::Odd,
-        };
+        let step = unwind::step(&mut self.cursor, rule, &mut self.memory);
         // Code that has yet to run, such as a coroutine's end, may have no page. The agent can read it.
         if step == Step::Odd || self.memory.lacked_code {
-            (self.cursor, self.end) = (before, Sample::UNFINISHED);
-            return DONE;
+            self.cursor = before;
+            return self.leave_to_agent();
         }
         let address = if step == Step::Interrupted { before.ip } else { address };
         self.add_frame(frames, address, before.sp, step)

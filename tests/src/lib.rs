@@ -13,6 +13,7 @@ pub mod programs;
 pub mod python;
 pub mod recorded;
 pub mod recording;
+pub mod scripting;
 pub mod servers;
 pub mod shop;
 pub mod tools;

@@ -109,7 +109,11 @@ fn sow(target: &str, corpus: &Path) -> Result<()> {
             let jit =
                 |(letter, word): (u8, u64)| [vec![letter], word.to_le_bytes().repeat(128)].concat();
             let jits = [(b'J', 0x108), (b'J', 0), (b'V', 9), (b'V', 9 << 32)].map(jit);
-            [9, 10, 11, 12, 13, 14, 0x8d, 0x8e].map(heap).into_iter().chain(jits).collect()
+            [9, 10, 11, 12, 13, 14, 0x8d, 0x8e, 0x531, 0x534, 0x540, 0x402, 0x405, 0x724, 0x72c]
+                .map(heap)
+                .into_iter()
+                .chain(jits)
+                .collect()
         }
         "symbols" => {
             let seeds =

@@ -3,23 +3,27 @@
 use std::fs;
 
 use anyhow::Result;
-use profiler_tests::{jits, python, workspace};
+use profiler_tests::{jits, python, scripting, workspace};
 
 use crate::shell::{self, cargo};
 
-const LAYOUTS: &str = "profiler/src/runtimes/python/layouts.rs";
-const HEAD: &str = "//! Written by `cargo xtask layouts`, from each version's headers.
-
-use profiler_common::runtime::python::At::*;
-
-use super::{Layout, Objects};
-
-pub const LAYOUTS: &[Layout] = &[
-";
-
 pub fn write_layouts() -> Result<()> {
-    let entries = python::ALL.map(python::layout).concat();
-    Ok(fs::write(workspace().join(LAYOUTS), format!("{HEAD}{entries}];\n"))?)
+    let of = |language, versions: &[&str]| {
+        versions.iter().map(|it| scripting::layout(language, it)).collect()
+    };
+    for (language, types, entries) in [
+        ("python", "{Layout, Objects}", python::ALL.map(python::layout).concat()),
+        ("php", "Layout", of("php", &scripting::PHPS)),
+        ("perl", "Layout", of("perl", &scripting::PERLS)),
+    ] {
+        let text = format!(
+            "//! Written by `cargo xtask layouts`, from each version's headers.\n\n\
+             use profiler_common::runtime::{language}::At::*;\n\nuse super::{types};\n\n\
+             pub const LAYOUTS: &[Layout] = &[\n{entries}];\n"
+        );
+        fs::write(workspace().join(format!("profiler/src/runtimes/{language}/layouts.rs")), text)?;
+    }
+    Ok(())
 }
 
 /// `suite` is one of the tests' programs.

@@ -6,15 +6,23 @@
 //!
 //! A JIT's frames lie on the native stack. See [`jit`].
 
+mod generated;
 pub mod hotspot;
 pub mod jit;
+pub mod perl;
+pub mod php;
 pub mod python;
+pub mod ruby;
 pub mod v8;
+
+pub use self::generated::Generated;
 
 pub const MAX_FRAMES: usize = 1024;
 /// A function that still runs is described again in each period of this many bits of nanoseconds.
 pub const EPOCH_BITS: u32 = 38;
 /// In bytes. What is longer is cut.
+pub const MAX_PARTS: [usize; part::COUNT] =
+    [MAX_NAME, MAX_NAME, MAX_FILE, MAX_LINES, MAX_LINES / 4];
 pub const MAX_NAME: usize = 1 << 10;
 pub const MAX_FILE: usize = 4 << 10;
 pub const MAX_LINES: usize = 128 << 10;
@@ -26,9 +34,17 @@ pub mod family {
     pub const PYTHON: u16 = 0x0100;
     pub const HOTSPOT: u16 = 0x0200;
     pub const V8: u16 = 0x0300;
+    pub const RUBY: u16 = 0x0400;
+    pub const PHP: u16 = 0x0500;
+    pub const PERL: u16 = 0x0600;
 
     pub const fn of(tag: u16) -> u16 {
         tag & 0xff00
+    }
+
+    /// Whether it has names for threads that the kernel does not.
+    pub const fn names_threads(tag: u16) -> bool {
+        matches!(of(tag), PYTHON | HOTSPOT)
     }
 
     /// Whether its samples have [`super::jit::Frame`]s.
@@ -53,13 +69,13 @@ pub struct Table {
 /// The offset of a member that a version does not have.
 pub const ABSENT: u16 = u16::MAX;
 
-/// Where the C library keeps the runtime's state for a thread.
+/// Where the C library keeps the runtime's state for a thread: under a key, or in a thread-local variable.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
 pub struct ThreadSlot {
     /// From the thread pointer.
-    pub first: u16,
+    pub first: i16,
     /// From the address that is stored there, or [`ABSENT`] if that is the state's own.
     pub second: u16,
 }
@@ -67,7 +83,7 @@ pub struct ThreadSlot {
 impl ThreadSlot {
     #[inline(always)]
     pub fn read(self, thread_pointer: u64, heap: &mut impl Heap) -> u64 {
-        let first = heap.word(thread_pointer.wrapping_add(self.first.into()));
+        let first = heap.word(thread_pointer.wrapping_add_signed(self.first.into()));
         if self.second == ABSENT {
             first
         } else {
@@ -95,6 +111,12 @@ pub mod mark {
     pub const ENTERS: u32 = 1;
     /// It is no function. Its identity is an address in the native frame that runs the frames before it.
     pub const ANCHOR: u32 = 2;
+    /// It is no function, and a native frame of the loop runs the frames before it, if there are any.
+    pub const BOUNDARY: u32 = 3;
+
+    pub const fn is_function(mark: u32) -> bool {
+        mark < ANCHOR
+    }
 }
 
 /// Why a stack lacks some of a runtime's frames or names.
@@ -156,13 +178,108 @@ pub struct Span {
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Parts {
-    pub name: Span,
-    pub file: Span,
-    pub lines: Span,
+    pub spans: [Span; part::COUNT],
     pub first_line: i32,
     /// The bytes of one character.
     pub name_width: u8,
     pub file_width: u8,
+    /// Each runtime has its own.
+    pub flags: u8,
+}
+
+/// The entries of [`Parts::spans`].
+pub mod part {
+    pub const NAME: usize = 0;
+    /// The name of its class or package.
+    pub const OWNER: usize = 1;
+    pub const FILE: usize = 2;
+    pub const LINES: usize = 3;
+    /// Which position has which of the lines, where that is a table of its own.
+    pub const INDEX: usize = 4;
+    pub const COUNT: usize = 5;
+}
+
+/// The thread whose frames are wanted.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Thread {
+    /// Stands for its process's image.
+    pub salt: u64,
+    pub pointer: u64,
+    pub is_main: bool,
+    /// Two registers, as it was interrupted. An interpreter may keep its frame and its place in them.
+    pub frame_register: u64,
+    pub place_register: u64,
+}
+
+/// The step over one interpreter's frames. Its state lies in a map in the kernel, since the stack may
+/// not be indexed there.
+pub trait Interpreter {
+    /// Set it first.
+    fn table(&mut self) -> &mut Table;
+    /// The last thing that could not be read. It may only lack a page.
+    fn unread(&self) -> Span;
+    /// Gives the thread's state, or 0 if it has none.
+    fn start(&mut self, thread: &Thread, heap: &mut impl Heap) -> u64;
+    /// How the native walk is to get past the code that it generates.
+    #[inline(always)]
+    fn generated(&self) -> Generated {
+        Generated::default()
+    }
+    fn is_at_end(&self) -> bool;
+    /// Gives the frames from the innermost outwards.
+    fn step(&mut self, out: &mut Frame, heap: &mut impl Heap) -> Step;
+    /// Of the function of the last frame. `parts` is empty before. Says whether it looks like one.
+    fn locate(&mut self, parts: &mut Parts, heap: &mut impl Heap) -> bool;
+}
+
+/// What the steps of several interpreters have in common.
+#[repr(C)]
+#[derive(Default)]
+struct Reader {
+    table: Table,
+    unread: Span,
+    salt: u64,
+    /// The start of the last object that was read.
+    head: [u64; 32],
+    tail: [u64; 16],
+}
+
+impl Reader {
+    #[inline(always)]
+    fn at(&self, at: usize) -> u64 {
+        self.table.offsets[at].into()
+    }
+
+    #[inline(never)]
+    fn read(&mut self, address: u64, len: u64, heap: &mut impl Heap) -> bool {
+        let was_read = heap.read(&mut self.head, address, len as usize);
+        if !was_read && address != 0 {
+            self.unread = Span { address, len };
+        }
+        was_read
+    }
+
+    /// A member of what was last read.
+    #[inline(always)]
+    fn get(&self, offset: u64) -> u64 {
+        member(&self.head, offset)
+    }
+}
+
+/// Of a text's length and its last bytes, in which paths differ most.
+#[inline(never)]
+fn digest(tail: &mut [u64; 16], address: u64, len: u64, heap: &mut impl Heap) -> u64 {
+    // Rounded up to whole words, this may reach back into the object's header.
+    // The limit comes last, or the verifier of Linux 6.17 and 6.18 warns of its own bounds.
+    let words = (len.wrapping_add(7) / 8).min(tail.len() as u64) as usize;
+    let from = address.wrapping_add(len).wrapping_sub(words as u64 * 8);
+    if !heap.read(tail, from, words * 8) {
+        return len;
+    }
+    // What lies before the text may change.
+    tail[0] >>= len.wrapping_neg() % 8 * 8;
+    tail.iter().take(words).fold(len, |hash, word| mix(hash, *word))
 }
 
 /// A target's memory, of which nothing can be trusted.
@@ -171,6 +288,14 @@ pub trait Heap {
     fn read<const N: usize>(&mut self, to: &mut [u64; N], address: u64, len: usize) -> bool;
     /// 0 where it cannot be read.
     fn word(&mut self, address: u64) -> u64;
+    /// The length of a text that a NUL ends, or as much of it as fits into `room`.
+    fn text_len<const N: usize>(&mut self, room: &mut [u64; N], address: u64) -> u64 {
+        let byte = |at: &u64| {
+            (self.word(address.wrapping_add(*at) & !7) >> (address.wrapping_add(*at) % 8 * 8)) as u8
+                != 0
+        };
+        (0..size_of_val(room) as u64 - 1).take_while(byte).count() as u64
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,6 +303,8 @@ pub trait Heap {
 pub enum Step {
     /// The frame has been filled in.
     Frame,
+    /// It has passed something that is not shown.
+    Again,
     End,
     Damaged,
 }

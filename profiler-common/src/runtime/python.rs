@@ -1,6 +1,9 @@
 //! The step over CPython's frames, for every version. What differs is in the table of offsets.
 
-use super::{ABSENT, Frame, Heap, Parts, Span, Step, Table, mark, member, mix};
+use super::{
+    ABSENT, Frame, Heap, Interpreter, Parts, Span, Step, Table, Thread, digest, mark, member, mix,
+    part,
+};
 
 /// The entries of [`Table::offsets`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,15 +55,12 @@ const OWNED_BY_LOOP: u8 = 3;
 /// 3.14 keeps flags in the low bits of a reference.
 const REFERENCE_FLAGS: u64 = 3;
 const HEAD_WORDS: usize = 8;
-const TAIL_WORDS: usize = 16;
 
-/// A walk's state. In the kernel it lies in a map, since the stack may not be indexed.
 #[repr(C)]
 #[derive(Default)]
 pub struct Walk {
     pub table: Table,
-    /// The last thing that could not be read. It may only lack a page.
-    pub unread: Span,
+    unread: Span,
     salt: u64,
     next: u64,
     /// A frame that was passed. If the walk comes to it again, the list is a circle.
@@ -72,7 +72,7 @@ pub struct Walk {
     frame: [u64; 16],
     code: [u64; 32],
     head: [u64; HEAD_WORDS],
-    tail: [u64; TAIL_WORDS],
+    tail: [u64; 16],
 }
 
 impl Walk {
@@ -89,69 +89,6 @@ impl Walk {
     #[inline(always)]
     pub fn word(&self, object: u64, at: At, heap: &mut impl Heap) -> u64 {
         heap.word(object.wrapping_add(self.at(at)))
-    }
-
-    /// Set `table` first. Gives the thread's state, or 0 if it has none. `salt` stands for the image.
-    #[inline(always)]
-    pub fn start(&mut self, salt: u64, thread_pointer: u64, heap: &mut impl Heap) -> u64 {
-        (self.salt, self.next, self.landmark, self.steps) = (salt, 0, 0, 0);
-        (self.code_address, self.unread.len) = (0, 0);
-        let state = self.table.thread_slot.read(thread_pointer, heap);
-        // glibc and musl both use the thread pointer as a thread's id.
-        if state == 0 || self.word(state, At::ThreadId, heap) != thread_pointer {
-            return 0;
-        }
-        self.next = self.word(state, At::ThreadFrame, heap);
-        if self.has(At::CallFrame) {
-            self.next = self.word(self.next, At::CallFrame, heap);
-        }
-        state
-    }
-
-    #[inline(always)]
-    pub fn is_at_end(&self) -> bool {
-        self.next == 0
-    }
-
-    /// Gives the frames from the innermost outwards.
-    #[inline(always)]
-    pub fn step(&mut self, out: &mut Frame, heap: &mut impl Heap) -> Step {
-        let (address, len) = (self.next, self.at(At::FrameLen));
-        if address == 0 {
-            return Step::End;
-        }
-        if address == self.landmark {
-            return Step::Damaged;
-        }
-        if !heap.read(&mut self.frame, address, len as usize) {
-            self.unread = Span { address, len };
-            return Step::Damaged;
-        }
-        self.steps += 1;
-        if self.steps & (self.steps - 1) == 0 {
-            self.landmark = address;
-        }
-        self.next = self.in_frame(At::FramePrevious);
-        if self.has(At::FrameOwner) && self.in_frame(At::FrameOwner) as u8 >= OWNED_BY_LOOP {
-            *out = Frame { identity: address, position: 0, mark: mark::ANCHOR };
-            return Step::Frame;
-        }
-
-        let code = self.in_frame(At::FrameCode) & !REFERENCE_FLAGS;
-        if code != self.code_address || code == 0 {
-            let len = self.at(At::CodeLen);
-            if !heap.read(&mut self.code, code, len as usize) {
-                self.unread = Span { address: code, len };
-                return Step::Damaged;
-            }
-            self.code_address = code;
-            self.identity = self.identify(heap);
-        }
-        let enters = self.has(At::FrameIndex)
-            || (self.has(At::FrameIsEntry) && self.in_frame(At::FrameIsEntry) as u8 != 0);
-        let mark = if enters { mark::ENTERS } else { mark::CALL };
-        *out = Frame { identity: self.identity, position: self.position(heap), mark };
-        Step::Frame
     }
 
     #[inline(always)]
@@ -193,7 +130,8 @@ impl Walk {
         let hash = mix(hash, self.digest_text(name, heap));
         let hash = mix(hash, self.digest_text(file, heap));
         let len = self.word(lines, At::BytesLength, heap);
-        mix(hash, self.digest(lines.wrapping_add(self.at(At::BytesData)), len, heap))
+        let table = lines.wrapping_add(self.at(At::BytesData));
+        mix(hash, digest(&mut self.tail, table, len, heap))
     }
 
     #[inline(never)]
@@ -201,22 +139,9 @@ impl Walk {
         let mut span = Span::default();
         self.locate_text(text, &mut span, heap);
         match member(&self.head, self.at(At::TextHash)) {
-            u64::MAX => self.digest(span.address, span.len, heap),
+            u64::MAX => digest(&mut self.tail, span.address, span.len, heap),
             hash => hash,
         }
-    }
-
-    /// Of the length and the last bytes, in which paths differ most.
-    #[inline(never)]
-    fn digest(&mut self, address: u64, len: u64, heap: &mut impl Heap) -> u64 {
-        // Rounded up to whole words, this may reach back into the object's header.
-        // The limit comes last, or the verifier of Linux 6.17 and 6.18 warns of its own bounds.
-        let words = (len.wrapping_add(7) / 8).min(TAIL_WORDS as u64) as usize;
-        let from = address.wrapping_add(len).wrapping_sub(words as u64 * 8);
-        if !heap.read(&mut self.tail, from, words * 8) {
-            return len;
-        }
-        self.tail.iter().take(words).fold(len, |hash, word| mix(hash, *word))
     }
 
     /// Finds a string's characters, and gives the bytes of each, or 0 for what is no string.
@@ -247,10 +172,82 @@ impl Walk {
         }
         self.word(of_type, At::TypeFlags, heap) & flag != 0
     }
+}
 
-    /// Of the function of the last frame. Says whether it looks like one.
+impl Interpreter for Walk {
     #[inline(always)]
-    pub fn locate(&mut self, parts: &mut Parts, heap: &mut impl Heap) -> bool {
+    fn table(&mut self) -> &mut Table {
+        &mut self.table
+    }
+
+    #[inline(always)]
+    fn unread(&self) -> Span {
+        self.unread
+    }
+
+    #[inline(always)]
+    fn start(&mut self, thread: &Thread, heap: &mut impl Heap) -> u64 {
+        (self.salt, self.next, self.landmark, self.steps) = (thread.salt, 0, 0, 0);
+        (self.code_address, self.unread.len) = (0, 0);
+        let state = self.table.thread_slot.read(thread.pointer, heap);
+        // glibc and musl both use the thread pointer as a thread's id.
+        if state == 0 || self.word(state, At::ThreadId, heap) != thread.pointer {
+            return 0;
+        }
+        self.next = self.word(state, At::ThreadFrame, heap);
+        if self.has(At::CallFrame) {
+            self.next = self.word(self.next, At::CallFrame, heap);
+        }
+        state
+    }
+
+    #[inline(always)]
+    fn is_at_end(&self) -> bool {
+        self.next == 0
+    }
+
+    #[inline(always)]
+    fn step(&mut self, out: &mut Frame, heap: &mut impl Heap) -> Step {
+        let (address, len) = (self.next, self.at(At::FrameLen));
+        if address == 0 {
+            return Step::End;
+        }
+        if address == self.landmark {
+            return Step::Damaged;
+        }
+        if !heap.read(&mut self.frame, address, len as usize) {
+            self.unread = Span { address, len };
+            return Step::Damaged;
+        }
+        self.steps += 1;
+        if self.steps & (self.steps - 1) == 0 {
+            self.landmark = address;
+        }
+        self.next = self.in_frame(At::FramePrevious);
+        if self.has(At::FrameOwner) && self.in_frame(At::FrameOwner) as u8 >= OWNED_BY_LOOP {
+            *out = Frame { identity: address, position: 0, mark: mark::ANCHOR };
+            return Step::Frame;
+        }
+
+        let code = self.in_frame(At::FrameCode) & !REFERENCE_FLAGS;
+        if code != self.code_address || code == 0 {
+            let len = self.at(At::CodeLen);
+            if !heap.read(&mut self.code, code, len as usize) {
+                self.unread = Span { address: code, len };
+                return Step::Damaged;
+            }
+            self.code_address = code;
+            self.identity = self.identify(heap);
+        }
+        let enters = self.has(At::FrameIndex)
+            || (self.has(At::FrameIsEntry) && self.in_frame(At::FrameIsEntry) as u8 != 0);
+        let mark = if enters { mark::ENTERS } else { mark::CALL };
+        *out = Frame { identity: self.identity, position: self.position(heap), mark };
+        Step::Frame
+    }
+
+    #[inline(always)]
+    fn locate(&mut self, parts: &mut Parts, heap: &mut impl Heap) -> bool {
         let (name, file) = (self.in_code(At::CodeName), self.in_code(At::CodeFile));
         let lines = self.in_code(At::CodeLines);
         if !self.is(name, flag::TEXT, heap)
@@ -260,10 +257,10 @@ impl Walk {
             return false;
         }
         parts.first_line = self.in_code(At::CodeFirstLine) as i32;
-        parts.lines.address = lines.wrapping_add(self.at(At::BytesData));
-        parts.lines.len = self.word(lines, At::BytesLength, heap);
-        parts.name_width = self.locate_text(name, &mut parts.name, heap);
-        parts.file_width = self.locate_text(file, &mut parts.file, heap);
+        parts.spans[part::LINES].address = lines.wrapping_add(self.at(At::BytesData));
+        parts.spans[part::LINES].len = self.word(lines, At::BytesLength, heap);
+        parts.name_width = self.locate_text(name, &mut parts.spans[part::NAME], heap);
+        parts.file_width = self.locate_text(file, &mut parts.spans[part::FILE], heap);
         parts.name_width != 0 && parts.file_width != 0
     }
 }

@@ -5,7 +5,10 @@ pub mod probes;
 pub mod table;
 mod x86_64;
 
-pub use x86_64::{Cursor, RED_ZONE, Rule, SavedRegisters, ends_stack, step};
+pub use x86_64::{
+    Cursor, RED_ZONE, Rule, SavedRegisters, ends_stack, ends_with_indirect_call,
+    leave_to_caller_in, step,
+};
 
 use self::go::GoThread;
 use crate::stack_end::StackEnd;

@@ -2,19 +2,17 @@
 
 use profiler_common::allowance::{FUNCTION_UNIT, FUNCTIONS};
 use profiler_common::record::{Function, Header, kind};
-use profiler_common::runtime::{
-    EPOCH_BITS, Gap, MAX_FILE, MAX_FRAMES, MAX_LINES, MAX_NAME, Span, mark, mix,
-};
+use profiler_common::runtime::{EPOCH_BITS, Gap, MAX_FRAMES, MAX_PARTS, Span, mark, mix, part};
 
-use super::{LiveHeap, Pass, Section, seen};
+use super::{Pass, Section, interpreters, seen};
 use crate::maps::{self, at_most};
-use crate::repeat::{DONE, GO_ON};
+use crate::repeat::{DONE, GO_ON, repeat_on};
 use crate::{sample, user};
 
 #[repr(C)]
 pub struct Description {
     record: Function,
-    bytes: [u8; MAX_NAME + MAX_FILE + MAX_LINES],
+    bytes: [u8; MAX_PARTS[0] + MAX_PARTS[1] + MAX_PARTS[2] + MAX_PARTS[3] + MAX_PARTS[4]],
 }
 
 /// Describes the function of the last frame, unless the agent knows it.
@@ -28,11 +26,16 @@ pub extern "C" fn function(cpu: u32) -> u32 {
     let (pass, Section { stack, frames, .. }) = capture.runtime_parts();
     let frame = &frames[usize::from(stack.frames).wrapping_sub(1) % MAX_FRAMES];
     let key = mix(frame.identity, header.time_ns >> EPOCH_BITS);
-    if frame.mark == mark::ANCHOR || seen::has(key) {
+    if !mark::is_function(frame.mark) || seen::has(key) {
         return GO_ON;
     }
     description.record.identity = frame.identity;
-    match send(description, pass, header) {
+    let (tag, is_found) = (pass.tag, core::cell::Cell::new(false));
+    repeat_on(pass, 1, || {
+        is_found.set(interpreters::locate(cpu, tag) == GO_ON);
+        DONE
+    });
+    match if is_found.get() { send(description, pass, header) } else { Gap::CodeUnreadable } {
         Gap::None => seen::add(key),
         gap => stack.gap = gap as u32,
     }
@@ -41,40 +44,32 @@ pub extern "C" fn function(cpu: u32) -> u32 {
 
 #[inline(always)]
 fn send(description: &mut Description, pass: &mut Pass, sample: &Header) -> Gap {
-    let Pass { walk, parts, .. } = pass;
-    if !walk.locate(parts, &mut LiveHeap) {
-        return Gap::CodeUnreadable;
+    let (Description { record, bytes }, parts) = (description, &pass.parts);
+    let mut len = size_of::<Function>();
+    for at in 0..part::COUNT {
+        let own = at_most(parts.spans[at].len as usize, MAX_PARTS[at]);
+        (record.lens[at], len) = (own as u32, len + own);
     }
-    let name = at_most(parts.name.len as usize, MAX_NAME);
-    let file = at_most(parts.file.len as usize, MAX_FILE);
-    let lines = at_most(parts.lines.len as usize, MAX_LINES);
-    let len = size_of::<Function>() + name + file + lines;
     let Some(process) = maps::process(sample.pid) else { return Gap::CodeLimited };
     let units = (len as u64).div_ceil(FUNCTION_UNIT);
     if !FUNCTIONS.admits(&mut process.functions_paid_until_ns, sample.time_ns, units) {
         return Gap::CodeLimited;
     }
 
-    let bytes = description.bytes.as_mut_ptr();
-    let mut read = |at: usize, len: usize, address: u64| {
+    let mut filled = 0;
+    for (at, span) in parts.spans.iter().enumerate() {
+        let (address, len) = (span.address, at_most(span.len as usize, MAX_PARTS[at]));
         // SAFETY: each part is at most as long as its share of the bytes.
-        let was_read = unsafe { user::read_bytes(bytes.add(at), len, address) };
-        if !was_read {
-            walk.unread = Span { address, len: len as u64 };
+        if !unsafe { user::read_bytes(bytes.as_mut_ptr().add(filled), len, address) } {
+            pass.unread = Span { address, len: len as u64 };
+            return Gap::CodeUnreadable;
         }
-        was_read
-    };
-    if !read(0, name, parts.name.address)
-        || !read(name, file, parts.file.address)
-        || !read(name + file, lines, parts.lines.address)
-    {
-        return Gap::CodeUnreadable;
+        filled += len;
     }
-    let record = &mut description.record;
     let (pid, image) = (sample.pid, sample.image);
     record.header = Header { kind: kind::FUNCTION, pid, time_ns: image + 1, image };
-    record.lens = [name as u32, file as u32, lines as u32];
-    (record.first_line, record.tag, record.padding) = (parts.first_line, walk.table.tag, 0);
+    (record.first_line, record.tag, record.flags) =
+        (parts.first_line, pass.tag, parts.flags.into());
     (record.name_width, record.file_width) = (parts.name_width, parts.file_width);
     if maps::send_if_roomy(record, len) { Gap::None } else { Gap::CodeLimited }
 }

@@ -22,8 +22,6 @@ const CODE_BITS: u32 = 10;
 pub struct Pass {
     pub hotspot: hotspot::Walk,
     pub v8: v8::Walk,
-    /// The runtime's state for the thread, or 0.
-    pub thread: u64,
     leaf_sp: u64,
     /// As the thread was interrupted.
     function: u64,
@@ -56,7 +54,7 @@ pub extern "C" fn begin_jit_stack(cpu: u32) -> u32 {
     let Some(capture) = sample::capture(cpu) else { return DONE };
     let (task, runtime) = (Task::current(), &mut capture.runtime);
     let (registers, pass) = (task.user_registers(), &mut runtime.jit);
-    (pass.count, pass.depth, pass.thread) = (0, 0, 0);
+    (pass.count, pass.depth, runtime.thread_state) = (0, 0, 0);
     if family::of(runtime.tag) == family::V8 {
         pass.leaf_sp = capture.walk.cursor.sp;
         pass.function = registers.get(SavedRegisters::V8_FUNCTION);
@@ -65,10 +63,10 @@ pub extern "C" fn begin_jit_stack(cpu: u32) -> u32 {
         return DONE;
     }
     if runtime.thread_slot.first != 0 {
-        pass.thread = runtime.thread_slot.read(task.thread_pointer(), &mut LiveHeap);
+        runtime.thread_state = runtime.thread_slot.read(task.thread_pointer(), &mut LiveHeap);
     }
     pass.hotspot.leaf = LeafRegisters::new(|index| registers.get(index));
-    pass.hotspot.start(pass.thread);
+    pass.hotspot.start(runtime.thread_state);
     capture.walk.leaves_generated = pass.hotspot.table.addresses[0] == 0;
     DONE
 }

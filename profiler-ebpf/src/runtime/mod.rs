@@ -1,6 +1,7 @@
 //! Collects an interpreter's frames after the native walk, and a JIT's in [`jit`].
 
 mod describe;
+pub mod interpreters;
 pub mod jit;
 mod seen;
 
@@ -11,7 +12,7 @@ use profiler_common::allowance::NEW_THREADS;
 use profiler_common::control::{MAX_PROGRAMS, Plan, Process, YOUNG_NS};
 use profiler_common::record::{MAX_USER_FRAMES, RuntimeStack};
 use profiler_common::runtime::{
-    Frame, Gap, Heap, MAX_FRAMES, Parts, Step, Table, ThreadSlot, family, mark, mix, python,
+    Frame, Gap, Heap, MAX_FRAMES, Parts, Span, Table, ThreadSlot, family, mix,
 };
 use profiler_common::settings::Field;
 
@@ -42,10 +43,13 @@ pub struct Section {
 #[repr(C)]
 pub struct Pass {
     /// These two are those of the table that was taken. The tag is 0 if none was.
-    tag: u16,
+    pub tag: u16,
     thread_slot: ThreadSlot,
     jit: jit::Pass,
-    walk: python::Walk,
+    thread_state: u64,
+    walks: interpreters::Walks,
+    /// A part of a description that could not be read.
+    unread: Span,
     parts: Parts,
     /// How much of the section is filled.
     pub len: usize,
@@ -64,6 +68,15 @@ impl Heap for LiveHeap {
     #[inline(always)]
     fn word(&mut self, address: u64) -> u64 {
         user::word(address)
+    }
+
+    #[inline(always)]
+    fn text_len<const N: usize>(&mut self, room: &mut [u64; N], address: u64) -> u64 {
+        // SAFETY: the length is the buffer's.
+        let len = unsafe {
+            sys::bpf_probe_read_user_str(room.as_mut_ptr().cast(), N as u32 * 8, address as _)
+        };
+        (len - 1).max(0) as u64
     }
 }
 
@@ -95,7 +108,10 @@ impl Pass {
         let to = match family::of(self.tag) {
             family::HOTSPOT => &raw mut self.jit.hotspot.table,
             family::V8 => &raw mut self.jit.v8.table,
-            _ => &raw mut self.walk.table,
+            _ => match self.walks.table(self.tag) {
+                Some(table) => table,
+                None => return false,
+            },
         };
         // SAFETY: both places hold a table.
         unsafe { copy(to.cast(), size_of::<Table>(), table.cast()) };
@@ -128,19 +144,21 @@ pub extern "C" fn begin_runtime_stack(cpu: u32) -> u32 {
     let Some(capture) = sample::capture(cpu) else { return DONE };
     let (header, tid) = (&capture.sample.header, capture.sample.tid);
     let (pid, image, now) = (header.pid, header.image, header.time_ns);
+    let generated = capture.walk.generated;
     let (pass, Section { stack, .. }) = capture.runtime_parts();
     stack.thread_pointer = Task::current().thread_pointer();
-    stack.thread_state = match pass.is_jit() {
-        true => pass.jit.thread,
-        false => pass.walk.start(image, stack.thread_pointer, &mut LiveHeap),
-    };
+    (stack.thread_state, stack.generated, pass.unread.len) = (pass.thread_state, generated, 0);
     (stack.tag, stack.thread_slot) = (pass.tag, pass.thread_slot);
     (stack.frames, stack.stack_pointers, stack.gap) = (0, 0, Gap::None as u32);
 
     // The agent has to ask for a thread's name while the thread is there.
     pass.urgency = Urgency::NextRound;
     let thread = mix(image, tid.into());
-    if stack.thread_state != 0 && tid != pid && !seen::has(thread) {
+    if stack.thread_state != 0
+        && family::names_threads(pass.tag)
+        && tid != pid
+        && !seen::has(thread)
+    {
         seen::add(thread);
         if let Some(process) = maps::process(pid)
             && NEW_THREADS.admits(&mut process.threads_paid_until_ns, now, 1)
@@ -156,29 +174,18 @@ pub const ROUNDS: usize = MAX_FRAMES / FRAMES_A_ROUND;
 #[unsafe(no_mangle)]
 #[inline(never)]
 pub extern "C" fn runtime_frames(cpu: u32) -> u32 {
-    repeat(
-        FRAMES_A_ROUND,
-        || if runtime_frame(cpu) == GO_ON { describe::function(cpu) } else { DONE },
-    )
+    repeat(FRAMES_A_ROUND, || runtime_frame(cpu))
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn runtime_frame(cpu: u32) -> u32 {
     let Some(capture) = sample::capture(cpu) else { return DONE };
-    let (pass, Section { stack, frames, .. }) = capture.runtime_parts();
-    let frame = &mut frames[usize::from(stack.frames) % MAX_FRAMES];
-    match pass.walk.step(frame, &mut LiveHeap) {
-        Step::Frame => {
-            stack.frames += 1;
-            stack.stack_pointers |= u32::from(frame.mark == mark::ANCHOR);
-            return GO_ON;
-        }
-        Step::End => {}
-        // What led to such a place may be anything.
-        Step::Damaged => (stack.frames, stack.gap) = (0, Gap::Unreadable as u32),
+    match interpreters::step(cpu, capture.runtime.tag) {
+        GO_ON => describe::function(cpu),
+        interpreters::AGAIN => GO_ON,
+        _ => DONE,
     }
-    DONE
 }
 
 #[unsafe(no_mangle)]
@@ -192,8 +199,9 @@ pub extern "C" fn end_runtime_stack(cpu: u32) -> u32 {
         stack.unread.len = 0;
         pass.jit.copy_frames(stack, section.frames.as_mut_ptr().cast())
     } else {
-        stack.unread = pass.walk.unread;
-        if usize::from(stack.frames) == MAX_FRAMES && !pass.walk.is_at_end() {
+        let (unread, is_at_end) = pass.walks.unread(pass.tag);
+        stack.unread = if pass.unread.len == 0 { unread } else { pass.unread };
+        if !is_at_end && stack.gap != Gap::Unreadable as u32 {
             stack.gap = Gap::DepthLimit as u32;
         }
         usize::from(stack.frames) * size_of::<Frame>()

@@ -9,6 +9,7 @@ mod mine;
 mod place;
 mod python;
 pub mod runtimes;
+mod scripting;
 #[cfg(test)]
 mod tests;
 mod thinning;

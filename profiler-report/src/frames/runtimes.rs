@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use profiler_proto::frame::Kind;
 use profiler_proto::{Batch, Module};
 
-use super::{Place, python, v8};
+use super::{Place, python, scripting, v8};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Runtime {
@@ -79,13 +79,18 @@ pub(super) fn is_machinery(place: &Place<'_>) -> bool {
     };
     match place.kind {
         Kind::Kernel => false,
-        _ if place.is_beside_script || matches!(place.module, "[jvm stubs]" | "[v8 stubs]") => true,
+        _ if place.is_beside_script
+            || matches!(place.module, "[jvm stubs]" | "[v8 stubs]" | "[ruby stubs]") =>
+        {
+            true
+        }
         _ if is_runtime_module(place.module) => is_java_glue(place.name),
         Kind::Jit => is_listed(place.name) || is_java_glue(place.name),
         Kind::User => {
             is_listed(place.name)
                 || (place.holder != place.name && is_listed(place.holder))
                 || python::is_machinery(place)
+                || scripting::is_machinery(place)
         }
     }
 }

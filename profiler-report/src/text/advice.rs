@@ -90,20 +90,20 @@ fn unread_runtimes(summary: &Summary, has_gap: bool) -> Vec<Advice> {
         }
     }
     let advice = |(runtime, share)| {
-        let (language, remedy) = match runtime {
-            Runtime::Python => ("Python", TURN_ON),
-            Runtime::Node => ("JavaScript", TURN_ON),
-            Runtime::Java => ("Java", TURN_ON),
-            Runtime::Ruby => ("Ruby", ONLY_NATIVE),
-            Runtime::Php => ("PHP", ONLY_NATIVE),
-            Runtime::Perl => ("Perl", ONLY_NATIVE),
+        let language = match runtime {
+            Runtime::Python => "Python",
+            Runtime::Node => "JavaScript",
+            Runtime::Java => "Java",
+            Runtime::Ruby => "Ruby",
+            Runtime::Php => "PHP",
+            Runtime::Perl => "Perl",
         };
         (
             format!(
                 "The {language} functions could not be read in {} of the samples.",
                 percent(share)
             ),
-            remedy,
+            TURN_ON,
         )
     };
     let whole = summary.all.cpu.total.samples;
@@ -112,7 +112,6 @@ fn unread_runtimes(summary: &Summary, has_gap: bool) -> Vec<Advice> {
 }
 
 const TURN_ON: &str = "Record with runtimes on, as they are by default. `phaseprof explain PID` says whether it can be read.";
-const ONLY_NATIVE: &str = "Only the interpreter's own functions are shown.";
 
 fn missing_names(summary: &Summary, skips_scripts: bool) -> Option<Advice> {
     let (cpu, mut unnamed) = (&summary.all.cpu, BTreeMap::<_, u64>::new());

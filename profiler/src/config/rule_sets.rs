@@ -6,13 +6,19 @@ use toml::Spanned;
 use super::types::{self, Settings, TypeEntry, TypeTable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "kebab-case")]
 pub(super) enum RuleSet {
+    Celery,
     Chromium,
+    Gunicorn,
     Jvm,
     Nginx,
+    PhpFpm,
     Postgresql,
+    Puma,
     Services,
+    Sidekiq,
+    Uwsgi,
 }
 
 #[derive(Deserialize)]
@@ -40,6 +46,12 @@ impl RuleSet {
             Self::Jvm => ("jvm.toml", include_str!("../../rules/jvm.toml")),
             Self::Nginx => ("nginx.toml", include_str!("../../rules/nginx.toml")),
             Self::Postgresql => ("postgresql.toml", include_str!("../../rules/postgresql.toml")),
+            Self::Celery => ("celery.toml", include_str!("../../rules/celery.toml")),
+            Self::Gunicorn => ("gunicorn.toml", include_str!("../../rules/gunicorn.toml")),
+            Self::PhpFpm => ("php-fpm.toml", include_str!("../../rules/php-fpm.toml")),
+            Self::Puma => ("puma.toml", include_str!("../../rules/puma.toml")),
+            Self::Sidekiq => ("sidekiq.toml", include_str!("../../rules/sidekiq.toml")),
+            Self::Uwsgi => ("uwsgi.toml", include_str!("../../rules/uwsgi.toml")),
             // It has no rules, but is a source of types of its own.
             Self::Services => return Vec::new(),
         };

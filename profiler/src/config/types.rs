@@ -34,6 +34,7 @@ pub struct Conditions {
     pub comm: Option<Glob>,
     pub cgroup: Option<Glob>,
     pub user: Option<Glob>,
+    pub parent_type: Option<Glob>,
     pub unit: Option<Glob>,
     pub namespace: Option<Glob>,
     pub container_name: Option<Glob>,
@@ -334,8 +335,8 @@ impl Conditions {
     }
 
     /// Not every process has what these are compared with, so even `*` is a condition.
-    fn narrowing_globs(&self) -> [Option<&Glob>; 3] {
-        [&self.unit, &self.namespace, &self.container_name].map(Option::as_ref)
+    fn narrowing_globs(&self) -> [Option<&Glob>; 4] {
+        [&self.parent_type, &self.unit, &self.namespace, &self.container_name].map(Option::as_ref)
     }
 
     fn other_patterns(&self) -> [Option<&str>; 2] {

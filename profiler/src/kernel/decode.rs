@@ -119,14 +119,18 @@ fn runtime_stack(reader: &mut Reader) -> Option<RuntimeStack> {
 
 fn function(mut reader: Reader) -> Option<RawFunction> {
     let head: record::Function = reader.value()?;
-    let [name, file, lines] = head.lens.map(|len| reader.bytes(len as usize).map(Vec::from));
+    let mut parts: [Vec<u8>; _] = Default::default();
+    for (part, len) in parts.iter_mut().zip(head.lens) {
+        *part = reader.bytes(len as usize)?.into();
+    }
+    let record::Function { identity, tag, first_line, name_width, file_width, flags, .. } = head;
     Some(RawFunction {
-        identity: head.identity,
-        tag: head.tag,
-        name: (name?, head.name_width),
-        file: (file?, head.file_width),
-        first_line: head.first_line,
-        lines: lines?,
+        identity,
+        tag,
+        parts,
+        widths: (name_width, file_width),
+        first_line,
+        flags: flags as u8,
     })
 }
 

@@ -94,11 +94,12 @@ pub struct RuntimeStack {
 pub struct RawFunction {
     pub identity: u64,
     pub tag: u16,
-    /// These two have the bytes of one character.
-    pub name: (Vec<u8>, u8),
-    pub file: (Vec<u8>, u8),
+    /// As [`runtime::part`] numbers them.
+    pub parts: [Vec<u8>; runtime::part::COUNT],
+    /// The bytes of one character, in the name and in the file.
+    pub widths: (u8, u8),
     pub first_line: i32,
-    pub lines: Vec<u8>,
+    pub flags: u8,
 }
 
 impl RawSample {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use profiler_common::runtime::family;
 use rustc_hash::FxHashMap;
 
 use super::threads::Thread;
@@ -80,9 +81,12 @@ impl RuntimeNames {
         let head = raw.runtime.as_ref()?.head;
         let Schedule { due_ns, interval_ns } = thread.name_schedule;
         let reader =
-            (head.thread_state != 0 && time_ns >= due_ns).then(|| runtimes::reader_of(head.tag))?;
-        if let Some(reader) = reader.filter(|_| is_main && due_ns == 0) {
-            thread.set_runtime_name(reader.main_thread().into());
+            (head.thread_state != 0 && family::names_threads(head.tag) && time_ns >= due_ns)
+                .then(|| runtimes::reader_of(head.tag))?;
+        if let Some(name) =
+            reader.filter(|_| is_main && due_ns == 0).and_then(|it| it.main_thread())
+        {
+            thread.set_runtime_name(name.into());
             thread.name_schedule.due_ns = raw.thread_start_ns + MAIN_THREADS_AGE_NS;
             return self.sampled(id, thread, raw, is_main, time_ns);
         }

@@ -62,6 +62,13 @@ impl AddressSpace {
         self.find(address).is_some_and(|range| range.backing.as_ref().is_none_or(is_generated))
     }
 
+    /// Where a file that is open would begin, going by the mapping of its code.
+    pub fn code_start(&self, file_id: u64) -> Option<u64> {
+        let is_meant =
+            |it: &&Backing| matches!(it.opened(), Some(Content::File(file)) if file.id == file_id);
+        Some(self.backings().find(is_meant)?.offset_of(0).wrapping_neg())
+    }
+
     pub fn backings(&self) -> impl Iterator<Item = &Backing> {
         let backings = self.ranges.values().filter_map(|range| range.backing.as_deref());
         backings.filter(|backing| backing.copy_of.is_none())

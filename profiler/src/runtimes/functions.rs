@@ -6,6 +6,7 @@ use std::sync::Arc;
 use profiler_common::runtime::{self, EPOCH_BITS};
 use rustc_hash::FxHashMap;
 
+use super::jit::Framer;
 use super::{Function, Reader, reader_of};
 use crate::kernel::RawFunction;
 use crate::model::{Frame, FrameKind, ImageId, Line, Module, Naming};
@@ -28,6 +29,7 @@ pub struct Functions {
     /// By the function's address and the line. `by_content` keeps the function until this is cleared.
     frames: FxHashMap<(usize, u32), Arc<Frame>>,
     modules: FxHashMap<&'static str, Arc<Module>>,
+    compiled: FxHashMap<&'static str, Arc<Frame>>,
     bytes: usize,
 }
 
@@ -44,7 +46,10 @@ struct Described {
 }
 
 fn bytes_of(function: &Function) -> usize {
-    ENTRY_BYTES + function.name.len() + function.file.len() + size_of_val(&*function.lines)
+    ENTRY_BYTES
+        + function.name.len()
+        + function.file.len()
+        + function.lines.as_deref().map_or(0, size_of_val)
 }
 
 impl Functions {
@@ -94,10 +99,20 @@ impl Functions {
         }
         let line = function.line_at(frame.position);
         let frame = self.frames.entry((Arc::as_ptr(function).addr(), line)).or_insert_with(|| {
-            let (function, file) = (function.name.clone(), Some(function.file.clone()));
+            let (function, file) =
+                (function.name.clone(), Some(function.file.clone()).filter(|it| !it.is_empty()));
             new_frame(Ok([Line { function, file, line, column: 0 }].into()))
         });
         Ok(Some(frame.clone()))
+    }
+
+    /// Stands for machine code that an interpreter has made of its functions. `code` is a perf map's frame for it.
+    pub fn compiled_code(&mut self, reader: &dyn Reader, code: &Arc<Frame>) -> Arc<Frame> {
+        let stub = self
+            .compiled
+            .entry(reader.name())
+            .or_insert_with(|| Framer::of_stubs(reader.name()).called("compiled code"));
+        Arc::new(Frame { kind: stub.kind, naming: stub.naming.clone(), twin: Some(code.clone()) })
     }
 
     pub fn forget(&mut self, id: ImageId) {
@@ -127,8 +142,8 @@ mod tests {
     use super::*;
 
     fn raw(identity: u64, name: String) -> RawFunction {
-        let (name, file) = ((name.into(), 1), (b"a.py".into(), 1));
-        RawFunction { identity, tag: 0x0100 | 12, name, file, first_line: 1, lines: Vec::new() }
+        let parts = [name.into(), Vec::new(), b"a.py".into(), Vec::new(), Vec::new()];
+        RawFunction { identity, tag: 0x0100 | 12, parts, widths: (1, 1), first_line: 1, flags: 0 }
     }
 
     #[test]

@@ -1,9 +1,10 @@
 use std::sync::Arc;
 
-use profiler_common::runtime::python::Walk;
-use profiler_common::runtime::{Frame, MAX_FRAMES, Parts, Span, Step};
+use profiler_common::runtime::{
+    self, Frame, Interpreter, MAX_FRAMES, MAX_PARTS, Parts, Step, family, perl, php, python, ruby,
+};
 
-use super::{Native, Pages, Recognizer, Slot, Thread, interleave, reader_of};
+use super::{Native, Pages, Reader, Recognizer, Slot, Thread, interleave, reader_of};
 use crate::host::files::{MappedFile, Root};
 use crate::kernel::RawFunction;
 
@@ -17,7 +18,7 @@ fn circular(input: &[u8]) -> Pages<'_> {
     })
 }
 
-/// The input is an ELF file. Or else it is a byte that says which runtime, and then a heap that begins
+/// The input is an ELF file. Or else it is a byte or two that say which runtime, and then a heap that begins
 /// at address 0.
 pub fn read(input: &[u8]) {
     if input.starts_with(b"\x7fELF") {
@@ -29,38 +30,18 @@ pub fn read(input: &[u8]) {
         Some((b'V', rest)) => return super::v8::fuzz::read(rest, &mut circular(rest)),
         _ => {}
     }
-    let Some(reader) = input.first().and_then(|tag| reader_of(0x0100 | u16::from(*tag))) else {
+    let Some(reader) =
+        input.first_chunk().and_then(|tag| reader_of(u16::from_le_bytes(*tag) ^ family::PYTHON))
+    else {
         return;
     };
-    let mut memory = Pages::new(|address, len| {
-        let mut page = input.get(usize::try_from(address).ok()?..)?.to_vec();
-        page.resize(len, 0);
-        Some(page)
-    });
-    let (mut walk, mut frames) = (Walk::default(), Vec::new());
-    walk.table = reader.table();
-    let state = walk.start(1, THREAD_POINTER, &mut memory);
-    let (mut frame, mut parts) = (Frame::default(), Parts::default());
-    while frames.len() < MAX_FRAMES && walk.step(&mut frame, &mut memory) == Step::Frame {
-        frames.push(frame);
-        walk.locate(&mut parts, &mut memory);
-        let bytes = |span: Span| {
-            Vec::from_iter(
-                input.iter().copied().skip(span.address as usize).take(span.len as usize),
-            )
-        };
-        let function = reader.function(&RawFunction {
-            identity: frame.identity,
-            tag: walk.table.tag,
-            name: (bytes(parts.name), parts.name_width),
-            file: (bytes(parts.file), parts.file_width),
-            first_line: parts.first_line,
-            lines: bytes(parts.lines),
-        });
-        assert!(function.is_none_or(|it| it.lines.is_sorted_by_key(|(from, _)| *from)));
-    }
-    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut 0, &mut memory);
-    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut 16, &mut memory);
+    let mut memory = circular(input);
+    let frames = match family::of(reader.table().tag) {
+        family::RUBY => frames_of(ruby::Walk::default(), reader, &mut memory),
+        family::PHP => frames_of(php::Walk::default(), reader, &mut memory),
+        family::PERL => frames_of(perl::Walk::default(), reader, &mut memory),
+        _ => frames_of(python::Walk::default(), reader, &mut memory),
+    };
 
     let native = input.iter().rev().take(64).map(|byte| Native {
         is_loop: byte & 1 != 0,
@@ -68,6 +49,47 @@ pub fn read(input: &[u8]) {
         stack_pointer: u32::from(*byte) * 16,
     });
     let slots = interleave(&Vec::from_iter(native), &frames).slots;
-    let shown = frames.iter().filter(|it| it.mark != profiler_common::runtime::mark::ANCHOR);
+    let shown = frames.iter().filter(|it| runtime::mark::is_function(it.mark));
     assert_eq!(slots.iter().filter(|it| matches!(it, Slot::Runtime(_))).count(), shown.count());
+}
+
+fn frames_of(mut walk: impl Interpreter, reader: &dyn Reader, memory: &mut Pages) -> Vec<Frame> {
+    let tag = reader.table().tag;
+    *walk.table() = runtime::Table { addresses: [8; _], ..reader.table() };
+    let state = walk.start(
+        &runtime::Thread { salt: 1, pointer: THREAD_POINTER, is_main: true, ..Default::default() },
+        memory,
+    );
+    let (mut frames, mut frame) = (Vec::new(), Frame::default());
+    for _ in 0..MAX_FRAMES / 8 {
+        match walk.step(&mut frame, memory) {
+            Step::Frame => frames.push(frame),
+            Step::Again => continue,
+            Step::End | Step::Damaged => break,
+        }
+        let mut found = Parts::default();
+        walk.locate(&mut found, memory);
+        let Parts { spans, first_line, name_width, file_width, flags } = found;
+        let parts = std::array::from_fn(|at| {
+            memory
+                .bytes(spans[at].address, (spans[at].len as usize).min(MAX_PARTS[at] / 16))
+                .unwrap_or_default()
+        });
+        let function = reader.function(&RawFunction {
+            identity: frame.identity,
+            tag,
+            parts,
+            widths: (name_width, file_width),
+            first_line,
+            flags,
+        });
+        assert!(
+            function
+                .and_then(|it| it.lines)
+                .is_none_or(|it| it.is_sorted_by_key(|(from, _)| *from))
+        );
+    }
+    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut 0, memory);
+    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut 16, memory);
+    frames
 }

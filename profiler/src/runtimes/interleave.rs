@@ -74,7 +74,7 @@ pub fn interleave(mut native: &[Native], frames: &[Frame]) -> Interleaved {
     let (mut slots, mut groups) =
         (Vec::with_capacity(native.len() + frames.len()), groups.into_iter());
     let shown = |group: Range<usize>| {
-        group.filter(|it| frames[*it].mark != mark::ANCHOR).map(Slot::Runtime)
+        group.filter(|it| mark::is_function(frames[*it].mark)).map(Slot::Runtime)
     };
     let mut places = places.into_iter().peekable();
     for at in 0..native.len() {

@@ -5,6 +5,7 @@
 //! table, and decodes what the kernel sends back. [`interleave`] then gives each frame its place among
 //! the native ones. Generated code is named by a [`Jit`], which reads one process's memory.
 
+mod code;
 mod functions;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
@@ -12,15 +13,20 @@ mod hotspot;
 mod interleave;
 pub mod jit;
 mod memory;
+mod perl;
+mod php;
 mod python;
 mod recent;
 mod recognizer;
+mod ruby;
 mod symbols;
 mod v8;
 
 use std::ops::Range;
 
-use profiler_common::runtime::{Table, ThreadSlot};
+use profiler_common::runtime::{
+    self, ABSENT, Interpreter, MAX_OFFSETS, MAX_PARTS, Table, ThreadSlot,
+};
 
 pub use self::functions::{FUNCTIONS_LIMITED, Functions};
 pub use self::interleave::{Native, Slot, interleave};
@@ -31,8 +37,9 @@ use self::symbols::Symbols;
 use crate::host::files::MappedFile;
 use crate::host::files::elf::Elf;
 use crate::kernel::RawFunction;
+use crate::model::text_of;
 
-const KINDS: [Kind; 3] = [python::KIND, hotspot::KIND, v8::KIND];
+const KINDS: [Kind; 6] = [python::KIND, hotspot::KIND, v8::KIND, ruby::KIND, php::KIND, perl::KIND];
 
 struct Kind {
     /// The beginnings of the exported symbols that `recognize` is given.
@@ -54,6 +61,14 @@ pub struct Runtime {
     pub file_id: u64,
     /// The file offsets of the code that runs its functions.
     loops: Vec<Range<u64>>,
+    /// Those of code by which one loop goes on in another, with the same functions.
+    relays: Vec<Range<u64>>,
+    /// Better than its reader's guess.
+    thread_slot: Option<ThreadSlot>,
+    /// Entries of [`Table::addresses`], each counted from where the file would begin by its code's mapping;
+    /// and entries that are lengths.
+    addresses: Vec<(usize, u64)>,
+    lengths: Vec<(usize, u64)>,
 }
 
 pub enum Reading {
@@ -63,7 +78,18 @@ pub enum Reading {
 
 impl Runtime {
     fn new(file: &MappedFile, title: String, reading: Result<Reading, &'static str>) -> Self {
-        Self { title, reading, generates_code: false, file_id: file.id, loops: Vec::new() }
+        let (generates_code, loops, relays, thread_slot, addresses, lengths) = Default::default();
+        Self {
+            title,
+            reading,
+            generates_code,
+            file_id: file.id,
+            loops,
+            relays,
+            thread_slot,
+            addresses,
+            lengths,
+        }
     }
 
     pub fn reader(&self) -> Option<&'static dyn Reader> {
@@ -82,10 +108,25 @@ impl Runtime {
     /// What holds for every process that runs it.
     pub fn table(&self) -> Table {
         match &self.reading {
-            Ok(Reading::Interpreter(reader)) => reader.table(),
+            Ok(Reading::Interpreter(reader)) => Table {
+                thread_slot: self.thread_slot.unwrap_or(reader.table().thread_slot),
+                ..reader.table()
+            },
             Ok(Reading::Jit(machine)) => machine.table(),
             Err(_) => Table::default(),
         }
+    }
+
+    /// Adds what holds for one process alone. `code_start` is as for [`Self::new_jit`].
+    pub fn place(&self, table: &mut Table, code_start: u64) {
+        self.addresses
+            .iter()
+            .for_each(|(at, offset)| table.addresses[*at] = code_start.wrapping_add(*offset));
+        self.lengths.iter().for_each(|(at, len)| table.addresses[*at] = *len);
+    }
+
+    pub fn is_relay(&self, file_id: u64, offset: u64) -> bool {
+        file_id == self.file_id && self.relays.iter().any(|part| part.contains(&offset))
     }
 
     pub fn is_loop(&self, file_id: u64, offset: u64) -> bool {
@@ -102,13 +143,44 @@ pub trait Reader: Sync {
     /// `None` for a function of the runtime's own, which its own tools hide too.
     fn function(&self, raw: &RawFunction) -> Option<Function>;
     /// Whether code in this file begins stacks of its own, on top of whatever lay there.
-    fn begins_stacks(&self, path: &[u8]) -> bool;
-    /// For a thread that is known to have a state.
-    fn find_thread_slot(&self, thread_pointer: u64, memory: &mut Pages) -> Option<ThreadSlot>;
+    fn begins_stacks(&self, _path: &[u8]) -> bool {
+        false
+    }
+    /// Whether generated code just outside one of its frames is the same call.
+    fn calls_through_stubs(&self) -> bool {
+        false
+    }
+    /// For a thread that is known to have a state. `table` is its process's.
+    fn find_thread_slot(
+        &self,
+        _table: &Table,
+        _thread_pointer: u64,
+        _: &mut Pages,
+    ) -> Option<ThreadSlot> {
+        None
+    }
     /// What it calls the thread that a process begins with.
-    fn main_thread(&self) -> &'static str;
+    fn main_thread(&self) -> Option<&'static str> {
+        None
+    }
     /// `list` is 0 at first, and keeps for the next call where the names were found.
-    fn thread_name(&self, thread: Thread, list: &mut u64, memory: &mut Pages) -> Option<String>;
+    fn thread_name(&self, _: Thread, _list: &mut u64, _: &mut Pages) -> Option<String> {
+        None
+    }
+}
+
+/// The first of `slots` in which `walk` finds the thread's state.
+fn slot_with_state(
+    mut walk: impl Interpreter,
+    table: &Table,
+    mut slots: impl Iterator<Item = ThreadSlot>,
+    pointer: u64,
+    memory: &mut Pages,
+) -> Option<ThreadSlot> {
+    slots.find(|thread_slot| {
+        *walk.table() = Table { thread_slot: *thread_slot, ..*table };
+        walk.start(&runtime::Thread { pointer, ..Default::default() }, memory) != 0
+    })
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -124,12 +196,14 @@ pub struct Function {
     /// For a position before any of `lines`.
     pub first_line: u32,
     /// The position from which each line runs, in order.
-    pub lines: Box<[(i32, u32)]>,
+    /// `None` where a position is a line.
+    pub lines: Option<Box<[(i32, u32)]>>,
 }
 
 impl Function {
     pub fn line_at(&self, position: i32) -> u32 {
-        let before = &self.lines[..self.lines.partition_point(|(from, _)| *from <= position)];
+        let Some(lines) = &self.lines else { return position.max(0) as u32 };
+        let before = &lines[..lines.partition_point(|(from, _)| *from <= position)];
         before.last().map_or(self.first_line, |(_, line)| *line)
     }
 }
@@ -150,6 +224,27 @@ fn text_of_units(bytes: &[u8], width: usize) -> String {
         1 => encoding_rs::mem::decode_latin1(bytes).into_owned(),
         _ => encoding_rs::UTF_16LE.decode_without_bom_handling(bytes).0.into_owned(),
     }
+}
+
+/// What to add to the text of one of a function's parts.
+fn mark_of_cut(raw: &RawFunction, part: usize) -> &'static str {
+    if raw.parts[part].len() == MAX_PARTS[part] { "…" } else { "" }
+}
+
+/// For a runtime whose strings are bytes.
+fn text_of_part(raw: &RawFunction, part: usize) -> String {
+    text_of(&raw.parts[part]) + mark_of_cut(raw, part)
+}
+
+fn table_of(tag: u16, known: impl Iterator<Item = (usize, u16)>) -> Table {
+    let mut offsets = [ABSENT; MAX_OFFSETS];
+    known.for_each(|(at, offset)| offsets[at] = offset);
+    Table { tag, offsets, ..Table::default() }
+}
+
+/// What to add to an address in a file, to count it as [`Runtime::addresses`] are.
+fn code_bias(elf: &Elf<'_>) -> Option<u64> {
+    elf.executable_segments().first().map(|code| code.offset.wrapping_sub(code.address))
 }
 
 fn file_name(path: &[u8]) -> &[u8] {

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt as _;
 use std::sync::{Arc, OnceLock};
 
 use profiler_common::runtime::hotspot::LeafRegisters;
-use profiler_common::runtime::jit;
+use profiler_common::runtime::{Generated, jit};
 use profiler_common::unwind::{Cursor, Step};
 
 use super::generated::Reading;
@@ -116,6 +116,8 @@ pub(super) struct CodeAtTime<'a, 'b> {
     pub space: &'a AddressSpace,
     pub time_ns: u64,
     pub generated: &'a mut Reading<'b>,
+    /// From the sample.
+    pub beside_loop: Generated,
 }
 
 impl CodeMap for CodeAtTime<'_, '_> {
@@ -132,6 +134,10 @@ impl CodeMap for CodeAtTime<'_, '_> {
     fn instructions_at(&mut self, address: u64) -> Option<u64> {
         let bytes = self.opener.host.memory(self.opener.pids[0], address, size_of::<u64>())?;
         Some(u64::from_ne_bytes(*bytes.first_chunk()?))
+    }
+
+    fn generated(&self) -> Generated {
+        self.beside_loop
     }
 
     fn step_in_runtime(

@@ -14,7 +14,7 @@ use super::walked::Walked;
 use crate::host::Host;
 use crate::kernel::UserStack;
 use crate::model::monotonic_ns;
-use crate::processes::{AddressSpace, Backing, Content};
+use crate::processes::AddressSpace;
 use crate::runtimes::jit::{Jit, Named, Native, Sampled, SetUp};
 use crate::runtimes::{Pages, Runtime};
 
@@ -72,9 +72,7 @@ impl Generated {
 impl Reading<'_> {
     /// Says whether it has a JIT now, and had none.
     pub fn attach(&mut self, runtime: &Runtime, space: &AddressSpace) -> bool {
-        let is_runtime = |it: &&Backing| matches!(it.opened(), Some(Content::File(file)) if file.id == runtime.file_id);
-        let new =
-            || runtime.new_jit(space.backings().find(is_runtime)?.offset_of(0).wrapping_neg());
+        let new = || runtime.new_jit(space.code_start(runtime.file_id)?);
         let Some(jit) = (self.attached.is_none() && runtime.generates_code).then(new).flatten()
         else {
             return false;

@@ -116,6 +116,11 @@ impl Interpreters {
         {
             table.thread_slot = seen.head.thread_slot;
         }
+        let space = cx.processes.get(id).and_then(|image| image.space.as_ref());
+        space
+            .and_then(|space| space.code_start(runtime.file_id))
+            .into_iter()
+            .for_each(|start| runtime.place(&mut table, start));
         self.by_image
             .insert(id, Running { runtime, table, pause_ns: PAUSES_NS.0, paused_until_ns: 0 });
         self.announce(cx, id, table);
@@ -128,7 +133,7 @@ impl Interpreters {
             .kernel
             .entry(image.pid)
             .filter(|it| it.image == image.kernel_image && it.program != 0)?;
-        cx.kernel.set_runtime(entry.program, table);
+        cx.kernel.set_runtime(entry.program, Table { addresses: Default::default(), ..table });
         Some(())
     }
 
@@ -154,6 +159,7 @@ impl Interpreters {
         running.pause_ns = (running.pause_ns * 2).min(PAUSES_NS.1);
         let (host, pid, reader) =
             (cx.host.clone(), cx.processes.get(id)?.pid, running.runtime.reader()?);
+        let table = running.table;
         self.errands.send(pid, if lacks_slot { Wake::AtOnce } else { Wake::No }, move || {
             if !lacks_slot {
                 // The kernel programs cannot bring a page in, but this does.
@@ -165,7 +171,7 @@ impl Interpreters {
                 return (id, Finding::Slot(None));
             }
             let mut memory = Pages::new(|address, len| host.memory(pid, address, len));
-            (id, Finding::Slot(reader.find_thread_slot(head.thread_pointer, &mut memory)))
+            (id, Finding::Slot(reader.find_thread_slot(&table, head.thread_pointer, &mut memory)))
         });
         Some(())
     }

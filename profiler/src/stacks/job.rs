@@ -54,12 +54,15 @@ impl Job {
         });
         for (turn, (sample, space)) in samples {
             let (space, time_ns) = (space.unwrap_or_default(), sample.time_ns);
+            let beside_loop =
+                sample.raw.runtime.as_ref().map(|it| it.head.generated).unwrap_or_default();
             let walked = loop {
                 let code = CodeAtTime {
                     opener: &opener,
                     space: &space,
                     time_ns,
                     generated: &mut generated,
+                    beside_loop,
                 };
                 let walked = Walked::to_the_end(&sample.raw, code, &rules);
                 let has_generated = opener.prepare(&space, &walked.addresses, &perf_map);

@@ -17,6 +17,8 @@ pub struct Weaver<'a> {
     functions: &'a mut Functions,
     seen: Option<&'a RuntimeStack>,
     native: Vec<Native>,
+    /// The next loop has handed its functions over to the last one.
+    is_relayed: bool,
 }
 
 impl<'a> Weaver<'a> {
@@ -33,6 +35,7 @@ impl<'a> Weaver<'a> {
             functions,
             seen,
             native: Vec::new(),
+            is_relayed: false,
         })
     }
 
@@ -46,7 +49,10 @@ impl<'a> Weaver<'a> {
         let is_loop = is_generated && self.runtime.is_some_and(|it| it.generates_code);
         let mut native = Native { stack_pointer, is_loop, ..Native::default() };
         if let Some((runtime, (file, offset))) = self.runtime.zip(place) {
-            native.is_loop = runtime.is_loop(file.id, offset);
+            native.is_loop =
+                runtime.is_loop(file.id, offset) && !std::mem::take(&mut self.is_relayed);
+            self.is_relayed |=
+                runtime.is_relay(file.id, offset) && self.native.iter().any(|it| it.is_loop);
             native.begins_stack = runtime.reader().is_some_and(|it| it.begins_stacks(&file.path));
         }
         self.native.push(native);
@@ -70,13 +76,16 @@ impl<'a> Weaver<'a> {
         let woven = interleave(&self.native, &seen.frames);
         let end = if woven.is_cut { StackEnd::Root } else { stack.end };
         let (mut frames, mut lacks_function) = (kernel.to_vec(), false);
+        let has_compiler = seen.head.generated.callers.len != 0;
         let mut slots = woven.slots.into_iter().peekable();
         while let Some(slot) = slots.next() {
             let frame = match slot {
+                // The runtime's frames say what runs there.
+                Slot::Native(at) if has_compiler && user[at].kind == FrameKind::Jit => Some(self.functions.compiled_code(reader, &user[at])),
                 Slot::Native(at) => Some(user[at].clone()),
                 Slot::Runtime(at) => match self.functions.frame(self.image, reader, &seen.frames[at]) {
                     Ok(frame) => frame.map(|frame| {
-                        let is_generated = |it: &Slot| matches!(it, Slot::Native(at) if user[*at].kind == FrameKind::Jit);
+                        let is_generated = |it: &Slot| reader.calls_through_stubs() && matches!(it, Slot::Native(at) if user[*at].kind == FrameKind::Jit);
                         match slots.next_if(is_generated) {
                             Some(Slot::Native(at)) => with_twin(&frame, &user[at]),
                             _ => frame,

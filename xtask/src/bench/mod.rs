@@ -15,6 +15,7 @@ mod reading;
 mod replay;
 mod sample;
 mod scale;
+mod scripting;
 mod services;
 mod soak;
 mod switches;
@@ -38,6 +39,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("python", python::run),
     ("jits", jits::run),
     ("jits-cost", jits::cost::run),
+    ("scripting", scripting::run),
     ("services", services::run),
     ("fleet", fleet::run),
     ("replay", replay::run),

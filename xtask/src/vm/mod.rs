@@ -43,7 +43,7 @@ pub struct MatrixArgs {
     #[arg(long)]
     all: bool,
     /// Run only this part
-    #[arg(long, value_parser = ["kernels", "python", "jits", "kubelet"])]
+    #[arg(long, value_parser = ["kernels", "python", "runtimes", "kubelet"])]
     only: Option<String>,
     /// Which checks to run
     #[arg(long, value_delimiter = ',', default_value = "load,programs")]
@@ -91,7 +91,7 @@ pub fn run_for_ci() -> Result<()> {
 pub fn run_matrix(args: &MatrixArgs) -> Result<()> {
     shell::require_root("matrix")?;
     let runs = |part: &str| args.only.as_deref().is_none_or(|only| only == part);
-    for suite in ["python", "jits"].into_iter().filter(|it| runs(it)) {
+    for suite in ["python", "runtimes"].into_iter().filter(|it| runs(it)) {
         crate::runtimes::test_all(suite)?;
     }
     if runs("kubelet") {

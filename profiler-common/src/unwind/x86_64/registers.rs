@@ -18,6 +18,9 @@ impl SavedRegisters {
     pub const V8_FUNCTION: usize = 14;
     pub const V8_BYTECODE: usize = 3;
     pub const V8_OFFSET: usize = 8;
+    /// PHP keeps its frame in `r14`, and its instruction in `r15`.
+    pub const INTERPRETER_FRAME: usize = 1;
+    pub const INTERPRETER_PLACE: usize = 0;
     pub const IP: usize = 16;
     pub const CS: usize = 17;
     pub const SP: usize = 19;

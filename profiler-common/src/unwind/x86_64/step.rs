@@ -59,6 +59,10 @@ pub fn step(cursor: &mut Cursor, mut rule: Rule, memory: &mut impl Memory) -> St
     if bp_slot != return_slot {
         cursor.bp = bp;
     }
+    // A coroutine begins with both at zero. A leaf's table may be wrong, and lead to any two zeros.
+    if ip | cursor.bp == 0 && cursor.returns != 0 && failure == StackEnd::Unreadable {
+        return Step::End(StackEnd::Root);
+    }
     (cursor.ip, cursor.sp, cursor.returns) = (ip, cfa, 1);
     Step::Caller
 }

@@ -131,6 +131,12 @@ pub fn jumps(code: &[u8], address: u64) -> Vec<(u64, u64)> {
     jumps.map(|it| (it.next_ip(), it.near_branch64())).collect()
 }
 
+/// The variables that the code at `address` uses.
+pub fn globals_used(code: &[u8], address: u64) -> Vec<u64> {
+    let all = Decoder::with_ip(64, code, address, DecoderOptions::NONE).into_iter();
+    all.filter(|it| it.is_ip_rel_memory_operand()).map(|it| it.ip_rel_memory_address()).collect()
+}
+
 pub fn effect_of(it: &iced_x86::Instruction, previous: &iced_x86::Instruction) -> Effect {
     use Mnemonic::*;
     let (first, second) = (it.op0_register(), it.op1_register());

@@ -69,6 +69,11 @@ impl Rule {
         unmet("exe", exe, |glob| glob.matches(facts.program()))
             .or_else(|| unmet("comm", comm, |glob| glob.matches(&facts.comm)))
             .or_else(|| unmet("cgroup", cgroup, |glob| glob.matches(&facts.cgroup)))
+            .or_else(|| {
+                unmet("parent_type", &self.conditions.parent_type, |glob| {
+                    has(glob, claims.inherited.as_deref())
+                })
+            })
             .or_else(|| unmet("unit", unit, |glob| has(glob, cgroup::unit(&facts.cgroup))))
             .or_else(|| unmet("namespace", namespace, |glob| has(glob, own_namespace)))
             .or_else(|| unmet("container_name", container_name, |glob| has(glob, own_name)))

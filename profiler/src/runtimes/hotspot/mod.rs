@@ -41,9 +41,8 @@ const OLDEST: u32 = 11;
 
 fn recognize(file: &MappedFile, elf: &Elf<'_>, exported: &Symbols) -> Option<Runtime> {
     exported.has(structs::FIELDS).then_some(())?;
-    let code = *elf.executable_segments().first()?;
     let symbols = Arc::new(Symbols(exported.0.clone()));
-    let library = Library { symbols, code_bias: code.offset.wrapping_sub(code.address) };
+    let library = Library { symbols, code_bias: super::code_bias(elf)? };
     let reading = Ok(Reading::Jit(Box::new(library)));
     Some(Runtime { generates_code: true, ..Runtime::new(file, "HotSpot".into(), reading) })
 }

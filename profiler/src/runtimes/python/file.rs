@@ -1,14 +1,11 @@
 //! Tells from a file whether it holds CPython, which version, and where its loop is.
 
-use std::ops::Range;
-
 use object::elf::SHT_SYMTAB;
 
 use super::LAYOUTS;
-use crate::arch;
 use crate::host::files::MappedFile;
-use crate::host::files::eh_frame::EhFrame;
 use crate::host::files::elf::{Elf, read_bytes};
+use crate::runtimes::code::Code;
 use crate::runtimes::symbols::Symbols;
 use crate::runtimes::{Reading, Runtime};
 
@@ -24,8 +21,6 @@ const STATE_SECTION: &str = ".PyRuntime";
 const COOKIE: &[u8; 8] = b"xdebugpy";
 /// The low byte of a version's number is this from its first release candidate on.
 const RELEASE_CANDIDATE: u64 = 0xc0;
-const MOST_LOOP_BYTES: u64 = 2 << 20;
-const MOST_PARTS: usize = 16;
 
 const USE_PERF_MAP: &str = "upgrade phaseprof, or start it with -X perf for names from a perf map";
 const USE_LATER: &str = "use CPython 3.9 or later, whose functions phaseprof can read";
@@ -70,48 +65,7 @@ pub fn recognize(file: &MappedFile, elf: &Elf<'_>, exported: &Symbols) -> Option
         None if symbols.has(PYPY) => "PyPy".into(),
         None => "CPython, older than 3.8 or without symbols".into(),
     };
-    Some(Runtime { loops: loops(file, elf, &symbols), ..Runtime::new(file, title, reading) })
-}
-
-/// As offsets in the file.
-fn loops(file: &MappedFile, elf: &Elf<'_>, symbols: &Symbols) -> Vec<Range<u64>> {
-    let Some(main) = [LOOP, OLD_LOOP, PYPY].iter().find_map(|name| symbols.0.get(*name)) else {
-        return Vec::new();
-    };
-    let is_part = |name: &str| name.strip_prefix(LOOP).is_some_and(|rest| rest.starts_with('.'));
-    let named = symbols.0.iter().filter(|(name, _)| is_part(name)).map(|(_, part)| part.clone());
-    let mut parts = Vec::from_iter([main.clone()].into_iter().chain(named.take(MOST_PARTS)));
-    add_unnamed_parts(file, elf, &mut parts);
-    let in_file = |part: &Range<u64>| {
-        let start = elf.offset_of(part.start)?;
-        Some(start..start.checked_add(part.end - part.start)?)
-    };
-    parts.iter().filter_map(in_file).collect()
-}
-
-/// A compiler moves the loop's rare paths far away, and a stripped file has no name for that part.
-/// But it has unwind rules of its own, and the loop jumps into the middle of it.
-fn add_unnamed_parts(file: &MappedFile, elf: &Elf<'_>, parts: &mut Vec<Range<u64>>) -> Option<()> {
-    let Range { start, end } = parts[0];
-    let code =
-        read_bytes(elf.file, elf.offset_of(start)?, (end - start).min(MOST_LOOP_BYTES) as usize);
-    let mut frames = EhFrame::open(elf).ok()??;
-    let stubs = Vec::from_iter(
-        [".plt", ".plt.sec", ".plt.got"].into_iter().filter_map(|it| elf.section(it)),
-    );
-    let is_stub = |at: u64| stubs.iter().any(|it| at.wrapping_sub(it.address) < it.size);
-    let mut targets =
-        Vec::from_iter(arch::jumps(&code.ok()?, start).into_iter().map(|(_, target)| target));
-    targets.retain(|target| !(start..end).contains(target) && !is_stub(*target));
-    for target in targets.into_iter().take(256 * MOST_PARTS) {
-        if parts.len() < MOST_PARTS && !parts.iter().any(|part| part.contains(&target)) {
-            let at = target..target.checked_add(1)?;
-            let visited = frames.visit(&file.pinned, at, |_, _, entry| {
-                let part = entry.initial_address()..entry.end_address();
-                parts.extend((part.start < target && target < part.end).then_some(part));
-            });
-            visited.ok()?;
-        }
-    }
-    Some(())
+    let main = [LOOP, OLD_LOOP, PYPY].into_iter().find(|name| symbols.has(name));
+    let loops = Code { file, elf, symbols: &symbols }.parts_of(main.unwrap_or(LOOP));
+    Some(Runtime { loops, ..Runtime::new(file, title, reading) })
 }

@@ -8,12 +8,12 @@ mod objects;
 
 use profiler_common::runtime::python::{At, Walk};
 use profiler_common::runtime::{
-    ABSENT, MAX_FILE, MAX_LINES, MAX_NAME, MAX_OFFSETS, Table, ThreadSlot, family,
+    self, Interpreter as _, MAX_LINES, Table, ThreadSlot, family, part,
 };
 
 use self::layouts::LAYOUTS;
 use self::objects::{Heap, Objects};
-use super::{Function, Kind, Pages, Reader, Thread, file_name};
+use super::{Function, Kind, Pages, Reader, Thread, file_name, mark_of_cut, table_of};
 use crate::arch;
 use crate::kernel::RawFunction;
 use crate::model::text_of;
@@ -59,47 +59,51 @@ impl Reader for Layout {
     }
 
     fn table(&self) -> Table {
-        let mut offsets = [ABSENT; MAX_OFFSETS];
-        self.offsets.iter().for_each(|(at, offset)| offsets[*at as usize] = *offset);
         // Few programs make a key for threads before Python does.
+        let thread_slot = arch::thread_slots().next().unwrap_or_default();
         Table {
-            tag: self.tag(),
-            thread_slot: arch::thread_slots().next().unwrap_or_default(),
-            offsets,
-            ..Table::default()
+            thread_slot,
+            ..table_of(self.tag(), self.offsets.iter().map(|(at, it)| (*at as usize, *it)))
         }
     }
 
     fn function(&self, raw: &RawFunction) -> Option<Function> {
-        let text = |(bytes, width): &(Vec<u8>, u8), limit| {
-            text(bytes, *width) + if bytes.len() == limit { "…" } else { "" }
-        };
-        let (name, file) = (text(&raw.name, MAX_NAME), text(&raw.file, MAX_FILE));
+        let text = |at: usize, width| text(&raw.parts[at], width) + mark_of_cut(raw, at);
+        let (name, file) = (text(part::NAME, raw.widths.0), text(part::FILE, raw.widths.1));
         // From 3.13, this stands below a class's own `__init__`, to check what that returns.
         if name == "__init__" && file == "__init__" {
             return None;
         }
-        let lines =
-            lines::decode(self.minor, &raw.lines, raw.first_line, raw.lines.len() == MAX_LINES);
+        let table = &raw.parts[part::LINES];
+        let lines = lines::decode(self.minor, table, raw.first_line, table.len() == MAX_LINES);
         let first_line = raw.first_line.try_into().unwrap_or(0);
-        Some(Function { name: name.into(), file: file.into(), first_line, lines: lines.into() })
+        Some(Function {
+            name: name.into(),
+            file: file.into(),
+            first_line,
+            lines: Some(lines.into()),
+        })
+    }
+
+    fn calls_through_stubs(&self) -> bool {
+        true
     }
 
     fn begins_stacks(&self, path: &[u8]) -> bool {
         file_name(path).starts_with(b"_greenlet.")
     }
 
-    fn find_thread_slot(&self, thread_pointer: u64, memory: &mut Pages) -> Option<ThreadSlot> {
+    fn find_thread_slot(&self, _: &Table, pointer: u64, memory: &mut Pages) -> Option<ThreadSlot> {
         let mut walk = self.walk();
         arch::thread_slots().find(|slot| {
             walk.table.thread_slot = *slot;
-            let state = walk.start(0, thread_pointer, memory);
+            let state = walk.start(&runtime::Thread { pointer, ..Default::default() }, memory);
             state != 0 && Heap::new(self, memory).modules(state).is_some()
         })
     }
 
-    fn main_thread(&self) -> &'static str {
-        "MainThread"
+    fn main_thread(&self) -> Option<&'static str> {
+        Some("MainThread")
     }
 
     fn thread_name(&self, thread: Thread, list: &mut u64, memory: &mut Pages) -> Option<String> {

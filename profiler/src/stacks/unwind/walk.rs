@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use profiler_common::record::{MAX_COPY, MAX_USER_FRAMES};
-use profiler_common::runtime::jit;
+use profiler_common::runtime::{Generated, jit};
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::{self, Cursor, Rule, Step};
 
@@ -29,6 +29,10 @@ pub trait CodeMap {
     fn code_at(&mut self, address: u64) -> Code;
     /// The first eight bytes of generated code, if the process still has them.
     fn instructions_at(&mut self, address: u64) -> Option<u64>;
+
+    fn generated(&self) -> Generated {
+        Generated::default()
+    }
 
     /// Steps over generated code by the rules of its runtime, if that has its own.
     fn step_in_runtime(&mut self, _: &mut Cursor, _: &mut Copied) -> Option<(Step, jit::Frame)> {
@@ -96,7 +100,10 @@ impl<C: CodeMap> Walk<'_, C> {
             if cursor != registers.cursor() {
                 registers = registers.at(cursor);
             }
-            let code = self.code.code_at(cursor.address());
+            let (mut cursor, mut code) = (cursor, self.code.code_at(cursor.address()));
+            if matches!(code, Code::Generated) && self.code.generated().stand_in(&mut cursor) {
+                (registers, code) = (registers.at(cursor), self.code.code_at(cursor.address()));
+            }
             // What is no return address is not shown as a frame, but the sampled address always is.
             if !matches!(code, Code::Unmapped) || self.frames.addresses.is_empty() {
                 self.frames.addresses.push(cursor.address());
@@ -140,6 +147,17 @@ impl<C: CodeMap> Walk<'_, C> {
                     *registers = caller.into();
                     self.doubt();
                     return step;
+                }
+                let generated = self.code.generated();
+                let is_call = |ip: u64| {
+                    self.code
+                        .instructions_at(ip.wrapping_sub(8))
+                        .is_some_and(unwind::ends_with_indirect_call)
+                };
+                if generated.leave(&mut caller, is_call, &mut self.memory) {
+                    *registers = caller.into();
+                    self.doubt();
+                    return Step::Caller;
                 }
                 let code = self.code.instructions_at(cursor.ip).map(u64::to_ne_bytes);
                 self.memory.code = (cursor.ip, code.into_iter().flatten().collect());

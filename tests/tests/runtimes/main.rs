@@ -1,8 +1,10 @@
-//! The frames of the JVM and of Node, on the versions that `profiler_tests::jits::versions` gives.
+//! The frames of every runtime but Python, on the versions that `profiler_tests::jits::versions` gives.
 
 mod hostile;
 mod jvm;
 mod node;
+mod pools;
+mod scripting;
 mod source_maps;
 
 use std::ffi::OsStr;

@@ -1,0 +1,360 @@
+//! The step over Ruby's control frames, which lie in an array. A frame's position is the index of its
+//! instruction's last word.
+
+use super::{
+    ABSENT, Frame, Generated, Heap, Interpreter, Parts, Reader, Span, Step, Table, Thread, digest,
+    mark, mix, part,
+};
+
+/// The entries of [`Table::offsets`]: what differs between versions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum At {
+    FrameLen,
+    /// Where a thread has its running fiber's context.
+    ThreadContext,
+    /// Where a body has its lines. Their count and their index follow.
+    BodyLines,
+    /// No offset: the bit of a class's flags that says that it is one object's alone.
+    SingletonBit,
+    /// Until 3.2, a class has these two among its variables, and an embedded string's flags have its length.
+    ClassName,
+    ClassAttached,
+    /// No offset: the ids up to this one are their own numbers.
+    LastOperator,
+}
+
+/// The entries of [`Table::addresses`].
+pub mod address {
+    /// The start of the interpreter's code, and its length.
+    pub const CODE: usize = 0;
+    pub const SYMBOLS: usize = 2;
+}
+
+/// The bits of [`Parts::flags`].
+pub mod flag {
+    pub const SINGLETON: u8 = 1;
+    pub const NATIVE: u8 = 2;
+}
+
+// In a context.
+const STACK: u64 = 0;
+const STACK_WORDS: u64 = 8;
+const CURRENT: u64 = 16;
+const CONTEXT_THREAD: u64 = 48;
+// In a frame.
+const PC: u64 = 0;
+const CODE: u64 = 16;
+const ENVIRONMENT: u64 = 32;
+// An environment's flags, and the two words below them.
+const ENTRY: u64 = 0;
+const OUTER: u64 = 8;
+const FLAGS: u64 = 16;
+const LOCAL: u64 = 0x02;
+const FINISHES: u64 = 0x20;
+const NOT_RUBY: u64 = 0x80;
+const MAGIC: u64 = 0x7fff_0001;
+const C_FUNCTION: u64 = 0x5555_0001;
+const DUMMY: u64 = 0x7999_0001;
+const MOST_NESTED: usize = 8;
+// In code, and in its body.
+const BODY: u64 = 16;
+const WORDS: u64 = 4;
+const INSTRUCTIONS: u64 = 8;
+const PATH: u64 = 64;
+const LABEL: u64 = 80;
+const LINE_COUNT: u64 = 16;
+const LINE_INDEX: u64 = 24;
+pub const LINE_BYTES: u64 = 12;
+// In a method's entry, and in its definition.
+const DEFINITION: u64 = 16;
+const OWNER: u64 = 32;
+const ORIGINAL_ID: u64 = 32;
+// In any object's flags.
+const TYPE: u64 = 0x1f;
+const CLASS: u64 = 0x02;
+const MODULE: u64 = 0x03;
+const STRING: u64 = 0x05;
+const ARRAY: u64 = 0x07;
+const INTERNAL: u64 = 0xf01f;
+const METHOD_ENTRY: u64 = 0x601a;
+const SPECIAL_VARIABLES: u64 = 0x201a;
+/// It says that an array is embedded, or that a string is not.
+const EMBEDDING: u64 = 0x2000;
+
+/// The index of lines has this many positions in its first words, nine in each. The rest come in blocks.
+pub const FIRST_POSITIONS: u64 = 54;
+pub const BLOCK_POSITIONS: u64 = 512;
+pub const BLOCK_BYTES: u64 = 80;
+
+#[repr(C)]
+#[derive(Default)]
+pub struct Walk {
+    reader: Reader,
+    next: u64,
+    end: u64,
+    /// Of the last frame. The body is 0 for a C function.
+    body: u64,
+    id: u64,
+    owner: u64,
+    span: Span,
+}
+
+impl Walk {
+    #[inline(always)]
+    fn at(&self, at: At) -> u64 {
+        self.reader.at(at as usize)
+    }
+
+    #[inline(always)]
+    fn is_old(&self) -> bool {
+        self.at(At::ClassName) == ABSENT.into()
+    }
+
+    /// Puts a string's bytes into `span`, or none.
+    #[inline(never)]
+    fn locate_text(&mut self, text: u64, heap: &mut impl Heap) -> bool {
+        self.span.len = 0;
+        if text < 4096 || !self.reader.read(text, 32, heap) || self.reader.get(0) & TYPE != STRING {
+            return false;
+        }
+        let (flags, len) = (self.reader.get(0), self.reader.get(16));
+        self.span = match (flags & EMBEDDING != 0, self.is_old()) {
+            (true, _) => Span { address: self.reader.get(24), len },
+            (false, false) => Span { address: text.wrapping_add(24), len },
+            (false, true) => Span { address: text.wrapping_add(16), len: flags >> 14 & 31 },
+        };
+        true
+    }
+
+    #[inline(never)]
+    fn digest_text(&mut self, text: u64, heap: &mut impl Heap) -> u64 {
+        if self.locate_text(text, heap) {
+            digest(&mut self.reader.tail, self.span.address, self.span.len, heap)
+        } else {
+            0
+        }
+    }
+
+    #[inline(never)]
+    fn element(&mut self, array: u64, index: u64, heap: &mut impl Heap) -> u64 {
+        let first = match heap.word(array) & (TYPE | EMBEDDING) {
+            ARRAY => heap.word(array.wrapping_add(32)),
+            flags if flags == ARRAY | EMBEDDING => array.wrapping_add(16),
+            _ => return 0,
+        };
+        heap.word(first.wrapping_add(index.wrapping_mul(8)))
+    }
+
+    /// It is a string, or the first of two.
+    #[inline(always)]
+    fn path(&mut self, heap: &mut impl Heap) -> u64 {
+        let path = heap.word(self.body.wrapping_add(PATH));
+        match self.element(path, 0, heap) {
+            0 => path,
+            first => first,
+        }
+    }
+
+    /// Of the environment that was just read, or of one around it. 0 outside any method.
+    #[inline(never)]
+    fn method_entry(&mut self, heap: &mut impl Heap) -> u64 {
+        for _ in 0..MOST_NESTED {
+            let (mut entry, outer) = (self.reader.get(ENTRY), self.reader.get(OUTER) & !3);
+            if entry != 0 && heap.word(entry) & INTERNAL == SPECIAL_VARIABLES {
+                entry = heap.word(entry.wrapping_add(8));
+            }
+            if entry != 0 && heap.word(entry) & INTERNAL == METHOD_ENTRY {
+                return entry;
+            }
+            if self.reader.get(FLAGS) & LOCAL != 0
+                || !self.reader.read(outer.wrapping_sub(FLAGS), FLAGS + 8, heap)
+            {
+                break;
+            }
+        }
+        0
+    }
+
+    /// Among an old class's variables, those of the interpreter's own have names that begin with no `@`.
+    /// Gives the first one of this type or the next.
+    #[inline(never)]
+    fn hidden_variable(&mut self, class: u64, of_type: u64, heap: &mut impl Heap) -> u64 {
+        let extension = heap.word(class.wrapping_add(24));
+        let table = heap.word(extension.wrapping_add(8));
+        let (count, entries) =
+            (heap.word(table.wrapping_add(40)), heap.word(table.wrapping_add(48)));
+        for at in 0..MOST_NESTED as u64 {
+            if at >= count || !self.reader.read(entries.wrapping_add(at * 24), 24, heap) {
+                break;
+            }
+            let (id, value) = (self.reader.get(8), self.reader.get(16));
+            if id & 15 == 1 && (heap.word(value) & TYPE).wrapping_sub(of_type) < 2 {
+                return value;
+            }
+        }
+        0
+    }
+
+    #[inline(always)]
+    fn is_singleton(&self, heap: &mut impl Heap) -> bool {
+        let flags = heap.word(self.owner);
+        flags & TYPE == CLASS && flags >> (self.at(At::SingletonBit) % 32) & 1 == 1
+    }
+
+    /// A singleton has that of the class that it is attached to. 0 for none.
+    #[inline(never)]
+    fn name_of_owner(&mut self, heap: &mut impl Heap) -> u64 {
+        let mut class = self.owner;
+        if class != 0 && self.is_singleton(heap) {
+            class = match self.is_old() {
+                true => self.hidden_variable(class, CLASS, heap),
+                false => heap.word(class.wrapping_add(self.at(At::ClassAttached))),
+            };
+        }
+        match (class != 0 && matches!(heap.word(class) & TYPE, CLASS | MODULE), self.is_old()) {
+            (false, _) => 0,
+            (true, true) => self.hidden_variable(class, STRING, heap),
+            (true, false) => heap.word(class.wrapping_add(self.at(At::ClassName))),
+        }
+    }
+
+    /// The table of symbols is an array of arrays, which have a string and a symbol for each of 512 ids.
+    #[inline(always)]
+    fn name_of_id(&mut self, heap: &mut impl Heap) -> u64 {
+        let number = if self.id > self.at(At::LastOperator) { self.id >> 4 } else { self.id };
+        let table = heap.word(self.reader.table.addresses[address::SYMBOLS].wrapping_add(16));
+        let part = self.element(table, number / 512, heap);
+        self.element(part, number % 512 * 2, heap)
+    }
+}
+
+impl Interpreter for Walk {
+    #[inline(always)]
+    fn table(&mut self) -> &mut Table {
+        &mut self.reader.table
+    }
+
+    #[inline(always)]
+    fn unread(&self) -> Span {
+        self.reader.unread
+    }
+
+    #[inline(always)]
+    fn start(&mut self, thread: &Thread, heap: &mut impl Heap) -> u64 {
+        (self.reader.salt, self.next, self.end) = (thread.salt, 0, 0);
+        let context = self.reader.table.thread_slot.read(thread.pointer, heap);
+        let is_read = self.reader.table.addresses[address::CODE] != 0
+            && self.reader.read(context, CONTEXT_THREAD + 8, heap);
+        self.reader.unread.len = 0;
+        let running = self.reader.get(CONTEXT_THREAD).wrapping_add(self.at(At::ThreadContext));
+        if !is_read || heap.word(running) != context {
+            return 0;
+        }
+        let (stack, len) = (self.reader.get(STACK), self.reader.get(STACK_WORDS).wrapping_mul(8));
+        if self.reader.get(CURRENT).wrapping_sub(stack) < len {
+            (self.next, self.end) = (self.reader.get(CURRENT), stack.wrapping_add(len));
+        }
+        context
+    }
+
+    #[inline(always)]
+    fn generated(&self) -> Generated {
+        let addresses = &self.reader.table.addresses;
+        let callers = Span { address: addresses[address::CODE], len: addresses[address::CODE + 1] };
+        Generated { callers, ..Generated::default() }
+    }
+
+    #[inline(always)]
+    fn is_at_end(&self) -> bool {
+        self.next >= self.end
+    }
+
+    #[inline(always)]
+    fn step(&mut self, out: &mut Frame, heap: &mut impl Heap) -> Step {
+        if self.is_at_end() {
+            return Step::End;
+        }
+        if !self.reader.read(self.next, ENVIRONMENT + 8, heap) {
+            return Step::Damaged;
+        }
+        self.next = self.next.wrapping_add(self.at(At::FrameLen));
+        let (pc, code) = (self.reader.get(PC), self.reader.get(CODE));
+        if !self.reader.read(self.reader.get(ENVIRONMENT).wrapping_sub(FLAGS), FLAGS + 8, heap) {
+            return Step::Damaged;
+        }
+        let flags = self.reader.get(FLAGS);
+        let is_native = flags & MAGIC == C_FUNCTION;
+        if !is_native && (flags & NOT_RUBY != 0 || flags & MAGIC == DUMMY || code == 0) {
+            return Step::Again;
+        }
+        (self.id, self.owner, self.body) = (0, 0, 0);
+        let entry = self.method_entry(heap);
+        if entry != 0 && self.reader.read(entry, OWNER + 8, heap) {
+            self.owner = self.reader.get(OWNER);
+            self.id = heap.word(self.reader.get(DEFINITION).wrapping_add(ORIGINAL_ID));
+        }
+        // No id is used twice, but the places of classes and of code are. An old class has a number of its own.
+        let class = if self.is_old() {
+            heap.word(self.owner.wrapping_add(32))
+        } else {
+            let name = self.name_of_owner(heap);
+            self.digest_text(name, heap)
+        };
+        let identity = mix(mix(mix(self.reader.salt, self.id), self.owner), class);
+        *out = Frame { identity, position: 0, mark: mark::CALL };
+        if is_native {
+            return if entry == 0 { Step::Again } else { Step::Frame };
+        }
+
+        self.body = heap.word(code.wrapping_add(BODY));
+        if !self.reader.read(self.body, LABEL + 16, heap) {
+            return Step::Damaged;
+        }
+        let (instructions, words) = (self.reader.get(INSTRUCTIONS), self.reader.get(WORDS) as u32);
+        // Compiled code writes its place only before it calls.
+        let offset = pc.wrapping_sub(instructions) / 8;
+        out.position = if offset <= words.into() { offset.saturating_sub(1) as i32 } else { 0 };
+        out.mark = if flags & FINISHES != 0 { mark::ENTERS } else { mark::CALL };
+        let (label, first_line) = (self.reader.get(LABEL), self.reader.get(LABEL + 8) as u32);
+        let place = mix(
+            mix(mix(identity, self.body), instructions),
+            u64::from(words) << 32 | u64::from(first_line),
+        );
+        let path = self.path(heap);
+        out.identity = mix(mix(place, label), self.digest_text(path, heap));
+        Step::Frame
+    }
+
+    #[inline(always)]
+    fn locate(&mut self, parts: &mut Parts, heap: &mut impl Heap) -> bool {
+        let owner = self.name_of_owner(heap);
+        self.locate_text(owner, heap);
+        parts.spans[part::OWNER] = self.span;
+        parts.flags = if self.is_singleton(heap) { flag::SINGLETON } else { 0 };
+        let name = if self.body == 0 {
+            self.name_of_id(heap)
+        } else {
+            heap.word(self.body.wrapping_add(LABEL))
+        };
+        let has_name = self.locate_text(name, heap);
+        parts.spans[part::NAME] = self.span;
+        if self.body == 0 {
+            parts.flags |= flag::NATIVE;
+            return has_name;
+        }
+        let path = self.path(heap);
+        let has_path = self.locate_text(path, heap);
+        parts.spans[part::FILE] = self.span;
+        let words = u64::from(heap.word(self.body.wrapping_add(WORDS)) as u32);
+        if !self.reader.read(self.body.wrapping_add(self.at(At::BodyLines)), LINE_INDEX + 8, heap) {
+            return false;
+        }
+        let (count, index) =
+            (u64::from(self.reader.get(LINE_COUNT) as u32), self.reader.get(LINE_INDEX));
+        parts.spans[part::LINES] = Span { address: self.reader.get(0), len: count * LINE_BYTES };
+        let blocks = words.saturating_sub(FIRST_POSITIONS).div_ceil(BLOCK_POSITIONS);
+        let len = words.min(FIRST_POSITIONS).div_ceil(9) * 8 + blocks * BLOCK_BYTES;
+        parts.spans[part::INDEX] = Span { address: index, len: if index == 0 { 0 } else { len } };
+        has_name && has_path
+    }
+}

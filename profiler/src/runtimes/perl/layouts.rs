@@ -1,0 +1,68 @@
+//! Written by `cargo xtask layouts`, from each version's headers.
+
+use profiler_common::runtime::perl::At::*;
+
+use super::Layout;
+
+pub const LAYOUTS: &[Layout] = &[
+    Layout {
+        minor: 44,
+        offsets: &[
+            (CurrentStatement, 208),
+            (CurrentStack, 224),
+            (CurrentValues, 216),
+            (StackLen, 40),
+            (StackValues, 0),
+            (StackContexts, 8),
+            (StackTop, 32),
+            (StackPrevious, 16),
+            (ContextLen, 104),
+            (ContextStatement, 16),
+            (ContextReturn, 48),
+            (ContextSub, 72),
+            (SubType, 9),
+            (EvalType, 11),
+            (StatementLine, 36),
+            (StatementFile, 48),
+            (CodeLen, 104),
+            (CodePackage, 32),
+            (CodeGlob, 56),
+            (CodeFlags, 92),
+            (NamedBit, 15),
+            (GlobName, 32),
+            (GlobPackage, 40),
+            (PackageName, 32),
+            (PackageNameCount, 60),
+        ],
+    },
+    Layout {
+        minor: 36,
+        offsets: &[
+            (CurrentStatement, 208),
+            (CurrentStack, 224),
+            (CurrentValues, 216),
+            (StackLen, 40),
+            (StackValues, 0),
+            (StackContexts, 8),
+            (StackTop, 32),
+            (StackPrevious, 16),
+            (ContextLen, 104),
+            (ContextStatement, 16),
+            (ContextReturn, 48),
+            (ContextSub, 72),
+            (SubType, 9),
+            (EvalType, 11),
+            (StatementLine, 36),
+            (StatementFile, 48),
+            (CodeLen, 104),
+            (CodePackage, 32),
+            (CodeGlob, 56),
+            (CodeFlags, 92),
+            (NamedBit, 15),
+            (GlobName, 32),
+            (GlobPackage, 40),
+            (PackageName, 32),
+            (PackageNameCount, 60),
+        ],
+    },
+];

@@ -1,0 +1,180 @@
+//! Ruby, PHP and Perl.
+
+use std::process::Command;
+
+use profiler_tests::jits::{is_whole, versions};
+use profiler_tests::python::DEBIAN;
+use profiler_tests::recorded::Recorded;
+use profiler_tests::recording::{Row, count, cpu_rows, share};
+use profiler_tests::scripting::{self, PERLS, PHPS, Program, RUBIES};
+use profiler_tests::{workload, workspace};
+
+use crate::{Call, calls, check_callers, record};
+
+fn chains(script: &str, version: &str, flags: &str, cases: &str) -> Recorded {
+    let mut command = Command::new(scripting::program(script.split('/').next().unwrap(), version));
+    command.args(flags.split_whitespace()).arg(workload::source(script)).args(cases.split(' '));
+    record("--ordered --off-cpu", &command)
+}
+
+/// Some sample has these in this order, leaf first, with any others between them.
+fn has_in_order(rows: &[Row], names: &[&str]) -> bool {
+    rows.iter().any(|row| {
+        let mut functions = row.functions().into_iter();
+        names.iter().all(|name| functions.any(|it| it == *name))
+    })
+}
+
+/// A wait has the same frames, and `--frames code` leaves only those.
+fn check_readers(recorded: &Recorded, measure: &str, folded: &str) {
+    let is_wait = |row: &&Row| row.text("kind") == "off_cpu" && row.calls(measure);
+    assert!(recorded.rows.iter().filter(is_wait).any(is_whole), "{measure}");
+    let text = recorded.read("export --format folded --frames code").replace("_[j]", "");
+    assert!(text.contains(folded), "{text}");
+}
+
+#[test]
+fn rubys_stacks_are_its_own() {
+    for version in versions(&RUBIES) {
+        // Its traces give a built-in method its caller's place, and until 3.4 no method its class.
+        let plain = |mut calls: Vec<Call>| {
+            for at in (0..calls.len()).rev() {
+                // They also call evaluated text after its surroundings.
+                calls[at].0 = calls[at].0.replace("<compiled>", "block in <main>");
+                if let Some(caller) =
+                    calls.get(at + 1).cloned().filter(|_| calls[at].1 != "chains.rb")
+                {
+                    (calls[at].1, calls[at].2) = (caller.1, caller.2);
+                }
+                if let Some((class, method)) =
+                    calls[at].0.rsplit_once(['#', '.']).filter(|_| *version == DEBIAN)
+                {
+                    calls[at].0 =
+                        format!("{}{method}", &class[..class.rfind(' ').map_or(0, |at| at + 1)]);
+                }
+            }
+            calls
+        };
+        for flags in ["", "--yjit --yjit-call-threshold=1"] {
+            let recorded = chains(
+                "ruby/chains.rb",
+                version,
+                flags,
+                "plain long made sorted deep raised evaluated thread fiber",
+            );
+            let rows =
+                check_callers(&format!("{version} {flags}"), &recorded, "Object#work", plain);
+            assert!(has_in_order(&rows, &["Priced#größe", "Cart#checkout", "Cart.total"]));
+            assert!(
+                has_in_order(
+                    &rows,
+                    &["Cart.total", "rb_yield", "Enumerable#sort_by", "ruby_run_node"]
+                ),
+                "{version} {flags}"
+            );
+            assert_eq!(rows.iter().any(|row| row.calls("compiled code")), !flags.is_empty());
+        }
+        check_readers(
+            &chains("ruby/chains.rb", version, "", "plain waiting"),
+            "Kernel#sleep",
+            "Cart.total;Cart#checkout;Priced#größe;Object#work ",
+        );
+    }
+}
+
+#[test]
+fn phps_stacks_are_its_own() {
+    // A fiber's stack ends where it was started.
+    let plain =
+        |calls: Vec<Call>| calls.into_iter().take_while(|it| it.0 != "Fiber::start").collect();
+    let jit = |kind: &str| {
+        format!(
+            "-dopcache.enable_cli=1 -dopcache.file_update_protection=0 -dopcache.jit_buffer_size=16M -dopcache.jit={kind}"
+        )
+    };
+    for version in versions(&PHPS) {
+        for flags in [String::new(), jit("tracing"), jit("function")] {
+            let recorded = chains(
+                "php/chains.php",
+                version,
+                &flags,
+                "plain mapped magic deep generated fiber",
+            );
+            let rows = check_callers(&format!("{version} {flags}"), &recorded, "Shop\\work", plain);
+            assert!(
+                has_in_order(&rows, &["Shop\\Cart::total", "zend_call_function", "array_map"]),
+                "{version} {flags}"
+            );
+            assert!(
+                !flags.is_empty() || share(&rows, |row| calls(row)[0].2 == 7) > 0.9,
+                "{version}"
+            );
+        }
+        check_readers(
+            &chains("php/chains.php", version, "", "plain waiting"),
+            "usleep",
+            "Shop\\Cart::total;Shop\\Cart::größe;Shop\\work ",
+        );
+    }
+}
+
+#[test]
+fn perls_stacks_are_its_own() {
+    // Native code is all that calls a thread's first sub.
+    let plain = |mut calls: Vec<Call>| {
+        calls.truncate(calls.iter().position(|it| it.0 == "main::measure").unwrap() + 1);
+        calls
+    };
+    for version in versions(&PERLS) {
+        let recorded = chains(
+            "perl/chains.pl",
+            version,
+            "",
+            "plain deep sorted compared native tied evaluated thread",
+        );
+        let rows = check_callers(version, &recorded, "main::work", plain);
+        for order in [
+            ["Shop::Cart::total", "Perl_pp_sort", "main::__ANON__", "(main)"],
+            ["(eval)", "Shop::Cart::FETCH", "Perl_call_sv", "main::measure"],
+        ] {
+            assert!(has_in_order(&rows, &order), "{version}: {order:?}");
+        }
+        check_readers(
+            &chains("perl/chains.pl", version, "", "plain waiting"),
+            "main::measure",
+            "(main);main::measure;main::__ANON__;Shop::Cart::total;Shop::Cart::checkout;main::work ",
+        );
+    }
+}
+
+#[test]
+fn real_programs_are_whole_and_their_workers_are_typed() {
+    for program in Program::ALL {
+        let (folder, (worker, function)) = (tempfile::tempdir().unwrap(), program.worker());
+        let mut rows = cpu_rows(&program.record(2, folder.path()));
+        assert!(
+            rows.iter().all(|row| !row.calls(function) || row.text("type") == worker),
+            "{program:?}"
+        );
+        rows.retain(|row| row.text("type") == worker && row.text("stack_end") != "no_user_stack");
+        // The benchmark holds them to 99%.
+        let whole = share(&rows, is_whole);
+        assert!(whole > 0.9 && count(&rows, |row| row.calls(function)) > 5, "{program:?}: {whole}");
+    }
+}
+
+#[test]
+fn the_committed_layouts_are_those_of_the_headers() {
+    // PHP's headers take long to install, and the tests above would show a wrong offset.
+    let phps = &versions(&PHPS)[..versions(&PHPS).len() - 1];
+    for (language, versions) in [("perl", versions(&PERLS)), ("php", phps)] {
+        let table = std::fs::read_to_string(
+            workspace().join(format!("profiler/src/runtimes/{language}/layouts.rs")),
+        )
+        .unwrap();
+        assert!(
+            versions.iter().all(|it| table.contains(&scripting::layout(language, it))),
+            "run `cargo xtask layouts`"
+        );
+    }
+}
