@@ -35,6 +35,8 @@ pub struct Walk {
     pub leaves_generated: bool,
     pub generated: Generated,
     pub memory: LiveMemory,
+    /// For each frame: its code has a table, so it is a file's and was not generated.
+    pub has_table: [bool; MAX_USER_FRAMES],
     /// The low half of each frame's, by which a runtime's frames find their place.
     pub stack_pointers: [u32; MAX_USER_FRAMES],
 }
@@ -112,6 +114,8 @@ impl Walk {
     pub fn add_frame(&mut self, frames: &mut Frames, address: u64, sp: u64, step: Step) -> u32 {
         frames[self.depth as usize % MAX_USER_FRAMES] = address;
         self.stack_pointers[self.depth as usize % MAX_USER_FRAMES] = sp as u32;
+        self.has_table[self.depth as usize % MAX_USER_FRAMES] =
+            self.mapping.position != Mapping::NO_TABLE;
         self.depth += 1;
         if let Step::End(end) = step {
             self.end = end as u8;

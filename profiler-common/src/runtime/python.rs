@@ -69,6 +69,8 @@ pub struct Walk {
     /// The code object that `code` holds, and its identity.
     code_address: u64,
     identity: u64,
+    /// Callers are often in their callee's file. This is the last one's name, and its digest.
+    file: [u64; 2],
     frame: [u64; 16],
     code: [u64; 32],
     head: [u64; HEAD_WORDS],
@@ -128,7 +130,10 @@ impl Walk {
             return mix(hash, version.into());
         }
         let hash = mix(hash, self.digest_text(name, heap));
-        let hash = mix(hash, self.digest_text(file, heap));
+        if file != self.file[0] {
+            self.file = [file, self.digest_text(file, heap)];
+        }
+        let hash = mix(hash, self.file[1]);
         let len = self.word(lines, At::BytesLength, heap);
         let table = lines.wrapping_add(self.at(At::BytesData));
         mix(hash, digest(&mut self.tail, table, len, heap))
@@ -188,7 +193,7 @@ impl Interpreter for Walk {
     #[inline(always)]
     fn start(&mut self, thread: &Thread, heap: &mut impl Heap) -> u64 {
         (self.salt, self.next, self.landmark, self.steps) = (thread.salt, 0, 0, 0);
-        (self.code_address, self.unread.len) = (0, 0);
+        (self.code_address, self.file, self.unread.len) = (0, [0, 0], 0);
         let state = self.table.thread_slot.read(thread.pointer, heap);
         // glibc and musl both use the thread pointer as a thread's id.
         if state == 0 || self.word(state, At::ThreadId, heap) != thread.pointer {

@@ -39,6 +39,10 @@ const CONTEXT_OR_TYPE: usize = 4;
 pub const SLOTS_BELOW: u64 = (SLOTS as u64 + 2) * 8;
 pub const DIGESTED_WORDS: usize = 4;
 pub const DIGESTED_BYTES: u64 = DIGESTED_WORDS as u64 * 8;
+// In [`Walk::last`].
+const SHARED: usize = 0;
+const SCRIPT: usize = 1;
+const PIECE: usize = 2;
 const MOST_TYPES: u64 = 64;
 /// They count from the start of the bytecode's header.
 const OFFSETS: core::ops::Range<u64> = 48..1 << 24;
@@ -68,6 +72,11 @@ impl Native {
     pub fn may_be_of_v8(&self) -> bool {
         self.holds(CONTEXT_OR_TYPE)
     }
+
+    #[inline(always)]
+    pub fn has_room_to_interpret(&self) -> bool {
+        self.holds(OFFSET)
+    }
 }
 
 #[repr(C)]
@@ -76,6 +85,9 @@ pub struct Walk {
     pub table: Table,
     pub native: Native,
     pub slots: [u64; SLOTS],
+    /// Neighbouring frames often have these in common: a function's shared part with its identity, a
+    /// script with its id, and a piece of code with its digest.
+    last: [[u64; 2]; 3],
     shared: [u64; 8],
     code: [u64; DIGESTED_WORDS],
 }
@@ -96,6 +108,12 @@ impl Walk {
     #[inline(always)]
     fn at(&self, at: At) -> u64 {
         self.table.offsets[at as usize].into()
+    }
+
+    /// Call it whenever the thread may have run on.
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        (self.last[SHARED][0], self.last[SCRIPT][0], self.last[PIECE][0]) = (0, 0, u64::MAX);
     }
 
     /// Set `native` and `slots` first. Says whether the frame looks like one of V8's, as a frame of C++
@@ -150,18 +168,18 @@ impl Walk {
 
     #[inline(always)]
     fn digest_at(&mut self, address: u64, heap: &mut impl Heap) -> u32 {
-        heap.read(
-            &mut self.code,
-            address / DIGESTED_BYTES * DIGESTED_BYTES,
-            DIGESTED_BYTES as usize,
-        );
-        digest(&self.code)
+        let piece = address / DIGESTED_BYTES * DIGESTED_BYTES;
+        if piece != self.last[PIECE][0] {
+            heap.read(&mut self.code, piece, DIGESTED_BYTES as usize);
+            self.last[PIECE] = [piece, digest(&self.code).into()];
+        }
+        self.last[PIECE][1] as u32
     }
 
     #[inline(always)]
     pub fn may_be_interpreted(&self) -> bool {
         let offset = self.slots[OFFSET];
-        self.native.holds(OFFSET)
+        self.native.has_room_to_interpret()
             && [BYTECODE, FUNCTION, CONTEXT_OR_TYPE].iter().all(|slot| is_object(self.slots[*slot]))
             && offset as u32 == 0
             && OFFSETS.contains(&(offset >> 32))
@@ -173,8 +191,11 @@ impl Walk {
             return false;
         }
         out.object = heap.word(function - 1 + self.at(At::FunctionShared));
-        out.identity = self.identify(out.object, heap);
-        if out.identity == 0 {
+        if out.object != self.last[SHARED][0] {
+            self.last[SHARED] = [out.object, self.identify_anew(out.object, heap)];
+        }
+        out.identity = self.last[SHARED][1];
+        if out.object == 0 || out.identity == 0 {
             return false;
         }
         out.position =
@@ -189,13 +210,25 @@ impl Walk {
     /// has it. 0 for one with no script.
     #[inline(always)]
     pub fn identify(&mut self, shared: u64, heap: &mut impl Heap) -> u64 {
+        self.forget();
+        self.identify_anew(shared, heap)
+    }
+
+    #[inline(always)]
+    fn identify_anew(&mut self, shared: u64, heap: &mut impl Heap) -> u64 {
         let len = self.at(At::SharedLiteral) as usize + 4;
         if !is_object(shared) || !heap.read(&mut self.shared, shared - 1, len) {
             return 0;
         }
         let script = member(&self.shared, self.at(At::SharedScript));
+        if !is_object(script) {
+            return 0;
+        }
+        if script != self.last[SCRIPT][0] {
+            self.last[SCRIPT] = [script, heap.word(script - 1 + self.at(At::ScriptId))];
+        }
         // A small integer is in the high half of its word.
-        let id = if is_object(script) { heap.word(script - 1 + self.at(At::ScriptId)) } else { 0 };
+        let id = self.last[SCRIPT][1];
         let literal = member(&self.shared, self.at(At::SharedLiteral)) as u32;
         if id == 0 || id as u32 != 0 { 0 } else { id | u64::from(literal) }
     }

@@ -17,6 +17,8 @@ pub const MAX_BYTES: usize = size_of::<[Frame; MAX_FRAMES]>();
 const WATCHED_FRAMES: usize = 8;
 /// One function is compiled several times, to places that are at least this many bits apart.
 const CODE_BITS: u32 = 10;
+/// Beside [`GO_ON`] and [`DONE`]: the native frame has to be read.
+const MAY_BE_OF_V8: u32 = 2;
 
 #[repr(C)]
 pub struct Pass {
@@ -31,6 +33,10 @@ pub struct Pass {
     cursor: Cursor,
     depth: u32,
     count: u32,
+    /// The frame is in a file, where only the interpreter's have a function to tell of.
+    is_in_file: bool,
+    /// The address of the innermost generated code, or 0.
+    generated: u64,
     frames: [Frame; MAX_FRAMES],
 }
 
@@ -54,9 +60,10 @@ pub extern "C" fn begin_jit_stack(cpu: u32) -> u32 {
     let Some(capture) = sample::capture(cpu) else { return DONE };
     let (task, runtime) = (Task::current(), &mut capture.runtime);
     let (registers, pass) = (task.user_registers(), &mut runtime.jit);
-    (pass.count, pass.depth, runtime.thread_state) = (0, 0, 0);
+    (pass.count, pass.depth, pass.generated, runtime.thread_state) = (0, 0, 0, 0);
     if family::of(runtime.tag) == family::V8 {
         pass.leaf_sp = capture.walk.cursor.sp;
+        pass.v8.forget();
         pass.function = registers.get(SavedRegisters::V8_FUNCTION);
         pass.bytecode = registers.get(SavedRegisters::V8_BYTECODE);
         pass.offset = registers.get(SavedRegisters::V8_OFFSET);
@@ -98,7 +105,7 @@ pub extern "C" fn end_jit_stack(cpu: u32) -> u32 {
     let header = &capture.sample.header;
     let Some(process) = maps::process(header.pid) else { return DONE };
     let pass = &capture.runtime.jit;
-    let leaf = if is_v8 { capture.user_frame(0) >> CODE_BITS } else { 0 };
+    let leaf = pass.generated >> CODE_BITS;
     for (depth, frame) in pass.frames[..WATCHED_FRAMES].iter().enumerate() {
         if depth as u32 >= pass.count {
             break;
@@ -119,7 +126,10 @@ pub extern "C" fn end_jit_stack(cpu: u32) -> u32 {
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn v8_frames(cpu: u32) -> u32 {
-    repeat(FRAMES_A_ROUND, || if next_native(cpu) == GO_ON { v8_frame(cpu) } else { DONE })
+    repeat(FRAMES_A_ROUND, || match next_native(cpu) {
+        MAY_BE_OF_V8 => v8_frame(cpu),
+        outcome => outcome,
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -136,7 +146,9 @@ extern "C" fn next_native(cpu: u32) -> u32 {
         let callers_sp = pass.leaf_sp.wrapping_add(next.wrapping_sub(pass.leaf_sp as u32).into());
         pass.v8.native =
             v8::Native { address, callers_sp, bytes: next.wrapping_sub(sp(depth)).into() };
-        return GO_ON;
+        pass.is_in_file = walk.has_table[depth as usize % MAX_USER_FRAMES];
+        let is_too_small = pass.is_in_file && !pass.v8.native.has_room_to_interpret();
+        return if is_too_small { GO_ON } else { MAY_BE_OF_V8 };
     }
     // By the time that the agent has walked the copy, the functions may have moved.
     let Cursor { sp, bp, .. } = pass.cursor;
@@ -147,15 +159,26 @@ extern "C" fn next_native(cpu: u32) -> u32 {
     let (address, callers_sp) = (pass.cursor.address(), bp.wrapping_add(16));
     pass.v8.native = v8::Native { address, callers_sp, bytes: callers_sp.wrapping_sub(sp) };
     pass.cursor = Cursor { ip, sp: callers_sp, bp: link, returns: 1 };
-    GO_ON
+    pass.is_in_file = false;
+    MAY_BE_OF_V8
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn v8_frame(cpu: u32) -> u32 {
     let Some(capture) = sample::capture(cpu) else { return DONE };
-    let Pass { v8: walk, frames, count, depth, function, bytecode, offset, .. } =
-        &mut capture.runtime.jit;
+    let Pass {
+        v8: walk,
+        frames,
+        count,
+        depth,
+        function,
+        bytecode,
+        offset,
+        is_in_file,
+        generated,
+        ..
+    } = &mut capture.runtime.jit;
     // The code for one bytecode may have a native frame of its own, and so may a prologue.
     let is_innermost = *depth <= 2;
     let slots = walk.native.callers_sp.wrapping_sub(v8::SLOTS_BELOW);
@@ -164,7 +187,13 @@ extern "C" fn v8_frame(cpu: u32) -> u32 {
     {
         return GO_ON;
     }
-    if is_innermost {
+    if *is_in_file && !walk.may_be_interpreted() {
+        return GO_ON;
+    }
+    if *count == 0 && !*is_in_file {
+        *generated = walk.native.address;
+    }
+    if is_innermost && !*is_in_file {
         let before = *count;
         for register in [Some(*function), None] {
             let frame = &mut frames[*count as usize % MAX_FRAMES];
@@ -174,6 +203,8 @@ extern "C" fn v8_frame(cpu: u32) -> u32 {
             walk.return_address(&mut frames[*count as usize % MAX_FRAMES], &mut LiveHeap);
             *count += 1;
         }
+    }
+    if is_innermost {
         walk.catch_up(*bytecode, *offset);
     }
     if *count as usize >= MAX_FRAMES {

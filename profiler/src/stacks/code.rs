@@ -36,7 +36,8 @@ impl Opener {
 
     /// The error is the reason that frames should give.
     pub fn open<'a>(&self, backing: &'a Backing) -> Result<&'a Content, &'static str> {
-        if let Some(outcome) = backing.outcome(monotonic_ns()) {
+        if let Some(outcome) = backing.opened().map(Ok).or_else(|| backing.outcome(monotonic_ns()))
+        {
             return outcome;
         }
         let mapping = &backing.mapping;
