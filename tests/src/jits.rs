@@ -116,7 +116,8 @@ impl Program {
         let load = matches!(self, Self::JavaServer | Self::NodeServer).then(|| {
             tools::apt(&["wrk"]);
             let mut load = Command::new("sh");
-            load.arg("-c").arg(format!("until wrk -t1 -c4 -d{seconds}s http://127.0.0.1:{port}/; do sleep 0.1; done >/dev/null 2>&1"));
+            // It does not take the server's CPU as it wakes, which a profiler that goes by the clock would count.
+            load.arg("-c").arg(format!("until chrt -b 0 wrk -t1 -c4 -d{seconds}s http://127.0.0.1:{port}/; do sleep 0.1; done >/dev/null 2>&1"));
             load
         });
         (command, load)

@@ -72,7 +72,16 @@ pub struct Walk {
     /// Of the last frame.
     flags: u8,
     spans: [Span; 3],
-    room: [[u64; 32]; 2],
+    path: PathRoom,
+}
+
+#[repr(C)]
+struct PathRoom([u64; 64]);
+
+impl Default for PathRoom {
+    fn default() -> Self {
+        Self([0; 64])
+    }
 }
 
 impl Walk {
@@ -134,7 +143,7 @@ impl Walk {
         let name =
             if self.flags == flag::SUB { self.take_sub(sub, heap) } else { self.flags.into() };
         let address = self.word(self.statement, At::StatementFile, heap);
-        let len = heap.text_len(bytemuck::cast_mut::<_, [u64; 64]>(&mut self.room), address);
+        let len = heap.text_len(&mut self.path.0, address);
         self.spans[part::FILE] = Span { address, len };
         let identity =
             mix(mix(self.reader.salt, name), digest(&mut self.reader.tail, address, len, heap));

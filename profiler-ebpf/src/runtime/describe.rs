@@ -26,7 +26,7 @@ pub extern "C" fn function(cpu: u32) -> u32 {
     let (pass, Section { stack, frames, .. }) = capture.runtime_parts();
     let frame = &frames[usize::from(stack.frames).wrapping_sub(1) % MAX_FRAMES];
     let key = mix(frame.identity, header.time_ns >> EPOCH_BITS);
-    if !mark::is_function(frame.mark) || seen::has(key) {
+    if !mark::is_function(frame.mark) || pass.lately.has(key) {
         return GO_ON;
     }
     description.record.identity = frame.identity;

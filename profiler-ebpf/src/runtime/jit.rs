@@ -104,14 +104,14 @@ pub extern "C" fn end_jit_stack(cpu: u32) -> u32 {
     }
     let header = &capture.sample.header;
     let Some(process) = maps::process(header.pid) else { return DONE };
-    let pass = &capture.runtime.jit;
+    let (pass, lately) = (&capture.runtime.jit, &mut capture.runtime.lately);
     let leaf = pass.generated >> CODE_BITS;
     for (depth, frame) in pass.frames[..WATCHED_FRAMES].iter().enumerate() {
         if depth as u32 >= pass.count {
             break;
         }
         let key = mix(mix(header.image, frame.identity), if depth == 0 { leaf } else { 0 });
-        if !seen::has(key) {
+        if !lately.has(key) {
             seen::add(key);
             process.new_code_ns |= 1;
         }

@@ -45,15 +45,17 @@ pub struct Pass {
     /// These two are those of the table that was taken. The tag is 0 if none was.
     pub tag: u16,
     thread_slot: ThreadSlot,
-    jit: jit::Pass,
     thread_state: u64,
-    walks: interpreters::Walks,
+    lately: seen::Lately,
     /// A part of a description that could not be read.
     unread: Span,
     parts: Parts,
     /// How much of the section is filled.
     pub len: usize,
     pub urgency: Urgency,
+    walks: interpreters::Walks,
+    /// It is last since it is long, and a sample pays for each page that it touches.
+    jit: jit::Pass,
 }
 
 struct LiveHeap;
@@ -157,7 +159,7 @@ pub extern "C" fn begin_runtime_stack(cpu: u32) -> u32 {
     if stack.thread_state != 0
         && family::names_threads(pass.tag)
         && tid != pid
-        && !seen::has(thread)
+        && !pass.lately.has(thread)
     {
         seen::add(thread);
         if let Some(process) = maps::process(pid)

@@ -1,7 +1,7 @@
 //! What reading runtimes adds to the cost of `record` at 99 Hz.
 //!
-//! For each workload, recordings with runtimes on and off take turns, three times over. Each lasts 40 s,
-//! and its steady cost is that of the last 20 s. The first workload is that of the benchmark `cost`.
+//! For each workload, recordings with runtimes on and off take turns, three times over. The steady cost
+//! leaves out the first 10 s. It covers 20 s for the workload of the benchmark `cost`, and 10 s for a server.
 
 use std::process::Stdio;
 use std::thread::sleep;
@@ -15,27 +15,27 @@ use profiler_tests::process::Running;
 use crate::bench::cost::start_busy_programs;
 use crate::bench::usage::{self, Usage, spread};
 
-const HALF: Duration = Duration::from_secs(20);
+const WARM: Duration = Duration::from_secs(10);
 
 pub fn run() -> Result<()> {
     let _timing = usage::time_bpf_programs()?;
     println!(
         "| Workload | On, % of a CPU | Off | On over off | Memory added, MiB |\n|---|---|---|---|---|"
     );
-    compare("Python and Node", &start_busy_programs())?;
+    compare("Python and Node", &start_busy_programs(), 2 * WARM)?;
     for (program, version) in [(Program::JavaServer, JAVAS[2]), (Program::NodeServer, NODES[2])] {
         let folder = tempfile::tempdir()?;
         let (mut server, load) = program.commands(version, &[], 999, folder.path());
         let _load = load.map(|mut load| Running::start(&mut load));
         let server = [Running::start(&mut server)];
-        sleep(HALF);
-        compare(&format!("{program:?}"), &server)?;
+        sleep(2 * WARM);
+        compare(&format!("{program:?}"), &server, WARM)?;
     }
     println!("goals: 1.5 times, and 8 MiB for each process");
     Ok(())
 }
 
-fn compare(name: &str, programs: &[Running]) -> Result<()> {
+fn compare(name: &str, programs: &[Running], steady: Duration) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let measure = |runtimes: &str| -> Result<(f64, f64)> {
         let mut record = phaseprof();
@@ -46,13 +46,13 @@ fn compare(name: &str, programs: &[Running]) -> Result<()> {
         let record = Running::start(
             record.args(programs.iter().flat_map(|it| ["-p".into(), it.pid().to_string()])),
         );
-        let [warm, last] = [(); 2].map(|()| {
-            sleep(HALF);
+        let [warm, last] = [WARM, steady].map(|time| {
+            sleep(time);
             Usage::of(record.pid())
         });
         let (warm, last) = (warm?, last?);
         Ok((
-            100.0 * (last.cpu_ns() - warm.cpu_ns()) as f64 / HALF.as_nanos() as f64,
+            100.0 * (last.cpu_ns() - warm.cpu_ns()) as f64 / steady.as_nanos() as f64,
             last.mebibytes(),
         ))
     };

@@ -4,6 +4,9 @@
 //! Both profilers record the same run. The runtime's own sees only threads that run its language, so
 //! ours are cut to those samples. The functions are its ten hottest by their own time, and its ten
 //! hottest with their callees. Their shares are always those with their callees.
+//!
+//! Flight Recorder's usual samples go by the clock, so they count a server's threads while those wait for a
+//! CPU. From Java 25 it can go by CPU time instead, and for the server it does.
 
 pub mod cost;
 
@@ -21,11 +24,11 @@ use serde_json::Value;
 const PROGRAMS: [Program; 4] =
     [Program::Javac, Program::JavaServer, Program::Tsc, Program::NodeServer];
 const SECONDS: u32 = 12;
-const FLIGHT_RECORDER: [&str; 3] = [
-    "-XX:StartFlightRecording=filename=own.jfr,settings=none,+jdk.ExecutionSample#enabled=true,+jdk.ExecutionSample#period=2ms",
-    "-XX:FlightRecorderOptions=stackdepth=2048",
-    "-Xlog:jfr+startup=off",
-];
+/// Enough that chance alone stays well within the goal.
+const SECONDS_BESIDE: u32 = 30;
+/// Flight Recorder's events, each with the setting for its rate.
+const BY_CLOCK: [&str; 2] = ["jdk.ExecutionSample", "period"];
+const BY_CPU_TIME: [&str; 2] = ["jdk.CPUTimeSample", "throttle"];
 const CPU_PROFILER: [&str; 2] = ["--cpu-prof", "--cpu-prof-name=own.cpuprofile"];
 
 /// Each sample's functions, leaf first, and how many it stands for.
@@ -37,20 +40,29 @@ pub fn run() -> Result<()> {
     );
     for program in PROGRAMS {
         for version in jits::versions(if program.is_java() { &jits::JAVAS } else { &jits::NODES }) {
-            let record = |flags: &[&str], folder: &Path| {
-                let mut rows = cpu_rows(&program.record(version, flags, SECONDS, folder));
+            let record = |flags: &[&str], seconds, folder: &Path| {
+                let mut rows = cpu_rows(&program.record(version, flags, seconds, folder));
                 rows.retain(|row| row.text("stack_end") != "no_user_stack");
                 rows
             };
-            let (alone, folder) = (record(&[], tempfile::tempdir()?.path()), tempfile::tempdir()?);
+            let (alone, folder) =
+                (record(&[], SECONDS, tempfile::tempdir()?.path()), tempfile::tempdir()?);
+            let by_cpu_time = program == Program::JavaServer && *version >= "25";
+            let [event, rate] = if by_cpu_time { BY_CPU_TIME } else { BY_CLOCK };
+            let start = format!(
+                "-XX:StartFlightRecording=filename=own.jfr,settings=none,+{event}#enabled=true,+{event}#{rate}=2ms"
+            );
+            let flight_recorder =
+                [&start, "-XX:FlightRecorderOptions=stackdepth=2048", "-Xlog:jfr+startup=off"];
             let beside = record(
-                if program.is_java() { &FLIGHT_RECORDER } else { &CPU_PROFILER },
+                if program.is_java() { &flight_recorder } else { &CPU_PROFILER },
+                SECONDS_BESIDE,
                 folder.path(),
             );
             let (ours, theirs) = match program.is_java() {
                 true => (
-                    beside.iter().filter_map(in_java).collect(),
-                    flight_recording(version, folder.path()),
+                    beside.iter().filter_map(|row| in_java(row, by_cpu_time)).collect(),
+                    flight_recording(version, event, folder.path()),
                 ),
                 false => {
                     (beside.iter().filter_map(in_javascript).collect(), cpu_profile(folder.path())?)
@@ -75,18 +87,23 @@ fn name_of(frame: &Value) -> String {
     frame["name"].as_str().unwrap_or_default().into()
 }
 
-/// Flight Recorder leaves out the time in the VM, in native methods and in the kernel.
-fn in_java(row: &Row) -> Option<(Vec<String>, u64)> {
-    let leaf = row.frames().first()?;
+/// Flight Recorder leaves out its own start and the time in the VM. By the clock, it also leaves out native
+/// methods and the kernel.
+fn in_java(row: &Row, by_cpu_time: bool) -> Option<(Vec<String>, u64)> {
+    let is_in_vm =
+        |frame: &Value| frame["module"].as_str().is_some_and(|it| it.ends_with("libjvm.so"));
+    let inner =
+        row.frames().iter().find(|it| !by_cpu_time || it["kind"] == "jit" || is_in_vm(it))?;
+    let is_starting = row.functions().iter().any(|name| name.starts_with("jdk.jfr."));
     let is_shown =
         |name: &String| !name.contains("$$Lambda") && !name.starts_with("java.lang.invoke.");
-    (leaf["kind"] == "jit")
+    (inner["kind"] == "jit" && !is_starting)
         .then(|| (functions(row).map(name_of).filter(is_shown).collect(), row.number("count")))
 }
 
-fn flight_recording(version: &str, folder: &Path) -> Stacks {
+fn flight_recording(version: &str, event: &str, folder: &Path) -> Stacks {
     let mut print = Command::new(jits::jdk(version).join("bin/jfr"));
-    print.args(["print", "--events", "jdk.ExecutionSample", "--stack-depth", "2048"]);
+    print.args(["print", "--events", event, "--stack-depth", "2048"]);
     let text = stdout_of(print.arg(folder.join("own.jfr")));
     let stack = |event: &str| {
         let names =
@@ -98,7 +115,7 @@ fn flight_recording(version: &str, folder: &Path) -> Stacks {
             1,
         )
     };
-    text.split("stackTrace = [").skip(1).map(stack).collect()
+    text.split("stackTrace = [").skip(1).filter(|it| !it.contains(" jdk.jfr.")).map(stack).collect()
 }
 
 /// V8's profiler counts the collector apart.
