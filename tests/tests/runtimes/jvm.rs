@@ -11,7 +11,7 @@ use crate::{Call, calls, check_callers, check_replaced, record};
 const WORK: &str = "shop.Chains.work";
 
 /// Code that is inlined has places only at calls, so `work` is not.
-fn chains(version: &str, folder: &Path) -> impl Fn(&str, &str) -> Command + use<> {
+pub fn chains(version: &str, folder: &Path) -> impl Fn(&str, &str) -> Command + use<> {
     let include = jits::jdk(version).join("include");
     let flags = [
         "-shared",

@@ -1,5 +1,6 @@
 //! The frames of every runtime but Python, on the versions that `profiler_tests::jits::versions` gives.
 
+mod hangs;
 mod hostile;
 mod jvm;
 mod node;

@@ -128,7 +128,7 @@ public class Chains {
         var method = Chains.class.getDeclaredMethod("outer", long.class);
         var handle = MethodHandles.lookup().unreflect(method);
         // The profiler gets to know the runtime meanwhile.
-        for (long start = System.nanoTime(); System.nanoTime() - start < 300_000_000; ) sink++;
+        for (long start = System.nanoTime(); System.nanoTime() - start < 800_000_000; ) sink++;
         for (String name : names) switch (name) {
             case "plain" -> measure(name, Chains::outer);
             case "dispatched" -> measure(name, Chains::dispatched);

@@ -73,7 +73,7 @@ function measure(name, body) {
 }
 
 // The profiler gets to know the runtime meanwhile.
-if (isMainThread) while (performance.now() < 400);
+if (isMainThread) while (performance.now() < 1200);
 if (!isMainThread) measure(workerData, outer);
 else for (const name of process.argv.slice(2)) {
   if (name === "worker") new Worker(__filename, { workerData: name });
