@@ -2,7 +2,7 @@
 
 use profiler_common::allowance::{FUNCTION_UNIT, FUNCTIONS};
 use profiler_common::record::{Function, Header, kind};
-use profiler_common::runtime::{EPOCH_BITS, Gap, MAX_FRAMES, MAX_PARTS, Span, mark, mix, part};
+use profiler_common::runtime::{EPOCH_BITS, Gap, MAX_FRAMES, MAX_PARTS, Span, mark, mix};
 
 use super::{Pass, Section, interpreters, seen};
 use crate::maps::{self, at_most};
@@ -46,8 +46,8 @@ pub extern "C" fn function(cpu: u32) -> u32 {
 fn send(description: &mut Description, pass: &mut Pass, sample: &Header) -> Gap {
     let (Description { record, bytes }, parts) = (description, &pass.parts);
     let mut len = size_of::<Function>();
-    for at in 0..part::COUNT {
-        let own = at_most(parts.spans[at].len as usize, MAX_PARTS[at]);
+    for (at, most) in MAX_PARTS.into_iter().enumerate() {
+        let own = at_most(parts.spans[at].len as usize, most);
         (record.lens[at], len) = (own as u32, len + own);
     }
     let Some(process) = maps::process(sample.pid) else { return Gap::CodeLimited };
