@@ -21,5 +21,9 @@ pub struct Frame {
     pub kind: u32,
 }
 
+/// A [`Frame::kind`] for what is no frame, but comes after them. A dead function can keep its identity
+/// while its name's place is given to another name. So `check` tells of a new function's name.
+pub const WITNESS: u32 = u32::MAX;
+
 /// The least time between two wake-ups of the agent for one process's new code.
 pub const WAKE_SPACING_NS: u64 = 8_000_000;

@@ -13,6 +13,9 @@ pub enum At {
     /// The function's number in its script.
     SharedLiteral,
     ScriptId,
+    SharedScope,
+    /// No offset: 1 where a scope has its place in the script before its variables.
+    IsScopeReordered,
 }
 
 /// The values of [`Frame::kind`]. `place` is the low half of the caller's stack pointer.
@@ -39,6 +42,18 @@ const CONTEXT_OR_TYPE: usize = 4;
 pub const SLOTS_BELOW: u64 = (SLOTS as u64 + 2) * 8;
 pub const DIGESTED_WORDS: usize = 4;
 pub const DIGESTED_BYTES: u64 = DIGESTED_WORDS as u64 * 8;
+// In a scope's flags: which of its parts are there.
+const HAS_CLASS_VARIABLE: u32 = 1 << 10;
+const HAS_NAME: u32 = 3 << 12;
+const HAS_INFERRED_NAME: u32 = 1 << 14;
+// In a scope.
+const FLAGS: u64 = 8;
+const VARIABLE_COUNT: u64 = 24;
+const AFTER_COUNT: u64 = 32;
+/// From this many variables on, their names lie in a table of their own.
+const MANY_VARIABLES: u64 = 75;
+/// In a string: its hash, and then its length.
+const STRING_HASH: u64 = 8;
 // In [`Walk::last`].
 const SHARED: usize = 0;
 const SCRIPT: usize = 1;
@@ -46,6 +61,37 @@ const PIECE: usize = 2;
 const MOST_TYPES: u64 = 64;
 /// They count from the start of the bytecode's header.
 const OFFSETS: core::ops::Range<u64> = 48..1 << 24;
+
+/// What a function's scope says of it.
+pub struct Scope {
+    /// Strings, or what is none.
+    pub name: u64,
+    pub inferred_name: u64,
+    /// In the script.
+    pub start: u32,
+}
+
+impl Scope {
+    #[inline(always)]
+    pub fn read(scope: u64, table: &Table, heap: &mut impl Heap) -> Self {
+        let is_reordered = table.offsets[At::IsScopeReordered as usize] == 1;
+        let mut word = |at: u64| heap.word(scope.wrapping_sub(1).wrapping_add(at));
+        let flags = (word(FLAGS) >> if is_reordered { 0 } else { 32 }) as u32;
+        let words_if = |flag: u32, words: u64| if flags & flag == 0 { 0 } else { words * 8 };
+        let variables = word(VARIABLE_COUNT) >> 32;
+        let names = if variables < MANY_VARIABLES { variables } else { 1 };
+        let first = AFTER_COUNT + if is_reordered { 16 } else { 0 };
+        let own = first + (names + variables) * 8 + words_if(HAS_CLASS_VARIABLE, 1);
+        let inferred = own + words_if(HAS_NAME, 2);
+        let start =
+            if is_reordered { AFTER_COUNT } else { inferred + words_if(HAS_INFERRED_NAME, 1) };
+        Self {
+            name: if flags & HAS_NAME == 0 { 0 } else { word(own) },
+            inferred_name: if flags & HAS_INFERRED_NAME == 0 { 0 } else { word(inferred) },
+            start: (word(start) >> 32) as u32,
+        }
+    }
+}
 
 /// A native frame.
 #[repr(C)]
@@ -127,6 +173,26 @@ impl Walk {
         let (position, place) = ((context / 2) as i32, self.native.callers_sp as u32);
         *out = Frame { position, place, kind: kind::TYPED, ..Frame::default() };
         context.is_multiple_of(2) && (1..MOST_TYPES).contains(&(context / 2))
+    }
+
+    /// Of all that [`Self::frame`] starts from.
+    #[inline(always)]
+    pub fn hash(&self, salt: u64) -> u64 {
+        let Native { address, callers_sp, bytes } = self.native;
+        self.slots
+            .iter()
+            .fold(mix(mix(mix(salt, address), callers_sp), bytes), |hash, word| mix(hash, *word))
+    }
+
+    /// Of a function's name and place. It stays the same when the collector moves them.
+    #[inline(always)]
+    pub fn fingerprint(&self, shared: u64, heap: &mut impl Heap) -> u32 {
+        let scope = heap.word(shared.wrapping_sub(1).wrapping_add(self.at(At::SharedScope)));
+        let Scope { name, inferred_name, start } = Scope::read(scope, &self.table, heap);
+        let mut head =
+            |text: u64| if is_object(text) { heap.word(text - 1 + STRING_HASH) } else { 0 };
+        // Only a name of its own is sure to have its hash already.
+        mix(mix(start.into(), head(name)), head(inferred_name) >> 32) as u32
     }
 
     /// For the innermost frame, whose slot for the offset is written only before a call. These two are

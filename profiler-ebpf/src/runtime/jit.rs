@@ -2,7 +2,7 @@
 
 use profiler_common::record::{MAX_USER_FRAMES, RuntimeStack, Sample};
 use profiler_common::runtime::hotspot::{self, LeafRegisters};
-use profiler_common::runtime::jit::{Frame, WAKE_SPACING_NS};
+use profiler_common::runtime::jit::{Frame, WAKE_SPACING_NS, WITNESS};
 use profiler_common::runtime::{Heap as _, MAX_FRAMES, family, mix, v8};
 use profiler_common::unwind::{Cursor, Memory as _, SavedRegisters};
 
@@ -19,6 +19,9 @@ const WATCHED_FRAMES: usize = 8;
 const CODE_BITS: u32 = 10;
 /// Beside [`GO_ON`] and [`DONE`]: the native frame has to be read.
 const MAY_BE_OF_V8: u32 = 2;
+const KNOWN_FRAMES: usize = 32;
+/// What is known of a frame holds for a quarter of a second at most.
+const KNOWN_TIME_BITS: u32 = 28;
 
 #[repr(C)]
 pub struct Pass {
@@ -37,6 +40,10 @@ pub struct Pass {
     is_in_file: bool,
     /// The address of the innermost generated code, or 0.
     generated: u64,
+    /// V8's outer frames seldom change between samples, and their functions are far from any cache. Each
+    /// is kept by a hash of its words, which another function's frame could have only after a full
+    /// collection, and only if its function, its context and its code all fell on the same addresses.
+    known: [(u64, Frame); KNOWN_FRAMES],
     frames: [Frame; MAX_FRAMES],
 }
 
@@ -102,18 +109,23 @@ pub extern "C" fn end_jit_stack(cpu: u32) -> u32 {
         capture.runtime.jit.cursor = capture.walk.cursor;
         repeat_on(capture, ROUNDS, || v8_frames(cpu));
     }
-    let header = &capture.sample.header;
+    let header = capture.sample.header;
     let Some(process) = maps::process(header.pid) else { return DONE };
-    let (pass, lately) = (&capture.runtime.jit, &mut capture.runtime.lately);
-    let leaf = pass.generated >> CODE_BITS;
-    for (depth, frame) in pass.frames[..WATCHED_FRAMES].iter().enumerate() {
-        if depth as u32 >= pass.count {
+    let (count, leaf) = (capture.runtime.jit.count, capture.runtime.jit.generated >> CODE_BITS);
+    for depth in 0..WATCHED_FRAMES {
+        if depth as u32 >= count {
             break;
         }
-        let key = mix(mix(header.image, frame.identity), if depth == 0 { leaf } else { 0 });
-        if !lately.has(key) {
+        let frame = &capture.runtime.jit.frames[depth];
+        let place =
+            if is_v8 { mix(frame.kind.into(), if depth == 0 { leaf } else { 0 }) } else { 0 };
+        let key = mix(mix(header.image, frame.identity), place);
+        if !capture.runtime.lately.has(key) {
             seen::add(key);
             process.new_code_ns |= 1;
+            if is_v8 {
+                repeat_on(capture, 1, || v8_witness(cpu, depth as u32));
+            }
         }
     }
     // The agent has to read new code while it is there.
@@ -167,6 +179,8 @@ extern "C" fn next_native(cpu: u32) -> u32 {
 #[inline(never)]
 extern "C" fn v8_frame(cpu: u32) -> u32 {
     let Some(capture) = sample::capture(cpu) else { return DONE };
+    let header = &capture.sample.header;
+    let salt = mix(header.image, header.time_ns >> KNOWN_TIME_BITS);
     let Pass {
         v8: walk,
         frames,
@@ -177,6 +191,7 @@ extern "C" fn v8_frame(cpu: u32) -> u32 {
         offset,
         is_in_file,
         generated,
+        known,
         ..
     } = &mut capture.runtime.jit;
     // The code for one bytecode may have a native frame of its own, and so may a prologue.
@@ -211,6 +226,28 @@ extern "C" fn v8_frame(cpu: u32) -> u32 {
         return DONE;
     }
     let frame = &mut frames[*count as usize % MAX_FRAMES];
-    *count += u32::from(walk.native.may_be_of_v8() && walk.frame(frame, &mut LiveHeap));
+    let (key, known) =
+        (walk.hash(salt), &mut known[walk.native.callers_sp as usize / 64 % KNOWN_FRAMES]);
+    if known.0 == key {
+        (*frame, *count) = (known.1, *count + 1);
+    } else if walk.native.may_be_of_v8() && walk.frame(frame, &mut LiveHeap) {
+        (*known, *count) = ((key, *frame), *count + 1);
+    }
+    GO_ON
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn v8_witness(cpu: u32, depth: u32) -> u32 {
+    let Some(capture) = sample::capture(cpu) else { return DONE };
+    let Pass { v8: walk, frames, count, .. } = &mut capture.runtime.jit;
+    let Frame { object, identity, kind, .. } = frames[depth as usize % WATCHED_FRAMES];
+    // A script's top level has no name.
+    if kind == v8::kind::FUNCTION && identity as u32 != 0 && (*count as usize) < MAX_FRAMES {
+        let check = walk.fingerprint(object, &mut LiveHeap);
+        frames[*count as usize % MAX_FRAMES] =
+            Frame { object, identity, position: -1, check, place: 0, kind: WITNESS };
+        *count += 1;
+    }
     GO_ON
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use profiler_common::runtime::hotspot::LeafRegisters;
 use profiler_common::runtime::{Gap, Table, jit};
 use profiler_common::unwind::{Cursor, Memory, Step};
+use rustc_hash::FxHashMap;
 
 use super::Pages;
 use crate::model::{Frame, FrameKind, Line, Module, Naming};
@@ -55,6 +56,9 @@ pub struct SetUp {
     pub expects_map: bool,
 }
 
+/// The check of each [`jit::WITNESS`], by its thread's id and its identity.
+pub type Witnesses = FxHashMap<(u32, u64), u32>;
+
 /// A sample's user frames.
 pub struct Sampled<'a> {
     pub tid: u32,
@@ -64,6 +68,8 @@ pub struct Sampled<'a> {
     /// Leaf first.
     pub native: &'a [Native],
     pub seen: &'a [jit::Frame],
+    /// Those of all the job's samples, since only a function's first sample has one.
+    pub witnesses: &'a Witnesses,
     /// The stack's copy, if it has one, and the address of its top.
     pub copy: Option<(&'a mut dyn Memory, u64)>,
 }

@@ -12,10 +12,10 @@ use super::Admitted;
 use super::unwind::Copied;
 use super::walked::Walked;
 use crate::host::Host;
-use crate::kernel::UserStack;
+use crate::kernel::{RawSample, UserStack};
 use crate::model::monotonic_ns;
 use crate::processes::AddressSpace;
-use crate::runtimes::jit::{Jit, Named, Native, Sampled, SetUp};
+use crate::runtimes::jit::{Jit, Named, Native, Sampled, SetUp, Witnesses};
 use crate::runtimes::{Pages, Runtime};
 
 /// A runtime that is starting is looked at again after a tenth of the time since the first look.
@@ -45,6 +45,7 @@ pub struct Reading<'a> {
     process: &'a Generated,
     attached: MutexGuard<'a, Option<Attached>>,
     memory: Pages<'a>,
+    witnesses: Witnesses,
 }
 
 impl Generated {
@@ -54,7 +55,12 @@ impl Generated {
     }
 
     pub fn reading(&self) -> Reading<'_> {
-        Reading { process: self, attached: self.attached.lock().unwrap(), memory: self.memory() }
+        Reading {
+            process: self,
+            attached: self.attached.lock().unwrap(),
+            memory: self.memory(),
+            witnesses: Witnesses::default(),
+        }
     }
 
     fn memory(&self) -> Pages<'_> {
@@ -81,6 +87,16 @@ impl Reading<'_> {
         *self.attached =
             Some(Attached { jit, set_up, first_look_ns: monotonic_ns(), next_look_ns: 0 });
         true
+    }
+
+    /// Call it for each of the job's samples, before any is named.
+    pub fn take_witnesses(&mut self, raw: &RawSample) {
+        let witnesses = raw
+            .runtime
+            .iter()
+            .flat_map(|it| it.jit_frames.iter().rev())
+            .take_while(|it| it.kind == jit::WITNESS);
+        self.witnesses.extend(witnesses.map(|it| ((raw.tid, it.identity), it.check)));
     }
 
     /// Call it before each sample. One that `has_generated` code shows that the runtime has started.
@@ -163,6 +179,7 @@ impl Reading<'_> {
                     by_kernel: walked.kept_of_kernel(),
                     native: &native,
                     seen: &seen,
+                    witnesses: &self.witnesses,
                     copy,
                 },
                 &mut self.memory,

@@ -46,6 +46,7 @@ impl Job {
     pub fn run(self, samples: Vec<(Admitted, Option<AddressSpace>)>) -> Walks {
         let Self { opener, rules, perf_map, generated, recognizer, mut runtime } = self;
         let (mut generated, mut walks) = (generated.reading(), Vec::with_capacity(samples.len()));
+        samples.iter().for_each(|(sample, _)| generated.take_witnesses(&sample.raw));
         // A JIT's objects move and die, so the newest samples are the likeliest to lead to them. Those
         // that are quick to do come first.
         let mut samples = Vec::from_iter(samples.into_iter().enumerate().rev());

@@ -3,23 +3,14 @@
 use std::sync::Arc;
 
 use profiler_common::runtime::MAX_NAME;
+use profiler_common::runtime::v8::Scope;
 
 use super::heap::Heap;
 use super::layout::SHARED_DATA;
 use super::positions::{Position, Positions};
 use super::scripts::Script;
 use crate::model::Line;
-
-// In a scope's flags: which of its parts are there.
-const HAS_CLASS_VARIABLE: u32 = 1 << 10;
-const HAS_NAME: u32 = 3 << 12;
-const HAS_INFERRED_NAME: u32 = 1 << 14;
-// In a scope.
-const FLAGS: u64 = 8;
-const VARIABLE_COUNT: u64 = 24;
-const AFTER_COUNT: u64 = 32;
-/// From this many variables on, their names lie in a table of their own.
-const MANY_VARIABLES: u64 = 75;
+use crate::runtimes::memory::Pinning;
 
 pub struct Function {
     name: Arc<str>,
@@ -49,7 +40,7 @@ impl Function {
             });
         }
         let (name, start) =
-            if is_top_level { Default::default() } else { name_and_start(scope, heap)? };
+            if is_top_level { Default::default() } else { name_and_start(scope, heap) };
         let name = if name.is_empty() {
             let file = script.file.as_deref().and_then(|file| file.rsplit('/').next());
             profiler_proto::anonymous::name(file.unwrap_or("eval"), script.place(start))
@@ -89,20 +80,9 @@ pub fn bytecode_of(shared: u64, heap: &mut Heap) -> Option<u64> {
     heap.is(data, types.bytecode).then_some(data)
 }
 
-fn name_and_start(scope: u64, heap: &mut Heap) -> Option<(String, u32)> {
-    let is_reordered = heap.layout.is_scope_reordered;
-    let flags = heap.half(scope, FLAGS + if is_reordered { 0 } else { 4 })?;
-    let words_if = |flag: u32, words: u64| if flags & flag == 0 { 0 } else { words * 8 };
-    let variables = u64::try_from(heap.integer(scope, VARIABLE_COUNT)?).ok()?;
-    let names = if variables < MANY_VARIABLES { variables } else { 1 };
-    let first = AFTER_COUNT + if is_reordered { 16 } else { 0 };
-    let own = first + (names + variables) * 8 + words_if(HAS_CLASS_VARIABLE, 1);
-    let inferred = own + words_if(HAS_NAME, 2);
-    let start = if is_reordered { AFTER_COUNT } else { inferred + words_if(HAS_INFERRED_NAME, 1) };
-    let mut text = |flag: u32, at: u64| {
-        let string = (flags & flag != 0).then(|| heap.word(scope, at))??;
-        heap.text(string, MAX_NAME).filter(|name| !name.is_empty())
-    };
-    let name = text(HAS_NAME, own).or_else(|| text(HAS_INFERRED_NAME, inferred));
-    Some((name.unwrap_or_default(), heap.integer(scope, start)?.try_into().ok()?))
+fn name_and_start(scope: u64, heap: &mut Heap) -> (String, u32) {
+    let Scope { name, inferred_name, start } =
+        Scope::read(scope, &heap.layout.table, &mut Pinning(heap.memory));
+    let mut text = |string| heap.text(string, MAX_NAME).filter(|name| !name.is_empty());
+    (text(name).or_else(|| text(inferred_name)).unwrap_or_default(), start)
 }

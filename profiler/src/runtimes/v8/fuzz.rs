@@ -12,13 +12,12 @@ use crate::runtimes::Pages;
 pub fn read(input: &[u8], memory: &mut Pages) {
     let known = &KNOWN[input.len() % KNOWN.len()];
     let mut offsets = [ABSENT; MAX_OFFSETS];
-    offsets[..4].copy_from_slice(&[24, 32, 52, 64]);
+    offsets[..6].copy_from_slice(&[24, 32, 52, 64, 16, known.is_scope_reordered.into()]);
     let layout = Layout {
         table: Table { tag: family::V8, offsets, ..Table::default() },
         code: known.code,
         bytecode_positions: known.bytecode_positions,
         call_count: known.call_count,
-        is_scope_reordered: known.is_scope_reordered,
         map_type: 12,
         shared_scope: 16,
         shared_script: 32,
@@ -49,8 +48,12 @@ pub fn read(input: &[u8], memory: &mut Pages) {
         (layout.table, Native { address: words[5], callers_sp: words[6], bytes: words[7] });
     walk.slots.copy_from_slice(&words[..5]);
     walk.frame(&mut frame, memory);
+    walk.fingerprint(words[0], memory);
 
-    let (mut names, mut heap) = (Names::new(walk), Heap { layout: &layout, memory });
+    let (mut names, mut heap) = (
+        Names::new(walk),
+        Heap { layout: &layout, memory, witnesses: &Default::default(), moved: 0 },
+    );
     names.interpreted(1, &frame, &mut heap);
     let _ = names.compiled(1, words[5], &[frame], &mut heap);
     names.bare(1, &frame, &mut heap);

@@ -4,6 +4,7 @@
 use profiler_common::runtime::v8::is_object;
 
 use super::layout::{ARRAY_DATA, ARRAY_LEN, Layout};
+use crate::runtimes::jit::Witnesses;
 use crate::runtimes::{Pages, text_of_units};
 
 const MOST_ARRAY_BYTES: u32 = 4 << 20;
@@ -29,6 +30,10 @@ const SECOND: u64 = 24;
 pub struct Heap<'a, 'b> {
     pub layout: &'a Layout,
     pub memory: &'a mut Pages<'b>,
+    pub witnesses: &'a Witnesses,
+    /// How many objects had left their places, perhaps in a collection that is going on. What is missing for
+    /// that reason may be there later.
+    pub moved: u32,
 }
 
 /// Characters that lie side by side.
@@ -53,8 +58,15 @@ impl Heap<'_, '_> {
     }
 
     pub fn type_of(&mut self, object: u64) -> Option<u16> {
-        let map = self.word(object, 0).filter(|map| is_object(*map))?;
-        self.memory.member(map - 1, self.layout.map_type)
+        let map = self.word(object, 0).filter(|map| is_object(*map));
+        self.moved += u32::from(is_object(object) && map.is_none());
+        self.memory.member(map? - 1, self.layout.map_type)
+    }
+
+    /// Gives nothing if `read` has met an object that had moved, since it may have taken that for absent.
+    pub fn unless_moved<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        let (before, outcome) = (self.moved, read(self));
+        (self.moved == before).then_some(outcome)
     }
 
     pub fn is(&mut self, object: u64, of_type: u16) -> bool {

@@ -34,13 +34,15 @@ impl Jit for Isolates {
 
     fn name(
         &mut self,
-        Sampled { tid, native, mut seen, mut copy, .. }: Sampled,
+        Sampled { tid, native, mut seen, mut copy, witnesses, .. }: Sampled,
         memory: &mut Pages,
     ) -> Named {
         memory.forget();
         let layout = self.layout.clone();
-        let (mut heap, mut frames) =
-            (Heap { layout: &layout, memory }, Vec::with_capacity(native.len()));
+        let (mut heap, mut frames) = (
+            Heap { layout: &layout, memory, witnesses, moved: 0 },
+            Vec::with_capacity(native.len()),
+        );
         self.gap = Gap::None;
         for (depth, frame) in native.iter().enumerate() {
             let callers_sp = native.get(depth + 1).map(|caller| caller.stack_pointer);

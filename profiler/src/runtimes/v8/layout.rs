@@ -62,7 +62,6 @@ pub struct Layout {
     pub code: Code,
     pub bytecode_positions: u64,
     pub call_count: u64,
-    pub is_scope_reordered: bool,
     pub map_type: u64,
     pub shared_scope: u64,
     pub shared_script: u64,
@@ -131,15 +130,17 @@ impl Layout {
         offsets[At::SharedScript as usize] = shared_script as u16;
         offsets[At::SharedLiteral as usize] = (offset("SharedFunctionInfo__flags")? + 4) as u16;
         offsets[At::ScriptId as usize] = SCRIPT_ID as u16;
+        let shared_scope = offset("SharedFunctionInfo__name_or_scope_info")?;
+        offsets[At::SharedScope as usize] = shared_scope as u16;
+        offsets[At::IsScopeReordered as usize] = known.is_scope_reordered.into();
         let byte_array = object("ByteArray")?;
         Some(Self {
             table: Table { tag: family::V8, offsets, ..Table::default() },
             code: known.code,
             bytecode_positions: known.bytecode_positions,
             call_count: known.call_count,
-            is_scope_reordered: known.is_scope_reordered,
             map_type: offset("Map__instance_type")?,
-            shared_scope: offset("SharedFunctionInfo__name_or_scope_info")?,
+            shared_scope,
             shared_script,
             bytecode_data: offset("BytecodeArray__data")?,
             stream_start: offset("InstructionStream__instruction_start")?,

@@ -79,8 +79,11 @@ impl Names {
             self.functions.get(key).filter(|it| it.positions.is_some() || !must_have_bytecode);
         known.or_else(|| {
             let place = (key.0, mix(key.1, shared));
-            let function =
-                self.lacking.get(place).is_none().then(|| self.read_function(key, shared, heap))?;
+            let function = self
+                .lacking
+                .get(place)
+                .is_none()
+                .then(|| heap.unless_moved(|heap| self.read_function(key, shared, heap)))??;
             if function.is_none() {
                 self.lacking.insert(place, Lack::Unreadable, 0);
             }
@@ -93,14 +96,19 @@ impl Names {
         (heap.is(shared, layout.types.shared)
             && self.walk.identify(shared, &mut Pinning(heap.memory)) == key.1)
             .then_some(())?;
+        let witness = heap.witnesses.get(&key);
+        witness
+            .is_none_or(|it| *it == self.walk.fingerprint(shared, &mut Pinning(heap.memory)))
+            .then_some(())?;
         let object = heap.member(shared, layout.shared_script, layout.types.script)?;
         let script_key = (key.0, key.1 >> 32);
         let script = self.scripts.get(script_key).or_else(|| {
-            let script = Script::read(object, heap)?;
+            let script = heap.unless_moved(|heap| Script::read(object, heap))??;
             let bytes = script.bytes();
             Some(self.scripts.insert(script_key, script.into(), bytes))
         })?;
-        let function = Function::read(shared, key.1 as u32 == 0, script, heap)?;
+        let function =
+            heap.unless_moved(|heap| Function::read(shared, key.1 as u32 == 0, script, heap))??;
         // The first to keep a script alive pays for it.
         let is_alone = Arc::strong_count(&function.script) == 1;
         let bytes = function.bytes() + if is_alone { function.script.bytes() } else { 0 };
@@ -156,6 +164,7 @@ impl Names {
                         mix(mix(hash, it.identity), it.check.into())
                     }),
                 );
+                let moved = heap.moved;
                 let lack = match self.lacking.get(place).ok_or_else(|| Located::find(address, heap))
                 {
                     Ok(lack) => Err(lack),
@@ -165,7 +174,9 @@ impl Names {
                         self.read_code(tid, located, frames, heap).ok_or(Lack::Unreadable)
                     }
                 };
-                lack.map_err(|lack| self.lacking.insert(place, lack, 0))?
+                lack.map_err(|lack| {
+                    if heap.moved == moved { self.lacking.insert(place, lack, 0) } else { lack }
+                })?
             }
         };
         let position = code.position_at(address);
@@ -190,10 +201,12 @@ impl Names {
                 .then_some((shared, (tid, frame.identity)))
         })?;
         let function = self.function(key, shared, true, heap)?;
-        let code = Code::read(located, (shared, function), heap, |shared, heap| {
+        let callee = |shared, heap: &mut Heap| {
             let identity = self.walk.identify(shared, &mut Pinning(heap.memory));
             self.function((tid, identity), shared, false, heap)
-        })?;
+        };
+        let code =
+            heap.unless_moved(|heap| Code::read(located, (shared, function), heap, callee))??;
         self.code_count += 1;
         let (range, new) = (code.range.clone(), (self.code_count, Arc::new(code)));
         let older = self.codes.get(key).unwrap_or_default();
