@@ -17,7 +17,7 @@ pub fn run() -> Result<()> {
     lint(&[
         "--workspace",
         "--features",
-        "profiler-sdk/tracing,profiler-common/loom,profiler/fuzz",
+        "profiler-sdk/opentelemetry,profiler-common/loom,profiler/fuzz",
     ])?;
     shell::run(&mut cargo(&["fmt", "--all", "--check"]))?;
     lint(&[PYTHON_MODULE, "--target-dir", "target/python"])?;
@@ -29,6 +29,9 @@ pub fn run() -> Result<()> {
     shell::run(&mut cargo(&["build", "--workspace", "--locked"]))?;
     let loom = ["test", "--locked", "-p", "profiler-common", "--features=loom", "--test=loom"];
     shell::run(&mut cargo(&loom))?;
+    // A shell that runs this in the background has it ignore SIGINT, and tests' programs would too.
+    // SAFETY: no handler is involved.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     // The tests measure shares of CPU time, so they must leave each other some.
     let test = ["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=2"];
     shell::run(&mut cargo(&test))?;
