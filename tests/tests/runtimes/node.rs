@@ -80,6 +80,8 @@ fn a_function_that_takes_anothers_place_has_its_own_name() {
     for version in versions(&NODES) {
         for tier in ["--no-opt", "--opt"] {
             let mut node = Command::new(jits::node(version));
+            // Inlined, these would be the same machine code in the same caller.
+            node.args(["--no-turbo-inlining", "--no-maglev-inlining"]);
             node.args([tier, "--expose-gc", "--compact-on-every-full-gc"])
                 .arg(workload::source("node/replaced.js"));
             check_replaced(version, &record("--ordered", &node));

@@ -171,7 +171,13 @@ impl Names {
                     Err(None) => Err(Lack::Unreadable),
                     Err(Some(located)) if located.is_stub(heap) => Err(Lack::Stub),
                     Err(Some(located)) => {
-                        self.read_code(tid, located, frames, heap).ok_or(Lack::Unreadable)
+                        // The same function may have been compiled anew there, with other calls inlined.
+                        let has_run = |(key, _, code): &(Key, u64, Arc<Code>)| {
+                            let mut own = frames.iter().filter(|it| it.identity == key.1);
+                            own.any(|it| code.has_run(address, it.check))
+                        };
+                        let code = self.read_code(tid, located, frames, heap);
+                        code.filter(has_run).ok_or(Lack::Unreadable)
                     }
                 };
                 lack.map_err(|lack| {
