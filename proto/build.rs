@@ -6,6 +6,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for message in [".phaseprof.v1.Module", ".phaseprof.v1.Frame"] {
         config.message_attribute(message, "#[derive(Eq, Hash)]");
     }
+    config.message_attribute(".phaseprof.v1.Request", "#[derive(Eq, Hash, PartialOrd, Ord)]");
+    for message in [".phaseprof.v1.Attribute", ".phaseprof.v1.Within"] {
+        config.message_attribute(message, "#[derive(PartialOrd, Ord)]");
+    }
     // Few samples have one, and it is three times the size of the rest.
     config.boxed(".phaseprof.v1.Sample.change");
     Ok(config.compile_fds(descriptors)?)

@@ -65,7 +65,7 @@ pub struct Download {
 impl Download {
     /// Asks for the batches that `filter` may select from.
     pub fn start(url: &str, filter: &Filter) -> Result<Self> {
-        Self::from_route(url, "batches", &filter.to_pairs())
+        Self::from_route(url, "batches", &filter.without_requests().to_pairs())
     }
 
     /// Has the store add up what `filter` selects. `None` says that only whole batches can answer.
@@ -175,10 +175,16 @@ fn dimension_of(key: &Key) -> Option<Dimension> {
         Key::Attribute(_) | Key::Location(_) => Dimension::Attribute,
         Key::Waker | Key::WaitClass => Dimension::Wait,
         // Every sum of stacks has these.
-        Key::Trigger | Key::Module | Key::Line | Key::StackEnd | Key::RuntimeGap => {
+        Key::Trigger | Key::Module | Key::Line | Key::StackEnd | Key::RuntimeGap | Key::Lock => {
             Dimension::Source
         }
-        Key::Pid | Key::Process | Key::Executable | Key::Tid | Key::Value(_) => return None,
+        Key::Pid
+        | Key::Process
+        | Key::Executable
+        | Key::Tid
+        | Key::Value(_)
+        | Key::Label(_)
+        | Key::Trace => return None,
     })
 }
 

@@ -6,6 +6,7 @@
 //! is for, and one that is written after an exec is ignored.
 
 use crate::region::NameId;
+use crate::request::Source;
 use crate::runtime::Table;
 
 /// A process or thread this young can still change its type for the samples already taken.
@@ -90,6 +91,7 @@ pub struct Plan {
     /// 1 if some of its threads may be [`MutedThread`]s.
     pub mutes_threads: u16,
     pub mapping_count: u16,
+    pub request: Source,
     pub runtime: Table,
     /// In order of address.
     pub mappings: [Mapping; MAX_MAPPINGS],

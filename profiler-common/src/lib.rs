@@ -6,6 +6,7 @@ pub mod cgroup;
 pub mod control;
 pub mod record;
 pub mod region;
+pub mod request;
 pub mod runtime;
 pub mod scheduler;
 pub mod settings;

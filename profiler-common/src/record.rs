@@ -1,6 +1,7 @@
 //! What the kernel programs write to the ring buffer.
 
 use crate::region::doorbell::Message;
+use crate::request::SpanBytes;
 use crate::runtime::{Generated, Span, ThreadSlot, part};
 
 pub const MAX_USER_FRAMES: usize = 1024;
@@ -38,6 +39,12 @@ pub mod kind {
     pub const WAIT_BEGAN: u32 = 16;
     /// A [`crate::scheduler::WaitEnded`].
     pub const WAIT_ENDED: u32 = 17;
+    /// A [`super::Sample`] of the thread that is ending a wait.
+    pub const WAKER: u32 = 18;
+    /// A [`crate::scheduler::Queued`].
+    pub const QUEUED: u32 = 19;
+    /// A [`crate::scheduler::HangSeen`].
+    pub const HANG_SEEN: u32 = 20;
 }
 
 #[repr(C)]
@@ -59,8 +66,8 @@ pub mod annotated {
 }
 
 /// What follows it, each part only where the fields call for it:
-/// a [`crate::region::state::State`], the kernel's frames, the user's frames, a [`RuntimeStack`], and a
-/// [`StackCopy`].
+/// a [`crate::region::state::State`], [`crate::request::Label`]s, the kernel's frames, the user's frames,
+/// a [`RuntimeStack`], and a [`StackCopy`].
 /// Frames are 64-bit addresses, leaf first. A caller's user frame has had 1 subtracted already.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -77,6 +84,14 @@ pub struct Sample {
     pub generation: u64,
     /// The same for the samples of one activation of a thread that is counted, and otherwise 0.
     pub activation: u64,
+    pub span: SpanBytes,
+    /// The address of a label's text that was not resident, or 0. The agent can bring its page in.
+    pub unread_label: u64,
+    /// Only for a waker: when the wait began that it ends, and in which thread.
+    pub wait_began_ns: u64,
+    pub waiter_tid: u32,
+    pub labels: u16,
+    pub labels_left_off: u16,
     pub kernel_frames: u16,
     pub user_frames: u16,
     pub annotated: u8,

@@ -9,6 +9,7 @@ use profiler_common::record::{
     StackCopy, annotated,
 };
 use profiler_common::region::state::{self, State, ThreadState, WAYS};
+use profiler_common::request::{Label, MAX_LABELS, SpanBytes, source};
 use profiler_common::settings::{Field, unwind_mode};
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::RED_ZONE;
@@ -17,13 +18,14 @@ use crate::go::read_go_thread;
 use crate::maps::{self, Urgency, at_most, setting};
 use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
 use crate::runtime::{self, Pass, Section, jit};
-use crate::sample;
 use crate::task::Task;
 use crate::user::{self, PAGE};
 use crate::walk::{Frames, IN_GENERATED, Walk};
 use crate::x86_64::UserRegisters;
+use crate::{request, sample};
 
-const KERNEL_END: usize = size_of::<State>() + MAX_KERNEL_FRAMES * 8;
+const LABELS_END: usize = size_of::<State>() + MAX_LABELS * size_of::<Label>();
+const KERNEL_END: usize = LABELS_END + MAX_KERNEL_FRAMES * 8;
 const USER_END: usize = KERNEL_END + MAX_USER_FRAMES * 8;
 const RUNTIME_END: usize = USER_END + size_of::<Section>();
 const LONGEST_COPY: usize = RED_ZONE as usize + LONG_COPIES.0 + LONG_COPIES.1;
@@ -40,6 +42,7 @@ const DEEPEST_STACK: u64 = 8 << 20;
 pub struct Capture {
     pub walk: Walk,
     pub runtime: Pass,
+    pub request: request::Pass,
     used: usize,
     /// Where the copy is being read from, and the address at which it ends.
     copy_from: u64,
@@ -105,21 +108,48 @@ impl Capture {
         sample.thread_name = task.name();
         (sample.inner_tid, sample.kernel_frames, sample.user_frames) = (0, 0, 0);
         (sample.annotated, sample.has_runtime, self.used) = (annotated::NO_REGION, 0, 0);
+        (sample.span[0], sample.span[1], sample.span[2], sample.unread_label) = (0, 0, 0, 0);
+        (sample.labels, sample.labels_left_off) = (0, 0);
         if process.region == 0 {
             return;
         }
         (sample.annotated, sample.inner_tid) = (annotated::UNREADABLE, task.inner_tid());
         // SAFETY: as in `state`.
         let state = unsafe { &mut *self.tail.as_mut_ptr().cast() };
-        if read_state(state, process.region, sample.inner_tid) {
+        if read_state(state, &mut sample.span, process.region, sample.inner_tid) {
             (sample.annotated, self.used) = (annotated::READ, size_of::<State>());
         }
     }
 
     #[inline(always)]
+    pub fn add_request(&mut self, plan: Option<&Plan>) {
+        if let Some(plan) = plan
+            && plan.request.kind != source::NONE
+        {
+            self.request.source = plan.request;
+            let cpu = maps::cpu();
+            repeat_on(self, 1, || request::read_request(cpu));
+        }
+    }
+
+    /// Only until the kernel's stack is added.
+    #[inline(always)]
+    pub fn next_label<'a>(&mut self) -> &'a mut Label {
+        // SAFETY: the tail has room for every label after the state, and any bits are one.
+        unsafe { &mut *self.end(LABELS_END) }
+    }
+
+    #[inline(always)]
+    pub fn keep_label(&mut self) {
+        self.used += size_of::<Label>();
+        self.sample.labels += 1;
+        self.sample.labels_left_off -= 1;
+    }
+
+    #[inline(always)]
     pub fn add_kernel_stack(&mut self, ctx: *mut c_void) {
-        let frames = self.end(size_of::<State>());
-        // SAFETY: the tail has room for these frames after the state.
+        let frames = self.end(LABELS_END);
+        // SAFETY: the tail has room for these frames after the labels.
         let len = unsafe { sys::bpf_get_stack(ctx, frames, MAX_KERNEL_FRAMES as u32 * 8, 0) };
         self.used += len.max(0) as usize;
         self.sample.kernel_frames = (len.max(0) / 8) as u16;
@@ -309,7 +339,7 @@ extern "C" fn copy_page(cpu: u32) -> u32 {
 }
 
 #[inline(always)]
-fn read_state(state: &mut State, region: u64, inner_tid: u32) -> bool {
+fn read_state(state: &mut State, span: &mut SpanBytes, region: u64, inner_tid: u32) -> bool {
     let bucket = state::bucket_of(inner_tid);
     let mut tids = [0u32; WAYS];
     if !user::read_into(&mut state.process, region)
@@ -319,7 +349,11 @@ fn read_state(state: &mut State, region: u64, inner_tid: u32) -> bool {
     }
     match tids.iter().position(|tid| *tid == inner_tid) {
         Some(way) => {
-            user::read_into(&mut state.thread, region + state::slot_offset(bucket, way) as u64)
+            let slot = region + state::slot_offset(bucket, way) as u64;
+            if let ids @ 1.. = user::word(slot + state::SPAN_OFFSET as u64) {
+                user::read_into(span, ids);
+            }
+            user::read_into(&mut state.thread, slot)
         }
         None => {
             // The helper zeroes what it cannot read, in far less time than `memset` would take.

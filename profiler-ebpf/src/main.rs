@@ -20,6 +20,7 @@ mod maps;
 mod probes;
 mod rename;
 mod repeat;
+mod request;
 mod runtime;
 mod sample;
 mod scheduler;

@@ -70,6 +70,12 @@ pub fn is_ahead_of_agent(time_ns: u64) -> bool {
     AGENT_STATE.get(agent_state::CAUGHT_UP_NS).is_some_and(|caught_up_ns| *caught_up_ns < time_ns)
 }
 
+#[inline(always)]
+pub fn is_sampled(process: &Process, plan: Option<&Plan>, now: u64) -> bool {
+    plan.is_some_and(|plan| plan.from_ns <= now && now < plan.until_ns)
+        || is_ahead_of_agent(process.provisional_until_ns)
+}
+
 /// One cache line tells this, so a tick on such a host looks up nothing else.
 #[inline(always)]
 pub fn is_nothing_sampled() -> bool {

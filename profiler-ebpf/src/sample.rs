@@ -55,8 +55,7 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
     let activation = crate::scheduler::on_tick(task);
     let plan = maps::plan_of(pid, process);
     let now = maps::now();
-    let planned = plan.is_some_and(|plan| plan.from_ns <= now && now < plan.until_ns);
-    if !planned && !maps::is_ahead_of_agent(process.provisional_until_ns) {
+    if !maps::is_sampled(process, plan, now) {
         return None;
     }
     let keep = plan.map_or(Plan::KEEP_ALL, |plan| plan.keep);
@@ -79,6 +78,7 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
         let header = Header { kind: kind::DESCRIPTION, ..header };
         describe::send(&mut scratch.description, header, task, Urgency::NextRound);
     }
+    capture.add_request(plan);
     if x86_64::has_interrupted_kernel(ctx) {
         capture.add_kernel_stack(ctx.as_ptr());
     }

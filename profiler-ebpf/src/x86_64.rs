@@ -11,6 +11,8 @@ use crate::maps::setting;
 use crate::task::{Task, probe, probe_member, read};
 
 pub const PAGE: usize = 4096;
+/// From the thread pointer, in glibc and musl: the address of the list of its thread-local blocks.
+pub const THREAD_BLOCKS: u64 = 8;
 
 /// A task's `pt_regs`. They are right whether it is in user code or in the kernel.
 #[derive(Clone, Copy)]

@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use crate::Requests;
+
 /// A flag that is repeated selects any of its values. Different flags, different attributes' keys,
 /// and every `--after` and `--before` must all hold.
 #[derive(Clone, Debug, Default, PartialEq, Eq, clap::Args)]
@@ -52,6 +54,8 @@ pub struct Filter {
     /// Up to this time
     #[arg(long = "until", value_name = "TIME", value_parser = parse_time)]
     pub until_unix_ns: Option<u64>,
+    #[command(flatten)]
+    pub requests: Requests,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,14 +70,23 @@ pub enum FilterError {
     Time(String),
     #[error("`since` is later than `until`, so nothing can match: swap them")]
     Backwards,
+    #[error("{0:?} is not a trace id: give its 32 hex digits")]
+    Trace(String),
+    #[error("{0:?} is not NAME=N with a whole number, such as tenant=7")]
+    Value(String),
+    #[error("{0:?} is not a length: write a time such as 100ms, or a percentile such as p99")]
+    Length(String),
+    #[error("`slower-than` and `faster-than` are of intervals: name their marker with `during`")]
+    NoMarker,
 }
 
 impl Filter {
     /// The flags without their dashes, which are also the parameters of a query string.
     #[rustfmt::skip]
-    pub const NAMES: [&str; 15] = [
+    pub const NAMES: [&str; 21] = [
         "type", "thread", "pid", "host", "trigger", "phase", "after", "before", "parent-phase",
         "parent-after", "parent-before", "activity", "attribute", "since", "until",
+        "trace", "value", "label", "during", "slower-than", "faster-than",
     ];
 
     pub fn from_pairs(
@@ -91,7 +104,8 @@ impl Filter {
     pub fn refined(&self, more: &[(&str, &str)]) -> Result<Self, FilterError> {
         fn subject<'a>(name: &'a str, value: &'a str) -> Option<(&'a str, Option<&'a str>)> {
             let all_must_hold = name.ends_with("after") || name.ends_with("before");
-            let key = value.split('=').next().filter(|_| name == "attribute");
+            let key =
+                value.split('=').next().filter(|_| matches!(name, "attribute" | "value" | "label"));
             (!all_must_hold).then_some((name, key))
         }
         let replaced: Vec<_> =
@@ -125,7 +139,7 @@ impl Filter {
                     self.pids.push(pid.parse().map_err(|_| FilterError::Pid(pid.into()))?);
                 }
             }
-            _ => return Err(FilterError::Unknown(name.into())),
+            _ => self.requests.add(name, value)?,
         }
         Ok(())
     }
@@ -133,8 +147,13 @@ impl Filter {
     pub fn check(&self) -> Result<(), FilterError> {
         match (self.since_unix_ns, self.until_unix_ns) {
             (Some(since), Some(until)) if since > until => Err(FilterError::Backwards),
-            _ => Ok(()),
+            _ => self.requests.check(),
         }
+    }
+
+    /// Sums keep no requests apart, so this is what selects from those that were made for the filter.
+    pub fn without_requests(&self) -> Self {
+        Self { requests: Requests::default(), ..self.clone() }
     }
 
     /// The inverse of [`Filter::from_pairs`]. Times are absolute.
@@ -157,7 +176,7 @@ impl Filter {
             time(self.since_unix_ns).collect(),
             time(self.until_unix_ns).collect(),
         ];
-        let lists = Self::NAMES.into_iter().zip(values);
+        let lists = Self::NAMES.into_iter().zip(values.into_iter().chain(self.requests.to_lists()));
         lists.flat_map(|(name, list)| list.into_iter().map(move |value| (name, value))).collect()
     }
 }
@@ -172,7 +191,7 @@ pub(crate) fn timestamp(unix_ns: u64) -> jiff::Timestamp {
     jiff::Timestamp::from_nanosecond(unix_ns.into()).expect("64 bits end in the year 2554")
 }
 
-fn parse_attribute(text: &str) -> Result<(String, String), FilterError> {
+pub(crate) fn parse_attribute(text: &str) -> Result<(String, String), FilterError> {
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     let (key, value) = pair.ok_or_else(|| FilterError::Attribute(text.into()))?;
     Ok((key.into(), value.into()))

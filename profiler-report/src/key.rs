@@ -29,6 +29,9 @@ pub enum Key {
     /// One by name, or all that are set.
     Value(Option<String>),
     Attribute(Option<String>),
+    /// Go's pprof labels.
+    Label(Option<String>),
+    Trace,
     /// One of the attributes by which the agent says where a process runs.
     Location(&'static str),
     /// Of the leaf frame.
@@ -39,9 +42,10 @@ pub enum Key {
     RuntimeGap,
     Waker,
     WaitClass,
+    Lock,
 }
 
-static KEYS: [(&str, Key); 28] = [
+static KEYS: [(&str, Key); 31] = [
     ("type", Key::Type),
     ("thread", Key::Thread),
     ("runtime-thread", Key::RuntimeThread),
@@ -51,6 +55,8 @@ static KEYS: [(&str, Key); 28] = [
     ("activity", Key::Activity),
     ("value", Key::Value(None)),
     ("attribute", Key::Attribute(None)),
+    ("label", Key::Label(None)),
+    ("trace", Key::Trace),
     ("host", Key::Host),
     ("cgroup", Key::Location("cgroup")),
     ("unit", Key::Location("unit")),
@@ -70,6 +76,7 @@ static KEYS: [(&str, Key); 28] = [
     ("runtime-gap", Key::RuntimeGap),
     ("waker", Key::Waker),
     ("wait-class", Key::WaitClass),
+    ("lock", Key::Lock),
 ];
 
 impl Key {
@@ -118,6 +125,9 @@ impl Key {
             Self::Attribute(_) | Self::Location(_) => {
                 write_pairs(label, self.attribute(), thread.attributes().collect());
             }
+            Self::Label(key) => write_pairs(label, key.as_deref(), sample.labels().collect()),
+            Self::Trace => label.extend(sample.trace_id()),
+            Self::Lock => label.push_str(sample.lock()),
             Self::Module => label.extend(sample.frames().next().map(|it| module_name(batch, it))),
             Self::Line => {
                 let leaf = sample.frames().flat_map(|frame| Place::all_of(batch, frame)).next();
@@ -165,12 +175,13 @@ impl FromStr for Key {
         match text.split_once([':', '=', '.']) {
             Some(("value", name)) => return Ok(Self::Value(Some(name.into()))),
             Some(("attribute", key)) => return Ok(Self::Attribute(Some(key.into()))),
+            Some(("label", key)) => return Ok(Self::Label(Some(key.into()))),
             _ => {}
         }
         let known = KEYS.iter().find(|(name, _)| *name == text.replace('_', "-"));
         known.map(|(_, key)| key.clone()).ok_or_else(|| {
             let names: Vec<&str> = KEYS.iter().map(|(name, _)| *name).collect();
-            format!("choose from {}, value:NAME and attribute:KEY", names.join(", "))
+            format!("choose from {}, value:NAME, attribute:KEY and label:KEY", names.join(", "))
         })
     }
 }
@@ -180,6 +191,7 @@ impl fmt::Display for Key {
         match self {
             Self::Value(Some(name)) => write!(out, "value:{name}"),
             Self::Attribute(Some(key)) => write!(out, "attribute:{key}"),
+            Self::Label(Some(key)) => write!(out, "label:{key}"),
             Self::ShownThread => Self::Thread.fmt(out),
             _ => out.write_str(KEYS.iter().find(|(_, key)| key == self).ok_or(fmt::Error)?.0),
         }

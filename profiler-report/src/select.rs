@@ -104,6 +104,55 @@ impl<'a> Sample<'a> {
         batch.stacks[self.stack as usize].frames.iter().map(|&frame| &batch.frames[frame as usize])
     }
 
+    /// Those of the thread that ended a wait, where they are known.
+    pub fn waker_frames(&self) -> impl DoubleEndedIterator<Item = &'a proto::Frame> + use<'a> {
+        let batch = self.thread.batch;
+        batch.stacks[self.stack as usize]
+            .waker_frames
+            .iter()
+            .map(|&frame| &batch.frames[frame as usize])
+    }
+
+    /// It is a wait of a thread that had nothing to do.
+    pub fn is_idle(&self) -> bool {
+        self.wait_reason() == proto::IDLE
+    }
+
+    /// The kind of lock that was waited for, or nothing.
+    pub fn lock(&self) -> &'a str {
+        if self.is_idle() { "" } else { self.wait_reason() }
+    }
+
+    fn wait_reason(&self) -> &'a str {
+        let batch = self.thread.batch;
+        batch.string(batch.stacks[self.stack as usize].wait_reason)
+    }
+
+    /// In lower-case hex.
+    pub fn trace_id(&self) -> Option<String> {
+        self.annotations.request.trace_id().map(|id| format!("{id:032x}"))
+    }
+
+    pub fn span_id(&self) -> Option<String> {
+        Some(self.annotations.request.span).filter(|&id| id != 0).map(|id| format!("{id:016x}"))
+    }
+
+    /// Go's pprof labels.
+    pub fn labels(&self) -> impl Iterator<Item = (&'a str, &'a str)> + use<'a> {
+        let batch = self.thread.batch;
+        self.annotations
+            .request
+            .labels
+            .iter()
+            .map(|it| (batch.string(it.key), batch.string(it.value)))
+    }
+
+    /// The names of the intervals that it lies in, with their rough lengths.
+    pub fn within(&self) -> impl Iterator<Item = (&'a str, u64)> + use<'a> {
+        let batch = self.thread.batch;
+        self.annotations.request.within.iter().map(|it| (batch.string(it.name), it.rough_ns))
+    }
+
     /// Why a runtime's frames are missing, or nothing.
     pub fn runtime_gap(&self) -> &'a str {
         let batch = self.thread.batch;
@@ -152,6 +201,8 @@ pub struct Marker<'a> {
     pub late: bool,
     /// It is the part of a backward annotation that lies in earlier batches.
     pub backward: bool,
+    /// How long its thread waited for a CPU, where waits were recorded.
+    pub queued_ns: Option<u64>,
 }
 
 /// Whether profiles of this trigger repeat samples that others hold.
@@ -249,11 +300,20 @@ impl Filter {
             let (name, late, backward) = (batch.string(stored.name), stored.late, stored.backward);
             if self.selects_time(batch.unix_ns(end_ns))
                 && any_of(&self.activities, |wanted| backward && lies_under(name, wanted))
+                && self.requests.selects_marker(name, stored)
                 && self.selects_phases(thread, reached(&process.phases))
                 && self.selects_parent_phases(thread, reached(&process.parent_phases))
             {
                 let start_ns = end_ns.saturating_sub(stored.duration_ns);
-                visitor.marker(&Marker { thread, name, start_ns, end_ns, late, backward })?;
+                visitor.marker(&Marker {
+                    thread,
+                    name,
+                    start_ns,
+                    end_ns,
+                    late,
+                    backward,
+                    queued_ns: stored.queued_ns,
+                })?;
                 selected += 1;
             }
         }
@@ -308,6 +368,7 @@ impl Filter {
         self.selects_phases(thread, annotations.phases_reached as usize)
             && self.selects_parent_phases(thread, annotations.parent_phases_reached as usize)
             && any_of(&self.activities, is_open)
+            && self.requests.selects(thread.batch, annotations)
     }
 
     /// Whether the time when the process has reached just `reached` of its phases is selected.

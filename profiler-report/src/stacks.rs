@@ -117,9 +117,20 @@ impl Stacks {
         if let Some(id) = self.current.stacks[stack as usize] {
             return id;
         }
+        let id = self.add_frames(batch, &batch.stacks[stack as usize].frames);
+        *self.current.stacks[stack as usize].insert(id)
+    }
+
+    /// The stack of whoever ended that wait, if it is known.
+    pub fn add_waker(&mut self, batch: &Batch, stack: u32) -> Option<StackId> {
+        let frames = &batch.stacks[stack as usize].waker_frames;
+        (!frames.is_empty()).then(|| self.add_frames(batch, frames))
+    }
+
+    fn add_frames(&mut self, batch: &Batch, frames: &[u32]) -> StackId {
         let mut calls = std::mem::take(&mut self.current.scratch);
         calls.clear();
-        for &frame in &batch.stacks[stack as usize].frames {
+        for &frame in frames {
             match self.current.only_calls[frame as usize] {
                 Call::NONE => calls.extend_from_slice(self.calls_of(batch, frame)),
                 call => calls.push(call),
@@ -136,7 +147,6 @@ impl Stacks {
             id
         });
         self.current.scratch = calls;
-        self.current.stacks[stack as usize] = Some(id);
         id
     }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 
-use profiler_proto::Batch;
+use profiler_proto::{Batch, Change};
 
 use crate::filter::{Filter, timestamp};
-use crate::text::printable;
+use crate::text::{duration, printable};
 
 /// Of each filter. The first in sorted order are kept.
 const MAX_VALUES: usize = 30;
@@ -15,6 +15,8 @@ const MAX_VALUES: usize = 30;
 pub(crate) struct Vocabulary {
     values: BTreeMap<&'static str, BTreeSet<String>>,
     span_unix_ns: Option<(u64, u64)>,
+    /// Of the intervals that `values` names.
+    longest_ns: BTreeMap<String, u64>,
 }
 
 impl Vocabulary {
@@ -41,9 +43,31 @@ impl Vocabulary {
             self.insert("threads", batch.string(profile.runtime_thread));
             self.insert("triggers", batch.string(profile.trigger));
             let changes = profile.samples.iter().filter_map(|sample| sample.change.as_ref());
-            for &activity in changes.flat_map(|change| &change.activities_begun) {
-                self.insert("activities", batch.string(activity));
+            changes.for_each(|change| self.add_change(batch, change));
+            for marker in profile.markers.iter().filter(|it| it.duration_ns > 0 && !it.backward) {
+                self.insert("intervals", batch.string(marker.name));
+                let longest_ns =
+                    self.longest_ns.entry(batch.string(marker.name).into()).or_default();
+                *longest_ns = marker.duration_ns.max(*longest_ns);
             }
+        }
+        self.longest_ns.retain(|name, _| self.values["intervals"].contains(name));
+    }
+
+    fn add_change(&mut self, batch: &Batch, change: &Change) {
+        for &activity in &change.activities_begun {
+            self.insert("activities", batch.string(activity));
+        }
+        for set in &change.values_set {
+            self.insert("values", &format!("{}={}", batch.string(set.name), set.value));
+        }
+        let Some(request) = &change.request else { return };
+        request.trace_id().into_iter().for_each(|id| self.insert("traces", &format!("{id:032x}")));
+        for pair in &request.labels {
+            self.insert(
+                "labels",
+                &format!("{}={}", batch.string(pair.key), batch.string(pair.value)),
+            );
         }
     }
 
@@ -83,8 +107,12 @@ impl Vocabulary {
     }
 
     fn list(&self, noun: &str) -> String {
-        let mut values: Vec<_> =
-            self.values.get(noun).into_iter().flatten().map(|value| printable(value)).collect();
+        let shown =
+            |value: &String| match self.longest_ns.get(value).filter(|_| noun == "intervals") {
+                Some(&ns) => format!("{} (up to {})", printable(value), duration(ns)),
+                None => printable(value).into_owned(),
+            };
+        let mut values: Vec<_> = self.values.get(noun).into_iter().flatten().map(shown).collect();
         if let Some(extra) = values.get_mut(MAX_VALUES) {
             *extra = "and more".into();
         }
@@ -103,6 +131,10 @@ fn noun_of(filter: &str) -> &'static str {
         "activity" => "activities",
         "attribute" => "attributes",
         "since" | "until" => "times",
+        "trace" => "traces",
+        "value" => "values",
+        "label" => "labels",
+        "during" | "slower-than" | "faster-than" => "intervals",
         _ => "parent phases",
     }
 }

@@ -120,6 +120,24 @@ void phaseprof_mark_interval(phaseprof_name name,
  */
 PHASEPROF_CALL bool phaseprof_get_value(phaseprof_name name, int64_t *value);
 
+/*
+ Sets the 16 bytes of a trace id and the 8 of a span id, in the order of W3C Trace Context, that this
+ thread's samples and waits carry. A trace id that is null or zeros is none.
+ */
+PHASEPROF_CALL
+void phaseprof_set_span(const uint8_t *trace_id,
+                        const uint8_t *span_id);
+
+/*
+ Removes the ids from this thread, if it has any.
+ */
+PHASEPROF_CALL void phaseprof_clear_span(void);
+
+/*
+ Stores this thread's ids in 16 and 8 bytes, or zeros if it has none, and returns whether it has.
+ */
+PHASEPROF_CALL bool phaseprof_get_span(uint8_t *trace_id, uint8_t *span_id);
+
 #ifdef __cplusplus
 }  // extern "C"
 #endif  // __cplusplus

@@ -55,6 +55,19 @@ struct Interval : detail::Guard<detail::leave_interval> {
       : Guard(phaseprof_enter_interval_(name)) {}
 };
 
+// The ids of a trace and a span. The end of the scope brings back what they were before.
+class Span {
+ public:
+  [[nodiscard]] Span(const uint8_t *trace_id, const uint8_t *span_id) noexcept
+      : previous_(phaseprof_enter_span_(trace_id, span_id)) {}
+  Span(const Span &) = delete;
+  Span &operator=(const Span &) = delete;
+  ~Span() { phaseprof_leave_span_(&previous_); }
+
+ private:
+  phaseprof_ids_ previous_;
+};
+
 }  // namespace phaseprof
 
 #endif  // PHASEPROF_HPP

@@ -23,6 +23,10 @@
 #define PHASEPROF_VALUE(name, value) PHASEPROF_GUARD_(value_scope, name, value)
 /* A marker from here to the end of the block. */
 #define PHASEPROF_INTERVAL(name) PHASEPROF_GUARD_(interval, name)
+/* The ids of a trace and a span. The end of the block brings back what they were before. */
+#define PHASEPROF_SPAN(trace_id, span_id)                     \
+  __attribute__((cleanup(phaseprof_leave_span_), unused))     \
+  const phaseprof_ids_ PHASEPROF_UNIQUE_(__COUNTER__) = phaseprof_enter_span_(trace_id, span_id)
 
 /* What follows serves the macros above and phaseprof.hpp. */
 
@@ -81,6 +85,22 @@ static inline phaseprof_scope_ phaseprof_enter_interval_(phaseprof_name name) {
 
 static inline void phaseprof_leave_interval_(const phaseprof_scope_ *scope) {
   phaseprof_mark_interval(scope->name, (uint64_t)scope->saved, phaseprof_now());
+}
+
+typedef struct {
+  uint8_t trace_id[16];
+  uint8_t span_id[8];
+} phaseprof_ids_;
+
+static inline phaseprof_ids_ phaseprof_enter_span_(const uint8_t *trace_id, const uint8_t *span_id) {
+  phaseprof_ids_ previous;
+  phaseprof_get_span(previous.trace_id, previous.span_id);
+  phaseprof_set_span(trace_id, span_id);
+  return previous;
+}
+
+static inline void phaseprof_leave_span_(const phaseprof_ids_ *previous) {
+  phaseprof_set_span(previous->trace_id, previous->span_id);
 }
 
 #endif /* PHASEPROF_SCOPE_H */

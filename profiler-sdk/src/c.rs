@@ -130,3 +130,32 @@ pub unsafe extern "C" fn phaseprof_get_value(name: phaseprof_name, value: *mut i
     }
     found.is_some()
 }
+
+/// Sets the 16 bytes of a trace id and the 8 of a span id, in the order of W3C Trace Context, that this
+/// thread's samples and waits carry. A trace id that is null or zeros is none.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn phaseprof_set_span(trace_id: *const u8, span_id: *const u8) {
+    // SAFETY: the caller passes null or that many bytes.
+    let (trace_id, span_id) =
+        unsafe { (trace_id.cast::<[u8; 16]>().as_ref(), span_id.cast::<[u8; 8]>().as_ref()) };
+    crate::set_span(trace_id.copied().unwrap_or_default(), span_id.copied().unwrap_or_default());
+}
+
+/// Removes the ids from this thread, if it has any.
+#[unsafe(no_mangle)]
+pub extern "C" fn phaseprof_clear_span() {
+    crate::clear_span();
+}
+
+/// Stores this thread's ids in 16 and 8 bytes, or zeros if it has none, and returns whether it has.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn phaseprof_get_span(trace_id: *mut u8, span_id: *mut u8) -> bool {
+    let found = crate::get_span();
+    // SAFETY: the caller passes null or room for that many bytes.
+    let room =
+        unsafe { (trace_id.cast::<[u8; 16]>().as_mut(), span_id.cast::<[u8; 8]>().as_mut()) };
+    if let (Some(trace_id), Some(span_id)) = room {
+        (*trace_id, *span_id) = found.unwrap_or_default();
+    }
+    found.is_some()
+}

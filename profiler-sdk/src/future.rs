@@ -3,19 +3,24 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
-use crate::{Name, guards};
+use crate::{Name, SpanIds, guards};
 
 /// Annotates a future. The annotation holds while the future is being polled, on whichever thread
 /// that is, and never while the thread runs another task.
 pub trait FutureExt: Future + Sized {
     /// The future's samples carry this activity.
     fn in_activity(self, name: impl Into<Name>) -> Annotated<Self> {
-        Annotated { future: self, name: name.into(), value: None }
+        Annotated { future: self, label: Label::Activity(name.into()) }
     }
 
     /// The future's samples carry this value.
     fn with_value(self, name: impl Into<Name>, value: i64) -> Annotated<Self> {
-        Annotated { future: self, name: name.into(), value: Some(value) }
+        Annotated { future: self, label: Label::Value(name.into(), value) }
+    }
+
+    /// The future's samples carry these ids of a trace and a span.
+    fn with_span_ids(self, trace_id: [u8; 16], span_id: [u8; 8]) -> Annotated<Self> {
+        Annotated { future: self, label: Label::Span((trace_id, span_id)) }
     }
 }
 
@@ -26,17 +31,25 @@ impl<F: Future> FutureExt for F {}
 #[must_use = "futures do nothing unless they are awaited"]
 pub struct Annotated<F> {
     future: F,
-    name: Name,
-    /// `None` for an activity.
-    value: Option<i64>,
+    label: Label,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Label {
+    Activity(Name),
+    Value(Name, i64),
+    Span(SpanIds),
 }
 
 impl<F: Future> Future for Annotated<F> {
     type Output = F::Output;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        let _activity = self.value.is_none().then(|| guards::activity(self.name));
-        let _value = self.value.map(|value| guards::value(self.name, value));
+        let _guard = match self.label {
+            Label::Activity(name) => (Some(guards::activity(name)), None, None),
+            Label::Value(name, value) => (None, Some(guards::value(name, value)), None),
+            Label::Span((trace_id, span_id)) => (None, None, Some(crate::span(trace_id, span_id))),
+        };
         // SAFETY: `future` is never moved out, and this type has no `Drop` or `Unpin` of its own.
         unsafe { self.map_unchecked_mut(|annotated| &mut annotated.future) }.poll(context)
     }

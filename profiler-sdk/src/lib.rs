@@ -28,6 +28,9 @@ mod name;
 mod os;
 mod region;
 mod slot;
+mod span;
+#[cfg(feature = "opentelemetry")]
+mod span_layer;
 mod thread;
 
 pub use calls::*;
@@ -36,3 +39,6 @@ pub use guards::*;
 #[cfg(feature = "tracing")]
 pub use layer::ActivityLayer;
 pub use name::{Name, StaticName};
+pub use span::{SpanGuard, SpanIds, clear_span, get_span, set_span, span};
+#[cfg(feature = "opentelemetry")]
+pub use span_layer::SpanLayer;

@@ -4,8 +4,8 @@
 //! stores, which `Release` keeps: a name is written after what it labels, and cleared before.
 
 use std::mem::offset_of;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicI64, AtomicU16, AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicI64, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, compiler_fence};
 
 use profiler_common::region::layout::Misuse;
 use profiler_common::region::state::{self, MAX_ACTIVITIES, MAX_VALUES, ThreadState, WAYS};
@@ -13,6 +13,7 @@ use profiler_common::region::{NO_NAME, NameId};
 
 use crate::os;
 use crate::region::Region;
+use crate::span::Stored;
 
 #[repr(C)]
 struct Value {
@@ -35,6 +36,8 @@ pub struct Slot {
     used: AtomicU32,
     /// How many copies of the library use the slot.
     users: AtomicU32,
+    /// Profilers read this too.
+    span: AtomicPtr<Stored>,
 }
 
 const _: () = {
@@ -43,6 +46,7 @@ const _: () = {
     assert!(offset_of!(Slot, thread_type) == offset_of!(ThreadState, thread_type));
     assert!(offset_of!(Slot, activities) == offset_of!(ThreadState, open.activities));
     assert!(offset_of!(Slot, values) == offset_of!(ThreadState, open.values));
+    assert!(offset_of!(Slot, span) == state::SPAN_OFFSET);
     assert!(size_of::<Slot>() <= state::SLOT_STRIDE);
 };
 
@@ -84,11 +88,14 @@ impl Slot {
         if let Some((owner, slot)) = ways.find(|(owner, _)| owner.load(Relaxed) == tid)
             && slot.users.fetch_sub(1, Relaxed) == 1
         {
+            // The next owner may be a copy of the library that knows nothing of spans.
+            slot.span.store(std::ptr::null_mut(), Relaxed);
             owner.store(0, Release);
         }
     }
 
     fn wipe(&self) {
+        self.span.store(std::ptr::null_mut(), Relaxed);
         for word in [&self.open_activities, &self.used, &self.users] {
             word.store(0, Relaxed);
         }
@@ -99,6 +106,20 @@ impl Slot {
         for counter in self.repeats.iter().chain([&self.begins, &self.outer_begins]) {
             counter.store(0, Relaxed);
         }
+    }
+
+    /// The thread has no span while `write` changes its ids and gives their address.
+    #[inline]
+    pub fn point_to_span(&self, write: impl FnOnce() -> *mut Stored) {
+        self.span.store(std::ptr::null_mut(), Relaxed);
+        // A sample is taken on the thread's own CPU, so only the compiler could reorder what it sees.
+        compiler_fence(SeqCst);
+        self.span.store(write(), Release);
+    }
+
+    #[inline]
+    pub fn span(&self) -> *const Stored {
+        self.span.load(Relaxed)
     }
 
     /// Tells whether that changed it.

@@ -38,7 +38,7 @@ fn main() -> Result<()> {
     let selector = Selector::new(
         None,
         Fallback::ExecutableName,
-        Defaults { frequency: FREQUENCY, manual: true, ordered: false },
+        Defaults { frequency: FREQUENCY, manual: true, ordered: false, off_cpu: false },
     );
     let (maps, tables) = (
         Box::new(Maps::take(&mut programs)?),

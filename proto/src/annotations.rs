@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::{Batch, Change, Profile, Sample, Value};
+use crate::{Batch, Change, Profile, Request, Sample, Value};
 
 /// All that one sample carries. Names are indexes into the batch's strings.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -15,6 +15,7 @@ pub struct Annotations {
     pub values: BTreeMap<u32, i64>,
     /// The activities and values could not be read.
     pub unknown: bool,
+    pub request: Request,
 }
 
 impl Annotations {
@@ -31,6 +32,9 @@ impl Annotations {
             self.values.remove(name);
         }
         self.values.extend(change.values_set.iter().map(|set| (set.name, set.value)));
+        if let Some(request) = &change.request {
+            self.request.clone_from(request);
+        }
     }
 
     fn change_to(&self, next: &Self) -> Change {
@@ -47,6 +51,7 @@ impl Annotations {
             values_cleared: cleared.copied().collect(),
             values_set: set.map(|(&name, &value)| Value { name, value }).collect(),
             unknown: changed(self.unknown, next.unknown),
+            request: changed(&self.request, &next.request).cloned(),
         }
     }
 }

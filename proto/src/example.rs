@@ -161,6 +161,16 @@ impl BatchBuilder {
         self
     }
 
+    /// Replaces the ids of the samples that follow, and the intervals that they lie in.
+    pub fn request(mut self, trace_id: u128, within: &[(&str, u64)]) -> Self {
+        let within = within
+            .iter()
+            .map(|&(name, ns)| Within { name: self.tables.string(name), rough_ns: rough_ns(ns) });
+        self.annotations.request = Request { within: within.collect(), ..Request::default() };
+        self.annotations.request.set_ids(trace_id, trace_id as u64);
+        self
+    }
+
     /// `stack` is folded: root first, with the suffixes `_[k]`, `_[j]`, `_[i]`, and `_[p]` for
     /// Python. `?` has no name.
     pub fn sample(self, stack: &str, count: u64) -> Self {
@@ -183,6 +193,20 @@ impl BatchBuilder {
         let stack = self.stack(stack, "root");
         let (waker, wait_class) = (self.tables.string(waker), self.tables.string(class));
         self.push(Sample { stack, count: 1, weight_ns, waker, wait_class, ..Sample::default() });
+        self
+    }
+
+    /// Gives the last wait a reason, and the stack of its waker.
+    pub fn because(mut self, reason: &str, waker: &str) -> Self {
+        let (wait_reason, waker) = (self.tables.string(reason), self.stack(waker, "root"));
+        let own = self.current_profile().samples.last().expect("a wait comes first").stack;
+        let waker_frames = self.tables.stack_at(waker).frames.clone();
+        let stack = self.tables.stack(Stack {
+            wait_reason,
+            waker_frames,
+            ..self.tables.stack_at(own).clone()
+        });
+        self.current_profile().samples.last_mut().expect("a wait comes first").stack = stack;
         self
     }
 
@@ -278,7 +302,7 @@ impl BatchBuilder {
             }
         }
         let end = self.tables.string(end);
-        self.tables.stack(Stack { frames, end, runtime_gap: self.runtime_gap })
+        self.tables.stack(Stack { frames, end, runtime_gap: self.runtime_gap, ..Stack::default() })
     }
 
     fn module(&mut self, path: &str) -> u32 {

@@ -22,6 +22,7 @@ enum Parent {
     Profile,
     Sample,
     Change,
+    Request,
     CounterGroup,
 }
 
@@ -52,7 +53,10 @@ fn field(parent: Parent, number: u32) -> Field {
         (Parent::Profile, 9) => Field::Leaf(size_of::<Marker>()),
         (Parent::Sample, 5) => Field::Parent(Parent::Change, size_of::<Change>()),
         (Parent::Change, 6) => Field::Leaf(size_of::<Value>()),
-        (Parent::Stack, 1) | (Parent::Change, 3..=5) => Field::Items(size_of::<u32>()),
+        (Parent::Change, 8) => Field::Parent(Parent::Request, 0),
+        (Parent::Request, 4) => Field::Leaf(size_of::<Attribute>()),
+        (Parent::Request, 5) => Field::Leaf(size_of::<Within>()),
+        (Parent::Stack, 1 | 5) | (Parent::Change, 3..=5) => Field::Items(size_of::<u32>()),
         (Parent::CounterGroup, 5) => Field::Items(size_of::<u64>()),
         (Parent::CounterGroup, 7) => Field::Leaf(size_of::<Wait>()),
         _ => Field::Items(1),

@@ -14,6 +14,7 @@ pub mod file;
 mod footprint;
 mod kinds;
 mod quick;
+mod request;
 mod spare;
 mod tables;
 mod validate;
@@ -25,6 +26,7 @@ mod schema {
 pub use annotations::{AnnotatedSample, Annotations, ChangeEncoder, Samples};
 pub use body::{BodyError, MAX_BODY_BYTES, MAX_ENCODED_BYTES, MAX_MEMORY_BYTES};
 pub use body::{decode_body, encode_body};
+pub use request::{IDLE, rough_ns};
 pub use schema::*;
 pub use spare::Spare;
 pub use tables::{Numbered, Tables};

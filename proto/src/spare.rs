@@ -26,7 +26,7 @@ impl Spare {
             frame.lines.capacity() * size_of::<Line>()
         });
         keep(&mut self.stacks, batch.stacks, Stack::clear, |stack| {
-            stack.frames.capacity() * size_of::<u32>()
+            (stack.frames.capacity() + stack.waker_frames.capacity()) * size_of::<u32>()
         });
         keep(&mut self.profiles, batch.profiles, Profile::clear, |profile| {
             profile.samples.capacity() * size_of::<Sample>()
@@ -100,6 +100,7 @@ mod tests {
             frames: vec![3, edge, 200],
             end: edge,
             runtime_gap: edge,
+            ..Stack::default()
         }));
         let edges = (0..64).map(|bits| u64::MAX >> bits);
         batch.frames.extend(edges.map(|offset| Frame { offset, kind: -1, ..Frame::default() }));

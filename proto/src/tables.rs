@@ -46,6 +46,10 @@ impl Tables {
     }
 
     /// A batch of this version that holds the tables and nothing else.
+    pub(crate) fn stack_at(&self, index: u32) -> &Stack {
+        &self.stacks[index as usize]
+    }
+
     pub fn into_batch(self) -> Batch {
         Batch {
             version: BATCH_VERSION,

@@ -50,11 +50,13 @@ impl Batch {
     fn check_stacks(&self) -> Checked {
         let (mut longest, mut all) = (0, 0);
         for stack in &self.stacks {
-            self.check_strings([stack.end, stack.runtime_gap])?;
-            if let Some(highest) = stack.frames.iter().copied().reduce(u32::max) {
-                inside(highest, self.frames.len(), "frame")?;
+            self.check_strings([stack.end, stack.runtime_gap, stack.wait_reason])?;
+            for frames in [&stack.frames, &stack.waker_frames] {
+                if let Some(highest) = frames.iter().copied().reduce(u32::max) {
+                    inside(highest, self.frames.len(), "frame")?;
+                }
+                (longest, all) = (longest.max(frames.len()), all + frames.len());
             }
-            (longest, all) = (longest.max(stack.frames.len()), all + stack.frames.len());
         }
         // Few batches are so large that their functions have to be counted.
         let most_lines = self.frames.iter().map(|frame| frame.lines.len()).fold(1, usize::max);
@@ -65,9 +67,9 @@ impl Batch {
 
     fn count_functions(&self) -> Checked {
         let mut in_batch = 0;
-        for stack in &self.stacks {
+        for frames in self.stacks.iter().flat_map(|it| [&it.frames, &it.waker_frames]) {
             let functions = |&frame: &u32| self.frames[frame as usize].lines.len().max(1);
-            let in_stack: usize = stack.frames.iter().map(functions).sum();
+            let in_stack: usize = frames.iter().map(functions).sum();
             in_batch += in_stack;
             if in_stack > MAX_STACK_FUNCTIONS {
                 return Err(format!("a stack is more than {MAX_STACK_FUNCTIONS} functions deep"));
@@ -113,6 +115,10 @@ impl Batch {
         }
         let lists = [&change.activities_ended, &change.activities_begun, &change.values_cleared];
         self.check_strings(lists.into_iter().flatten().copied())?;
+        if let Some(request) = &change.request {
+            self.check_strings(request.labels.iter().flat_map(|pair| [pair.key, pair.value]))?;
+            self.check_strings(request.within.iter().map(|within| within.name))?;
+        }
         self.check_strings(change.values_set.iter().map(|value| value.name))
     }
 

@@ -14,6 +14,7 @@ pub mod python;
 pub mod recorded;
 pub mod recording;
 pub mod scripting;
+pub mod sdk;
 pub mod servers;
 pub mod shop;
 pub mod tools;

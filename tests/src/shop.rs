@@ -67,3 +67,28 @@ pub fn shop(dumping: u64) -> Batch {
         .wait(&format!("{};{locking};schedule_[k]", checkout(7)), 250_000_000, "shop", "lock");
     placed(batch.build())
 }
+
+/// 99 requests of 10 ms, whose traces are 1 to 99 and whose tenant is the trace's last bit. Then trace 100, of
+/// 500 ms, which rebuilds for 300 ms and waits for a lock that `refresh` holds; and 100 ms of work and 5 s of
+/// sleep outside any.
+pub fn requests() -> Batch {
+    const MS: u64 = 1_000_000;
+    let mut batch = profiler_proto::example::BatchBuilder::new(0).process(1, "shop");
+    for trace in 1..100 {
+        batch =
+            batch.request(trace, &[("request", 10 * MS)]).values(&[("tenant", trace as i64 % 2)]);
+        batch = batch.sample("main;handle;render", 1).marker("request", 10 * MS);
+    }
+    batch
+        .values(&[])
+        .request(100, &[("request", 500 * MS)])
+        .sample("main;handle;rebuild", 30)
+        .wait("main;handle;price;futex_[k]", 200 * MS, "[self]", "lock")
+        .because("mutex", "start;refresh")
+        .marker("request", 500 * MS)
+        .request(0, &[])
+        .sample("main;sweep", 10)
+        .wait("main;poll;schedule_[k]", 5000 * MS, "[unknown]", "poll")
+        .because(profiler_proto::IDLE, "")
+        .build()
+}

@@ -59,6 +59,11 @@ export function Viewer({ recording, view, update, dark, onTheme, remote }: Props
     () => against && tally(profile, against, measure, hasOwnBaseline),
     [profile, against, measure, hasOwnBaseline],
   );
+  const hidesIdle = measure === "off_cpu" && measures.includes("idle");
+  const idle = useMemo(
+    () => (hidesIdle ? tally(profile, selection, "idle") : undefined),
+    [profile, selection, hidesIdle],
+  );
   const comparison = useMemo(
     () =>
       baseline && baseline.weight > 0 && current.weight > 0
@@ -87,7 +92,7 @@ export function Viewer({ recording, view, update, dark, onTheme, remote }: Props
   return (
     <>
       <Header onTheme={onTheme}>
-        <Summary {...{ profile, measure, current, baseline, comparison }} />
+        <Summary {...{ profile, measure, current, baseline, idle, comparison }} />
       </Header>
       {!hasOwnBaseline && profile.threads.length > 0 && (
         <Timeline {...shared} profile={recording} measure={measure} onRange={remote?.onRange} />

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 use super::parameters::Parameters;
 use super::refusal::Refusal;
 use super::{Shared, batch_file};
+use crate::query::totals::with_fixed_lengths;
 use crate::query::{Answer, Choices, Source, Stored, Sum, page, scope, totals};
 use crate::store::Listing;
 
@@ -64,8 +65,11 @@ pub async fn sum(
     mut parameters: Parameters,
 ) -> Result<Response, Refusal> {
     let (grouping, filter) = (parameters.take_grouping()?, parameters.into_filter()?);
-    answer(shared, move |source| Ok(Found::Batches(Box::new(Sum::of(source, &filter, &grouping)?))))
-        .await
+    answer(shared, move |source| {
+        let filter = with_fixed_lengths(source, filter)?;
+        Ok(Found::Batches(Box::new(Sum::of(source, &filter, &grouping)?)))
+    })
+    .await
 }
 
 pub async fn totals(
@@ -74,6 +78,7 @@ pub async fn totals(
 ) -> Result<Response, Refusal> {
     let (with_exposure, filter) = (parameters.take_switch("exposure")?, parameters.into_filter()?);
     answer(shared, move |source| {
+        let filter = with_fixed_lengths(source, filter)?;
         Ok(Found::Other(Json(totals::of(source, &filter, with_exposure)?).into_response()))
     })
     .await
@@ -85,6 +90,7 @@ pub async fn labels(
 ) -> Result<Response, Refusal> {
     let filter = parameters.into_filter()?;
     answer(shared, move |source| {
+        let filter = with_fixed_lengths(source, filter)?;
         Ok(Found::Other(Json(Choices::of(source, &filter)?).into_response()))
     })
     .await
@@ -97,6 +103,8 @@ pub async fn page_document(
     let (by, mine) = (parameters.take("by"), parameters.take_mine()?);
     let (baseline, filter) = (parameters.take_baseline()?, parameters.into_filter()?);
     answer(shared, move |source| {
+        let filter = with_fixed_lengths(source, filter)?;
+        let baseline = baseline.map(|it| with_fixed_lengths(source, it)).transpose()?;
         let document = page::document(source, &filter, baseline.as_ref(), by.as_deref(), mine)?;
         Ok(Found::Other(Json(document).into_response()))
     })

@@ -129,6 +129,10 @@ fn strings_of_outline(batch: &Batch) -> Vec<bool> {
         for change in profile.samples.iter().filter_map(|sample| sample.change.as_ref()) {
             keep(&change.activities_begun);
             change.values_set.iter().for_each(|it| keep(&[it.name]));
+            if let Some(request) = &change.request {
+                request.labels.iter().for_each(|it| keep(&[it.key, it.value]));
+                request.within.iter().for_each(|it| keep(&[it.name]));
+            }
         }
     }
     let mut groups = Vec::<&CounterGroup>::from_iter(&batch.counters);

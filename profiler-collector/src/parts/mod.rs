@@ -74,7 +74,11 @@ impl Parts {
         if span.end_ns < span.start_ns || span.end_ns > MAX_UNIX_NS {
             return Err(Unfit::Window);
         }
-        if batch.stacks.iter().any(|stack| stack.frames.len() > MAX_STACK_FRAMES) {
+        if batch
+            .stacks
+            .iter()
+            .any(|stack| stack.frames.len().max(stack.waker_frames.len()) > MAX_STACK_FRAMES)
+        {
             return Err(Unfit::Depth);
         }
         let reach_ns = reach_ns(&batch, span);

@@ -1,7 +1,5 @@
 //! A batch's samples, summed by stack under each set of labels.
 
-use std::sync::Arc;
-
 use profiler_proto::{AnnotatedSample, Annotations, Batch, Phase, Process, Profile, Sample};
 use rustc_hash::FxHashMap;
 
@@ -66,6 +64,18 @@ pub struct Row {
     pub entries: FxHashMap<Id, Amount>,
 }
 
+/// Rows keep no values or requests apart, of which there can be one for each sample.
+fn in_rows(all: &Annotations) -> Annotations {
+    let Annotations { phases_reached, parent_phases_reached, unknown, .. } = *all;
+    Annotations {
+        phases_reached,
+        parent_phases_reached,
+        unknown,
+        activities: all.activities.clone(),
+        ..Annotations::default()
+    }
+}
+
 /// Sums the samples of one batch.
 pub struct Summer<'a> {
     batch: &'a Batch,
@@ -92,7 +102,7 @@ impl<'a> Summer<'a> {
     ) -> Result<Vec<Row>, Unfit> {
         self.add_books()?;
         for profile in &self.batch.profiles {
-            let mut rows: FxHashMap<(Arc<Annotations>, u32, u32), usize> = FxHashMap::default();
+            let mut rows: FxHashMap<(Annotations, u32, u32), usize> = FxHashMap::default();
             let mut last = None;
             for annotated in self.batch.samples(profile) {
                 let Sample { stack, count, weight_ns, waker, wait_class, ref change, .. } =
@@ -108,7 +118,7 @@ impl<'a> Summer<'a> {
                 let row = match last {
                     Some((wait, row)) if wait == (waker, wait_class) => row,
                     _ => {
-                        let key = (Arc::clone(&annotated.annotations), waker, wait_class);
+                        let key = (in_rows(&annotated.annotations), waker, wait_class);
                         match rows.get(&key) {
                             Some(&row) => row,
                             None => *rows.entry(key).or_insert(self.row(profile, &annotated)?),

@@ -4,7 +4,7 @@
 //! little-endian 64-bit words, and refer to one another by id:
 //!
 //! ```text
-//! stack    end, [0, runtime gap], frame…
+//! stack    end, [0, runtime gap], frame…, [-1, wait reason, waker's frame…]
 //! frame    module, offset, kind, unnamed reason, (function, file, line)…
 //! module   path, build id, content hash, base address, (offset, address, size)…, [runtime]
 //! ```
@@ -20,8 +20,9 @@ use sha2::{Digest as _, Sha256};
 pub type Id = u64;
 pub type Bodies = FxHashMap<Id, Vec<u8>>;
 
-/// No symbol has this id.
+/// No symbol has these as its id, or as its number in a store.
 const GAP_FOLLOWS: u64 = 0;
+const WAIT_FOLLOWS: u64 = u64::MAX;
 
 /// How a body is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,6 +41,8 @@ impl Kind {
             (Self::Stack, 0) | (Self::Frame, 3) | (Self::Module, 0..3) => Some(Self::Text),
             (Self::Stack, 1) if words[1] == GAP_FOLLOWS => None,
             (Self::Stack, 2) if words[1] == GAP_FOLLOWS => Some(Self::Text),
+            (Self::Stack, _) if words[position] == WAIT_FOLLOWS => None,
+            (Self::Stack, _) if words[position - 1] == WAIT_FOLLOWS => Some(Self::Text),
             (Self::Module, _) if position + 1 == words.len() && position % 3 == 1 => {
                 Some(Self::Text)
             }
@@ -108,12 +111,17 @@ struct Packer<'a> {
 }
 
 impl Packer<'_> {
-    fn stack(&mut self, Stack { frames, end, runtime_gap }: &Stack) -> Id {
+    fn stack(&mut self, stack: &Stack) -> Id {
+        let Stack { frames, end, runtime_gap, wait_reason, waker_frames } = stack;
         let mut words = vec![self.name(*end)];
         if *runtime_gap != 0 {
             words.extend([GAP_FOLLOWS, self.name(*runtime_gap)]);
         }
         words.extend(frames.iter().map(|&frame| self.frame(frame)));
+        if *wait_reason != 0 || !waker_frames.is_empty() {
+            words.extend([WAIT_FOLLOWS, self.name(*wait_reason)]);
+            words.extend(waker_frames.iter().map(|&frame| self.frame(frame)));
+        }
         self.add_words(&words)
     }
 
@@ -242,8 +250,18 @@ impl<'a> Unpacker<'a> {
             [GAP_FOLLOWS, gap, frames @ ..] => (self.name(*gap)?, frames),
             _ => (0, frames),
         };
-        let frames = frames.iter().map(|&frame| self.frame(frame)).collect::<Result<_>>()?;
-        Ok(push(&mut self.batch.stacks, Stack { frames, end, runtime_gap }))
+        let (frames, wait) = frames
+            .split_at(frames.iter().position(|&word| word == WAIT_FOLLOWS).unwrap_or(frames.len()));
+        let mut stack =
+            Stack { frames: self.frames_of(frames)?, end, runtime_gap, ..Stack::default() };
+        if let [_, reason, waker @ ..] = wait {
+            (stack.wait_reason, stack.waker_frames) = (self.name(*reason)?, self.frames_of(waker)?);
+        }
+        Ok(push(&mut self.batch.stacks, stack))
+    }
+
+    fn frames_of(&mut self, ids: &[Id]) -> Result<Vec<u32>> {
+        ids.iter().map(|&frame| self.frame(frame)).collect()
     }
 
     /// The index of a string that is no symbol.

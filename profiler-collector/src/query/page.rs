@@ -43,6 +43,7 @@ pub fn document(
             without_books: part == Part::Timeline,
         };
         let sum = Sum::of(source, filter, &grouping)?;
+        let filter = filter.without_requests();
         source.read(&sum, |batch| Ok(filter.visit(&batch, page.part(part)).map(drop)?))?;
         anyhow::Ok(sum.span())
     };

@@ -25,6 +25,11 @@ pub fn asks_for_ids(filter: &Filter) -> bool {
     !filter.pids.is_empty() || filter.threads.iter().any(|thread| thread.parse::<u32>().is_ok())
 }
 
+/// Nor do they hold anything of requests.
+pub fn needs_batches(filter: &Filter) -> bool {
+    asks_for_ids(filter) || !filter.requests.is_empty()
+}
+
 /// Every batch whose host and window are selected.
 pub fn of_batches(filter: &Filter) -> Scope {
     // A window that only touches the range is not in it.
@@ -43,7 +48,7 @@ pub fn of_books(filter: &Filter) -> Scope {
     scope
 }
 
-/// Tests every filter but those that [ask for ids](asks_for_ids).
+/// Tests every filter but those that [need batches](needs_batches).
 pub fn of_samples(filter: &Filter) -> Scope {
     let mut scope = of_any_samples(filter);
     if filter.triggers.is_empty() {

@@ -34,7 +34,7 @@ impl SelectedSums {
         scope: &Scope,
         grouping: &Grouping,
     ) -> Result<Self> {
-        let by_ids = scope::asks_for_ids(filter);
+        let (by_ids, by_batches) = (scope::asks_for_ids(filter), scope::needs_batches(filter));
         let books_scope = scope::of_books(filter);
         let host = grouping.dimensions.iter().copied().filter(|&it| it == Dimension::Host);
         let books_grouping = Grouping {
@@ -45,28 +45,30 @@ impl SelectedSums {
         };
         let budget = Budget::new(source.memory_bytes);
         let mut reader = source.store.reader(budget.clone());
-        let catalog = &if by_ids { Catalog::empty() } else { Catalog::read(&mut *reader, scope)? };
+        let catalog =
+            &if by_batches { Catalog::empty() } else { Catalog::read(&mut *reader, scope)? };
         let (samples, books, symbols) = (Sums::new(&budget), Sums::new(&budget), <_>::default());
         let (mut selected, mut gaps) = (Self { samples, books, symbols }, vec![scope.clone()]);
         let symbols = &mut selected.symbols;
         let mut gatherer = Gatherer { reader: &mut *reader, budget: &budget, catalog, symbols };
-        if !by_ids {
+        if !by_batches {
             (selected.samples, gaps) = gatherer.sum(scope, grouping)?;
         }
-        if !by_ids && !grouping.without_books {
+        if !by_batches && !grouping.without_books {
             (selected.books, _) = gatherer.sum(&books_scope, &books_grouping)?;
         }
         selected.load_symbols(&mut *reader)?;
         drop(reader);
 
         let times = filter.since_unix_ns.unwrap_or(0)..filter.until_unix_ns.unwrap_or(u64::MAX);
-        let listing = if by_ids { Listing::All } else { Listing::Edges };
+        let listing = if by_batches { Listing::All } else { Listing::Edges };
         let gaps = gaps.iter().map(|gap| Scope { starts: gap.starts, ..scope::of_batches(filter) });
         let stored = Stored::find(source.store, &Vec::from_iter(gaps), listing)?;
         stored.restore_each(|Restored { batch, stacks, symbols }| {
             let wanted = |profile: &Profile, sample: &AnnotatedSample| {
                 let process = &batch.processes[profile.process as usize];
                 sample.time_ns.is_none_or(|time| times.contains(&batch.unix_ns(time)))
+                    && filter.requests.selects(&batch, &sample.annotations)
                     && (!by_ids
                         || filter.selects_thread(Thread { batch: &batch, process, profile }))
             };

@@ -16,6 +16,9 @@ pub const WAYS: usize = 16;
 pub const SLOTS_OFFSET: usize = DIRECTORY_OFFSET + BUCKETS * WAYS * size_of::<u32>();
 /// A multiple of the cache line, so that threads share none.
 pub const SLOT_STRIDE: usize = 320;
+/// In a slot: the address of the thread's [`crate::request::SpanBytes`], or 0. The slot has no room for
+/// the ids themselves. Libraries that have no spans leave the word alone.
+pub const SPAN_OFFSET: usize = SLOT_STRIDE - size_of::<u64>();
 /// Where the parts begin that only the agent reads.
 pub const STATE_END: usize = SLOTS_OFFSET + BUCKETS * WAYS * SLOT_STRIDE;
 
@@ -84,4 +87,4 @@ pub struct State {
     pub thread: ThreadState,
 }
 
-const _: () = assert!(size_of::<ThreadState>() <= SLOT_STRIDE);
+const _: () = assert!(size_of::<ThreadState>() <= SPAN_OFFSET);

@@ -26,9 +26,17 @@ pub struct Control {
     pub since_ns: u64,
     /// Since when waits are timed, or 0.
     pub waits_since_ns: u64,
-    /// 1 to take the stacks of any wait, and not only of those that could be hangs.
+    /// One of [`off_cpu`].
     pub off_cpu: u64,
     pub interrupts: Interrupts,
+}
+
+/// Whose waits get stacks for their own sake, and not only where they could be hangs.
+pub mod off_cpu {
+    pub const NOBODYS: u64 = 0;
+    /// Those whose [`super::Watch`] says so, and young processes'. Few are taken, so that it can stay on.
+    pub const SOME: u64 = 1;
+    pub const ALL: u64 = 2;
 }
 
 /// A process whose threads are counted. A young process is counted without one.
@@ -38,8 +46,10 @@ pub struct Control {
 pub struct Watch {
     pub image: u64,
     pub since_ns: u64,
-    /// 1 if its type has a hang threshold.
-    pub hangs: u64,
+    /// Its type's hang threshold, or 0.
+    pub hang_ns: u64,
+    /// 1 if its type records waits.
+    pub off_cpu: u64,
 }
 
 /// One thread in one image. Its key is the address of its task, which is even, until it exits or
@@ -59,6 +69,15 @@ pub struct Thread {
     pub slot: u64,
     pub inner_tid: u32,
     pub open_activities: u32,
+    /// These two are its [`Watch`]'s. With no watch, `off_cpu` is [`Thread::UNWATCHED`].
+    pub hang_ns: u64,
+    pub off_cpu: u32,
+    /// 1 once a wait of it has had a span or labels.
+    pub has_requests: u32,
+    /// Its slot's count of outermost activities, and since when the present one has been seen open. That
+    /// time is 0 outside one, and `u64::MAX` once the agent has been told that it is a hang.
+    pub outer_begins: u64,
+    pub activity_since_ns: u64,
 
     /// The scheduler's exact CPU time of the task: when counting began, and when last seen.
     pub first_runtime_ns: u64,
@@ -79,7 +98,14 @@ pub struct Thread {
     pub wait_class: u64,
     /// When the wait began whose stack the agent has, and of whose end it must hear; or 0.
     pub sampled_wait_ns: u64,
+    /// When it was last woken or preempted, or 0; and `runtime_ns` when it last left a CPU.
+    pub runnable_since_ns: u64,
+    pub left_runtime_ns: u64,
     pub durations: [u64; DURATIONS],
+}
+
+impl Thread {
+    pub const UNWATCHED: u32 = u32::MAX;
 }
 
 /// The values of [`Waker::kind`].
@@ -131,4 +157,28 @@ pub struct WaitEnded {
     pub duration_ns: u64,
     pub tid: u32,
     pub padding: u32,
+}
+
+/// A record: a thread has waited for a CPU.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct Queued {
+    pub header: Header,
+    pub since_ns: u64,
+    pub length_ns: u64,
+    /// The length of all the waits that it stands for.
+    pub weight_ns: u64,
+    pub tid: u32,
+    pub padding: u32,
+}
+
+/// A record: a wait has taken an activity past its hang threshold. It is sent even if no stack was.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct HangSeen {
+    pub header: Header,
+    pub tid: u32,
+    pub outer_begins: u32,
 }

@@ -28,6 +28,16 @@ impl WaitClass {
         Self::NAMES.get(class as usize).unwrap_or(&Self::NAMES[0])
     }
 
+    /// Whether a thread that waits so, outside any request, has nothing to do.
+    #[inline(always)]
+    pub fn is_for_work(class: u64) -> bool {
+        const CLASSES: u64 = 1 << WaitClass::Poll as u8
+            | 1 << WaitClass::Sleep as u8
+            | 1 << WaitClass::Child as u8
+            | 1 << WaitClass::Signal as u8;
+        CLASSES >> (class % 64) & 1 == 1
+    }
+
     /// Whether a wait that another process ends kept the thread from its work.
     #[inline(always)]
     pub fn blocks(class: u64, has_activity: bool) -> bool {

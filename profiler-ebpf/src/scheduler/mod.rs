@@ -1,18 +1,21 @@
 //! The scheduler's programs. They are loaded only while a monitor holds one of their probes.
 //!
 //! ```text
-//!          on_waking               on_switch (preempted)      on_switch (sleeps), on_wait
+//!     on_waking, on_waker          on_switch (preempted)      on_switch (sleeps), on_wait
 //! ── wait ─────┴─ ─ ─ ━━━━━━━━━━━━━━━━━┷─ ─ ─ ─ ─ ━━━━━━━━━━━━━━━━━┷───── wait ──
 //!              └──────────────── one activation ───────────────────┘
 //! ```
 //!
 //! CPU time is the scheduler's own sum, so nothing has to be done when a thread gets a CPU.
 
+mod queue;
 mod switch;
+mod thinning;
 mod threads;
 mod verdict;
 mod wait_stack;
 mod waker;
+mod waker_stack;
 mod waking;
 
 use aya_ebpf::btf_maps::{Array, HashMap};

@@ -4,7 +4,7 @@ use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use profiler_common::scheduler::{CLASS_OF_CALL, WaitClass, Waker};
 
-use super::{threads, waking};
+use super::{queue, threads, waking};
 use crate::maps;
 use crate::task::Task;
 
@@ -30,7 +30,15 @@ fn leave(ctx: &BtfTracePointContext) -> Option<()> {
     }
     // A pending signal keeps a thread running, which only the task's own state shows.
     let (preempted, state) = (ctx.arg::<u64>(0) as u8 != 0, task.state());
-    if preempted || state == 0 {
+    let is_runnable = preempted || state == 0;
+    // Only intervals show that time, and it takes the library to mark one.
+    let now = if thread.slot != 0 && thread.off_cpu == 1 { maps::now() } else { 0 };
+    if now != 0 {
+        queue::report(thread, now);
+    }
+    (thread.runnable_since_ns, thread.left_runtime_ns) =
+        (if is_runnable { now } else { 0 }, thread.runtime_ns);
+    if is_runnable {
         return None;
     }
     if state & TASK_DEAD != 0 {

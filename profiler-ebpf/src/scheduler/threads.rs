@@ -65,6 +65,9 @@ fn settle<'a>(
     let pid = found.as_ref().map_or_else(|| task.pid(), |thread| thread.pid);
     let process = maps::process(pid);
     let region = process.as_ref().map_or(0, |process| process.region);
+    let watch = process.as_ref().and_then(|process| super::watch_of(pid, process));
+    let (hang_ns, off_cpu) =
+        watch.map_or((0, Thread::UNWATCHED), |it| (it.hang_ns, it.off_cpu as u32));
     let thread = match (found, process) {
         (Some(thread), None) => thread,
         (Some(thread), Some(process)) if thread.image == process.image => thread,
@@ -83,6 +86,7 @@ fn settle<'a>(
             enter(task, process, since_ns.max(control.since_ns), counted_until_ns)?
         }
     };
+    (thread.hang_ns, thread.off_cpu) = (hang_ns, off_cpu);
     if region != 0 && thread.slot == 0 && task.runs_user_code() {
         find_slot(thread, region);
     }
@@ -178,6 +182,12 @@ fn read_slot(thread: &mut Thread) {
     let mut head = [0u64; 2];
     user::read_into(&mut head, thread.slot);
     thread.open_activities = head[0] as u32;
+    let outer_begins = head[0] >> 48;
+    if thread.open_activities == 0 || thread.hang_ns == 0 {
+        thread.activity_since_ns = 0;
+    } else if thread.activity_since_ns == 0 || thread.outer_begins != outer_begins {
+        (thread.outer_begins, thread.activity_since_ns) = (outer_begins, maps::now());
+    }
     // A thread that is about to exit has cleared its slot.
     if head[1] != 0 {
         thread.declared_type = head[1];

@@ -5,11 +5,11 @@ use aya_ebpf::macros::{btf_map, btf_tracepoint};
 use aya_ebpf::programs::BtfTracePointContext;
 use profiler_common::record::{Header, kind};
 use profiler_common::scheduler::{
-    MAX_WAITS, Thread, WaitClass, WaitEnded, WaitKey, Waits, Waker, waker,
+    HangSeen, MAX_WAITS, Thread, WaitClass, WaitEnded, WaitKey, Waits, Waker, off_cpu, waker,
 };
 
-use super::threads;
 use super::verdict::Memo;
+use super::{threads, waker_stack};
 use crate::maps::{self, ON_DEMAND, Urgency};
 use crate::task::Task;
 
@@ -36,8 +36,18 @@ fn wake(task: Task) -> Option<()> {
     let now = maps::now();
     let time_ns = now.saturating_sub(since_ns);
     let waker = super::waker::of(thread.pid, &control.interrupts);
+    thread.runnable_since_ns = now;
     if thread.sampled_wait_ns != 0 {
+        if control.off_cpu != off_cpu::NOBODYS && waker.kind >= waker::SAME_PROCESS {
+            let pid = if waker.kind == waker::PROCESS { waker.pid } else { thread.pid };
+            waker_stack::owe(thread.tid, thread.sampled_wait_ns, pid);
+        }
         report_end(thread, now, time_ns, waker);
+    }
+    if thread.activity_since_ns != 0
+        && now.saturating_sub(thread.activity_since_ns) > thread.hang_ns
+    {
+        report_hang(thread, now);
     }
 
     let blocks = WaitClass::blocks(thread.wait_class, thread.open_activities != 0);
@@ -51,6 +61,14 @@ fn wake(task: Task) -> Option<()> {
         super::note_uncounted();
     }
     Some(())
+}
+
+#[inline(always)]
+fn report_hang(thread: &mut Thread, time_ns: u64) {
+    thread.activity_since_ns = u64::MAX;
+    let header = Header { kind: kind::HANG_SEEN, pid: thread.pid, time_ns, image: thread.image };
+    let record = HangSeen { header, tid: thread.tid, outer_begins: thread.outer_begins as u32 };
+    maps::send_event(&record, size_of::<HangSeen>(), Urgency::NextRound);
 }
 
 #[inline(always)]

@@ -45,13 +45,27 @@ struct SampleRow<'a> {
     annotations_unknown: bool,
     attributes: BTreeMap<&'a str, &'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    trace_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    span_id: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    labels: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    during: BTreeMap<&'a str, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     waker: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     wait_class: Option<&'a str>,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    lock: &'a str,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    idle: bool,
     stack_end: &'a str,
     #[serde(skip_serializing_if = "str::is_empty")]
     runtime_gap: &'a str,
     frames: Vec<FrameRow<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    waker_frames: Vec<FrameRow<'a>>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -81,6 +95,8 @@ struct MarkerRow<'a> {
     late: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     backward: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    queued_ns: Option<u64>,
     #[serde(flatten)]
     origin: Origin<'a>,
 }
@@ -95,7 +111,8 @@ impl<W: Write> Jsonl<W> {
 impl<W: Write> Visitor for Jsonl<W> {
     fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
         let (thread, is_off_cpu) = (sample.thread, sample.thread.is_off_cpu());
-        let mut frames = Vec::new();
+        let (mut frames, mut waker_frames) = (Vec::new(), Vec::new());
+        sample.waker_frames().for_each(|frame| push_frame(thread.batch, frame, &mut waker_frames));
         sample.frames().for_each(|frame| push_frame(thread.batch, frame, &mut frames));
         self.write(&SampleRow {
             kind: if is_off_cpu { "off_cpu" } else { "cpu" },
@@ -109,18 +126,34 @@ impl<W: Write> Visitor for Jsonl<W> {
             values: sample.values().into_iter().collect(),
             annotations_unknown: sample.annotations.unknown,
             attributes: thread.attributes().collect(),
+            trace_id: sample.trace_id(),
+            span_id: sample.span_id(),
+            labels: sample.labels().collect(),
+            during: sample.within().collect(),
+            lock: sample.lock(),
+            idle: sample.is_idle(),
             waker: is_off_cpu.then_some(sample.waker),
             wait_class: is_off_cpu.then_some(sample.wait_class),
             stack_end: sample.stack_end(),
             runtime_gap: sample.runtime_gap(),
             frames,
+            waker_frames,
         })
     }
 
     fn marker(&mut self, marker: &Marker<'_>) -> io::Result<()> {
-        let Marker { thread, name, start_ns: time_ns, end_ns, late, backward } = *marker;
+        let Marker { thread, name, start_ns: time_ns, end_ns, late, backward, queued_ns } = *marker;
         let origin = origin(thread);
-        self.write(&MarkerRow { kind: "marker", name, time_ns, end_ns, late, backward, origin })
+        self.write(&MarkerRow {
+            kind: "marker",
+            name,
+            time_ns,
+            end_ns,
+            late,
+            backward,
+            queued_ns,
+            origin,
+        })
     }
 }
 

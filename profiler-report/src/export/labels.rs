@@ -46,7 +46,7 @@ pub fn by_keys(sample: &Sample<'_>, keys: &[Key], tables: &mut Tables) -> Vec<La
     keys.iter().filter_map(label).collect()
 }
 
-/// Values and attributes go under their own names. One whose name is taken gets a prefix.
+/// Values, attributes and Go's labels go under their own names. One whose name is taken gets a prefix.
 pub fn of(sample: &Sample<'_>, activities: Activities, tables: &mut Tables) -> Vec<Label> {
     let thread = sample.thread;
     let mut labels = Vec::new();
@@ -76,12 +76,17 @@ pub fn of(sample: &Sample<'_>, activities: Activities, tables: &mut Tables) -> V
     for (key, value) in thread.attributes() {
         if is_ours(key) { text(&format!("attribute.{key}"), value) } else { text(key, value) }
     }
+    for (key, value) in sample.labels() {
+        let is_taken = is_ours(key) || thread.attributes().any(|(other, _)| other == key);
+        if is_taken { text(&format!("label.{key}"), value) } else { text(key, value) }
+    }
     let mut number =
         |key: &str, it| labels.push(Label { key: tables.string(key), value: Value::Number(it) });
     number("pid", thread.process.pid.into());
     number("tid", thread.profile.tid.into());
     for (name, value) in sample.values() {
-        let is_taken = is_ours(name) || thread.attributes().any(|(key, _)| key == name);
+        let is_taken =
+            is_ours(name) || thread.attributes().chain(sample.labels()).any(|(key, _)| key == name);
         if is_taken { number(&format!("value.{name}"), value) } else { number(name, value) }
     }
     labels

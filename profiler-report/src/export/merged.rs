@@ -21,7 +21,16 @@ pub struct SampleKey {
     pub is_off_cpu: bool,
     /// An index into [`Merged::label_sets`].
     pub labels: u32,
+    pub link: Link,
     pub stack: u32,
+}
+
+/// A sample's ids. They are no labels, since receivers make a series of each set of those.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Link {
+    /// Zeros for none.
+    pub trace_id: [u8; 16],
+    pub span_id: [u8; 8],
 }
 
 pub struct Merger {
@@ -140,7 +149,14 @@ impl Merger {
             let labels = labels::by_keys(sample, &self.keys, &mut self.tables);
             let (labels, is_off_cpu) =
                 (self.label_sets.insert_full(labels).0 as u32, thread.is_off_cpu());
-            return SampleKey { host: 0, process_type: 0, is_off_cpu, labels, stack: 0 };
+            return SampleKey {
+                host: 0,
+                process_type: 0,
+                is_off_cpu,
+                labels,
+                link: Link::default(),
+                stack: 0,
+            };
         }
         let Stack { end, runtime_gap, .. } = thread.batch.stacks[sample.stack as usize];
         let end = [end, runtime_gap];
@@ -155,6 +171,10 @@ impl Merger {
             process_type: self.string(thread.process_type()),
             is_off_cpu: thread.is_off_cpu(),
             labels: self.label_sets.insert_full(labels).0 as u32,
+            link: Link {
+                trace_id: sample.annotations.request.trace_id().unwrap_or(0).to_be_bytes(),
+                span_id: sample.annotations.request.span.to_be_bytes(),
+            },
             stack: 0,
         };
         self.last = Some((sample.annotations.clone(), end, key));
@@ -201,6 +221,34 @@ impl Merged {
         let mut samples = BTreeMap::<SampleKey, Weight>::new();
         for &(key, weight) in &self.samples {
             let key = SampleKey { labels: new_sets[key.labels as usize] as u32, ..key };
+            *samples.entry(key).or_default() += weight;
+        }
+        strings.extend(added);
+        (self.label_sets, self.samples) = (Vec::from_iter(sets), samples.into_iter().collect());
+    }
+
+    /// For a format that has no links. `labels_of` gives the keys and texts that stand for one.
+    pub fn spell_links(&mut self, labels_of: impl Fn(Link) -> Vec<(&'static str, String)>) {
+        let (mut sets, mut added) =
+            (Numbered::from_iter(self.label_sets.drain(..)), Numbered::<String>::default());
+        let (strings, mut samples) =
+            (&mut self.tables.strings, BTreeMap::<SampleKey, Weight>::new());
+        for &(mut key, weight) in &self.samples {
+            if key.link != Link::default() {
+                let mut set = sets[key.labels as usize].clone();
+                let mut index = |text: String| (strings.len() + added.insert_full(text).0) as u32;
+                let is_free = |(name, _): &(&str, String)| {
+                    set.iter().all(|it| strings.get(it.key as usize).is_none_or(|it| it != name))
+                };
+                let new = Vec::from_iter(
+                    labels_of(std::mem::take(&mut key.link)).into_iter().filter(is_free),
+                );
+                set.extend(new.into_iter().map(|(name, text)| Label {
+                    key: index(name.into()),
+                    value: labels::Value::Text(index(text)),
+                }));
+                key.labels = sets.insert_full(set).0 as u32;
+            }
             *samples.entry(key).or_default() += weight;
         }
         strings.extend(added);

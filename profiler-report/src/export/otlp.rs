@@ -16,7 +16,7 @@ use profiler_proto::{Batch, Numbered};
 use prost::Message as _;
 
 use super::labels::{Activities, Label, Value};
-use super::merged::{Merged, Merger, SampleKey};
+use super::merged::{Link, Merged, Merger, SampleKey};
 use super::parts::{self, ID_KEYS, Ids, MAX_BYTES, MAX_SAMPLES, Part};
 use super::signed;
 use crate::frames::runtimes;
@@ -53,7 +53,12 @@ fn message(mut merger: Merger, ids: Ids, part: usize) -> otlp::ProfilesData {
     let mut merged = merger.finish();
     merged.relabel(|labels, strings, add| with_conventions(labels, strings, add, ids));
     merged.mark_as_part(part);
-    let mut encoder = Encoder { merged: &merged, words, attributes: Numbered::default() };
+    let mut encoder = Encoder {
+        merged: &merged,
+        words,
+        attributes: Numbered::default(),
+        links: Numbered::default(),
+    };
     let resources: Vec<_> = merged.label_sets.iter().map(|it| encoder.resource_of(it)).collect();
     let mut by_resource = BTreeMap::<_, Vec<_>>::new();
     for &(key, weight) in &merged.samples {
@@ -123,8 +128,9 @@ const BUILD_ID: &str = "process.executable.build_id.gnu";
 const CONTENT_HASH: &str = "process.executable.build_id.htlhash";
 const FRAME_TYPE: &str = "profile.frame.type";
 #[rustfmt::skip]
-const WORDS: [&str; 12] = [
+const WORDS: [&str; 17] = [
     "samples", "count", "cpu", "off_cpu", "nanoseconds", "native", "kernel", "jit", "cpython",
+    "jvm", "v8js", "ruby", "php", "perl",
     BUILD_ID, CONTENT_HASH, FRAME_TYPE,
 ];
 
@@ -133,6 +139,7 @@ struct Encoder<'a> {
     /// The index of each of [`WORDS`].
     words: [u32; WORDS.len()],
     attributes: Numbered<Label>,
+    links: Numbered<Link>,
 }
 
 /// Every table starts with an empty entry.
@@ -217,6 +224,11 @@ impl Encoder<'_> {
             otlp::Sample {
                 stack_index: in_table(key.stack as usize),
                 attribute_indices: labels.map(|&label| self.attribute(label)).collect(),
+                link_index: if key.link == Link::default() {
+                    0
+                } else {
+                    in_table(self.links.insert_full(key.link).0)
+                },
                 values: vec![signed(if key.is_off_cpu { weight.ns } else { weight.samples })],
                 ..Default::default()
             }
@@ -274,6 +286,8 @@ impl Encoder<'_> {
                     &merged.tables.modules[frame.module as usize],
                 ) {
                     "python" => "cpython",
+                    "v8" => "v8js",
+                    runtime @ ("jvm" | "ruby" | "php" | "perl") => runtime,
                     _ => "jit",
                 },
             });
@@ -306,7 +320,12 @@ impl Encoder<'_> {
             mapping_table,
             location_table,
             function_table: table(functions),
-            link_table: vec![otlp::Link::default()],
+            link_table: table(
+                self.links.iter().map(|it| otlp::Link {
+                    trace_id: it.trace_id.into(),
+                    span_id: it.span_id.into(),
+                }),
+            ),
             string_table: self.merged.tables.strings.clone(),
             attribute_table: table(attributes),
             stack_table: table(stacks),

@@ -26,16 +26,20 @@ impl Frames {
         };
         let thinned: Vec<Option<u32>> = roles.iter().enumerate().map(thinned).collect();
         let other_code = (level == Level::Mine).then(|| add_other_code(batch));
-        for stack in &mut batch.stacks {
-            let role: Role = stack.frames.iter().map(|&frame| unions[frame as usize]).collect();
+        let thin = |frames: &mut Vec<u32>| {
+            let role: Role = frames.iter().map(|&frame| unions[frame as usize]).collect();
             if level == Level::Code && level.keeps(Role::MACHINERY, role) {
-                continue;
+                return;
             }
-            stack
-                .frames
-                .retain_mut(|frame| thinned[*frame as usize].map(|it| *frame = it).is_some());
-            if stack.frames.is_empty() {
-                stack.frames.extend(other_code);
+            frames.retain_mut(|frame| thinned[*frame as usize].map(|it| *frame = it).is_some());
+            if frames.is_empty() {
+                frames.extend(other_code);
+            }
+        };
+        for stack in &mut batch.stacks {
+            thin(&mut stack.frames);
+            if !stack.waker_frames.is_empty() {
+                thin(&mut stack.waker_frames);
             }
         }
         unions.iter().any(|role| role.has(Role::MINE))

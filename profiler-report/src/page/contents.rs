@@ -9,10 +9,11 @@ use rustc_hash::FxHashMap;
 use super::Part;
 use super::calls::{Calls, ROOT, Tables};
 use super::document::{self, Context, Document, Hang, Loss, Measure};
+use super::requests::Requests;
 use super::rows::{Row, Rows};
 use super::tasks::Tasks;
 use super::time::Span;
-use crate::frames::{Level, Role};
+use crate::frames::{Level, Place, Role};
 use crate::summary::BatchTotals;
 use crate::{Marker, Sample, Thread, Visitor};
 
@@ -22,8 +23,8 @@ const MOST_BYTES: usize = 256 << 20;
 /// About what a row or a context takes, without its names.
 const ENTRY_BYTES: usize = 96;
 
-/// Indexes into one batch's tables that decide a context: phases reached, stack end, activities.
-type Labels = (u32, u32, BTreeSet<u32>);
+/// Indexes into one batch's tables that decide a context: phases reached, stack end, activities; and the measure.
+type Labels = (u32, u32, BTreeSet<u32>, Measure);
 
 /// What has been worked out for the profile that is being visited.
 #[derive(Default)]
@@ -40,6 +41,9 @@ pub struct Contents {
     pub calls: Calls,
     pub tasks: Tasks,
     contexts: FxHashMap<Context, u32>,
+    requests: Requests,
+    /// Both sides hold what `diff` compares, so idle waits are not kept apart.
+    is_comparison: bool,
     samples: Rows,
     /// The same with no stacks, so its times stay fine for much longer.
     load: Rows,
@@ -56,10 +60,12 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub fn new(has_stable_names: bool) -> Self {
+    pub fn new(is_comparison: bool) -> Self {
         Self {
             part: Part::Selection,
-            calls: Calls::new(has_stable_names),
+            calls: Calls::new(is_comparison),
+            requests: Requests::default(),
+            is_comparison,
             tasks: Tasks::default(),
             contexts: FxHashMap::default(),
             samples: Rows::new(MOST_ROWS),
@@ -92,7 +98,11 @@ impl Contents {
     /// A small batch can stand for a vast tree, as where deep stacks differ at their roots.
     fn check_size(&self) -> io::Result<()> {
         let entries = self.samples.count() + self.load.count() + self.contexts.len();
-        if self.calls.bytes() + self.tasks.name_bytes + self.label_bytes + ENTRY_BYTES * entries
+        if self.calls.bytes()
+            + self.tasks.name_bytes
+            + self.label_bytes
+            + self.requests.bytes
+            + ENTRY_BYTES * entries
             <= MOST_BYTES
         {
             return Ok(());
@@ -106,7 +116,7 @@ impl Contents {
             (sample.annotations.phases_reached, &sample.annotations.activities);
         let end = sample.thread.batch.stacks[sample.stack as usize].end;
         if let Some((labels, index)) = &self.current.context
-            && (labels.0, labels.1, &labels.2) == (reached, end, activities)
+            && (labels.0, labels.1, &labels.2, labels.3) == (reached, end, activities, measure)
         {
             return *index;
         }
@@ -125,8 +135,22 @@ impl Contents {
             self.label_bytes += names.map(|name| name.len() + size_of::<String>()).sum::<usize>();
             next
         });
-        self.current.context = Some(((reached, end, activities.clone()), index));
+        self.current.context = Some(((reached, end, activities.clone(), measure), index));
         index
+    }
+
+    fn note_on_wait(&self, wait: &Sample<'_>) -> String {
+        let mut places =
+            wait.waker_frames().flat_map(|frame| Place::all_of(wait.thread.batch, frame));
+        let waker = wait.waker.trim_matches(['[', ']']);
+        match (
+            wait.lock(),
+            places.find(|place| !place.name.is_empty() && self.calls.mine.holds(place)),
+        ) {
+            ("", _) => format!("[{}, woken by {waker}]", wait.wait_class),
+            (lock, Some(holder)) => format!("[{lock}, held by {}]", holder.name),
+            (lock, None) => format!("[{lock}, woken by {waker}]"),
+        }
     }
 
     fn extend_hang(&mut self, thread: u32, span: Span) {
@@ -139,7 +163,7 @@ impl Contents {
 
     fn add_row(&mut self, context: u32, node: u32, row: Row) {
         self.samples.add(context, node, row);
-        self.load.add(context, ROOT, row);
+        self.load.add(context, ROOT, row.of_request(0));
     }
 
     /// A wait that stands for several weighs more than its length, but is over when the next begins.
@@ -183,6 +207,8 @@ impl Contents {
             processes,
             threads,
             contexts: contexts.into_iter().map(|(context, _)| context).collect(),
+            requests_left_out: self.requests.left_out,
+            requests: self.requests.finish(),
             samples: self.samples.finish(whole, &positions),
             load: load.map(|load| load.finish(whole, &positions)),
             markers: self.markers.into_iter().map(marker).collect(),
@@ -204,6 +230,7 @@ impl Visitor for Contents {
         self.check_size()?;
         let measure = match sample.thread.trigger() {
             "hang" => Measure::Hang,
+            _ if sample.is_idle() && !self.is_comparison => Measure::Idle,
             _ if sample.thread.is_off_cpu() => Measure::OffCpu,
             _ => Measure::Cpu,
         };
@@ -216,20 +243,16 @@ impl Visitor for Contents {
             self.own_load.get_or_insert_with(|| Rows::new(MOST_ROWS)).add(context, ROOT, row);
             return Ok(());
         }
+        let row = row.of_request(self.requests.index_of(sample));
         let mut node = self.calls.leaf(sample.thread.batch, sample.stack);
         if !sample.wait_class.is_empty() || !sample.waker.is_empty() {
-            let waker = sample.waker.trim_matches(['[', ']']);
-            node = self.calls.note(
-                node,
-                &format!("[{}, woken by {waker}]", sample.wait_class),
-                Role::WAKER,
-            );
+            node = self.calls.note(node, &self.note_on_wait(sample), Role::WAKER);
         }
         // A collector's sums do not say when a hang was.
         if measure == Measure::Hang && sample.thread.process.pid != 0 {
             self.extend_hang(thread, span);
         }
-        if measure == Measure::OffCpu && sample.time_ns.is_some() {
+        if matches!(measure, Measure::OffCpu | Measure::Idle) && sample.time_ns.is_some() {
             self.end_wait(span.start);
             self.current.wait = Some((context, node, row));
         } else {

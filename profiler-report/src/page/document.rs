@@ -38,6 +38,8 @@ pub struct Document {
     pub(super) processes: Vec<Process>,
     pub(super) threads: Vec<Thread>,
     pub(super) contexts: Vec<Context>,
+    pub(super) requests: Vec<Request>,
+    pub(super) requests_left_out: u64,
     pub(super) samples: Samples,
     pub(super) load: Option<Samples>,
     pub(super) markers: Vec<Marker>,
@@ -173,6 +175,7 @@ pub struct Thread {
 pub enum Measure {
     Cpu,
     OffCpu,
+    Idle,
     Hang,
 }
 
@@ -187,9 +190,17 @@ pub struct Context {
     pub baseline: bool,
 }
 
+#[derive(Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Request {
+    pub trace: String,
+    pub values: Vec<String>,
+    pub within: Vec<(String, u64)>,
+}
+
 #[derive(Debug, Default, Serialize)]
 pub struct Samples {
     pub context: Vec<u32>,
+    pub request: Vec<u32>,
     pub node: Vec<u32>,
     pub start: Vec<f64>,
     pub end: Vec<f64>,

@@ -5,6 +5,7 @@
 mod calls;
 mod contents;
 mod document;
+mod requests;
 mod rows;
 mod sources;
 mod tasks;

@@ -13,6 +13,7 @@ const COARSEST_SHIFT: u32 = 64;
 #[derive(Clone, Copy, Debug)]
 pub struct Row {
     pub span: Span,
+    request: u32,
     count: u64,
     weight_ns: u64,
     /// Of the samples' weights in milliseconds.
@@ -22,7 +23,11 @@ pub struct Row {
 impl Row {
     pub fn new(span: Span, count: u64, weight_ns: u64) -> Self {
         let squares = (weight_ns as f64 / 1e6).powi(2) / count.max(1) as f64;
-        Self { span, count, weight_ns, squares }
+        Self { span, request: 0, count, weight_ns, squares }
+    }
+
+    pub fn of_request(self, request: u32) -> Self {
+        Self { request, ..self }
     }
 }
 
@@ -30,6 +35,7 @@ impl Row {
 struct Key {
     context: u32,
     node: u32,
+    request: u32,
     cell: u64,
 }
 
@@ -72,17 +78,23 @@ impl Rows {
             known.weight_ns = known.weight_ns.saturating_add(row.weight_ns);
             known.squares += row.squares;
         };
-        self.rows.entry(Key { context, node, cell }).and_modify(merge).or_insert(row);
+        self.rows
+            .entry(Key { context, node, request: row.request, cell })
+            .and_modify(merge)
+            .or_insert(row);
     }
 
     /// `positions` says where each node is in the document's tree.
     pub fn finish(self, whole: Span, positions: &[u32]) -> Samples {
         let mut rows: Vec<(Key, Row)> = self.rows.into_iter().collect();
         // In this order the columns compress well, and the page reads its tree from end to end.
-        rows.sort_unstable_by_key(|(key, _)| (positions[key.node as usize], key.context, key.cell));
+        rows.sort_unstable_by_key(|(key, _)| {
+            (positions[key.node as usize], key.context, key.cell, key.request)
+        });
         let mut samples = Samples::default();
         for (key, row) in rows {
             samples.context.push(key.context);
+            samples.request.push(key.request);
             samples.node.push(positions[key.node as usize]);
             samples.start.push(whole.offset_ms(row.span.start));
             samples.end.push(whole.offset_ms(row.span.end));

@@ -57,7 +57,11 @@ impl Distribution {
 
     /// By nearest rank: the least value that `percent` of all do not exceed. 0 if there is none.
     pub fn percentile(&self, percent: u64) -> u64 {
-        let (rank, mut seen) = ((self.count * percent).div_ceil(100), 0);
+        self.in_thousand(percent * 10)
+    }
+
+    pub fn in_thousand(&self, thousandths: u64) -> u64 {
+        let (rank, mut seen) = ((self.count * thousandths).div_ceil(1000), 0);
         let found = self.counts.iter().find(|&(_, count)| {
             seen += count;
             seen >= rank

@@ -28,7 +28,8 @@ impl Summary {
                 "duration_ns": (durations.count > 0).then(|| distribution_json(durations)),
             })
         });
-        let rest = json!({
+        let waits = self.waiting.by(|cause, _| Some((cause.waker.clone(), cause.class.clone())));
+        let mut rest = json!({
             "start_ns": books.start_unix_ns,
             "end_ns": books.end_unix_ns,
             "batches": books.batches,
@@ -42,9 +43,13 @@ impl Summary {
             "groups": Vec::from_iter(groups),
             "phases": Vec::from_iter(self.phases().iter().map(|row| self.phase_json(row, top))),
             "markers": Vec::from_iter(markers),
-            "waits": waits_json(&self.waits, "weight_ns"),
+            "waits": waits_json(&waits.into_iter().collect(), "weight_ns"),
+            "idle_ns": self.waiting.idle().ns,
             "counters": counters_json(&self.counters),
         });
+        if let Some(wall_time) = self.wall_time() {
+            rest["wall_time"] = json!(wall_time);
+        }
         merge(self.group_json(&self.all, top), rest)
     }
 

@@ -7,6 +7,8 @@ mod json;
 mod phases;
 mod stack_weights;
 mod totals;
+mod waiting;
+mod wall_time;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -22,6 +24,8 @@ pub use self::phases::PhaseRow;
 use self::phases::Phases;
 pub use self::stack_weights::{FunctionTime, StackWeights, Weight};
 pub use self::totals::{Stays, Totals};
+pub use self::waiting::{Cause, Wait, Waiting};
+pub use self::wall_time::WallTime;
 use crate::stacks::{StackId, Stacks};
 use crate::{Filter, Key, Marker, Sample, Thread, Visitor};
 
@@ -33,8 +37,7 @@ pub struct Summary {
     pub stacks: Stacks,
     pub books: BatchTotals,
     pub all: Group,
-    /// Off-CPU time by who ended the wait, and by the class of system call that waited.
-    pub waits: BTreeMap<(String, String), Weight>,
+    pub waiting: Waiting,
     /// The CPU time of the threads that a runtime has named.
     pub runtime_threads: BTreeMap<String, Weight>,
     pub markers: BTreeMap<String, Markers>,
@@ -61,6 +64,11 @@ pub struct Markers {
     pub late: u64,
     /// Of those that are intervals.
     pub durations_ns: Distribution,
+    /// Of their time: what was spent waiting for a CPU, and what lies before their batches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued_ns: Option<u64>,
+    #[serde(default)]
+    pub sealed_ns: u64,
 }
 
 impl Markers {
@@ -69,13 +77,24 @@ impl Markers {
         self.late += u64::from(marker.late);
         if marker.end_ns > marker.start_ns {
             self.durations_ns.add(marker.end_ns - marker.start_ns);
+            increase(
+                &mut self.sealed_ns,
+                marker.thread.batch.start_ns.min(marker.end_ns).saturating_sub(marker.start_ns),
+            );
+            self.add_queued(marker.queued_ns);
         }
+    }
+
+    fn add_queued(&mut self, ns: Option<u64>) {
+        ns.into_iter().for_each(|ns| increase(self.queued_ns.get_or_insert(0), ns));
     }
 
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
         self.late += other.late;
         self.durations_ns.merge(&other.durations_ns);
+        increase(&mut self.sealed_ns, other.sealed_ns);
+        self.add_queued(other.queued_ns);
     }
 }
 
@@ -167,8 +186,7 @@ impl Visitor for Summary {
             self.group_of(sample).add(sample, stack);
         }
         if sample.thread.is_off_cpu() {
-            let wait = (sample.waker.into(), sample.wait_class.into());
-            *self.waits.entry(wait).or_default() += Weight::of(sample);
+            self.waiting.add(sample, stack, &mut self.stacks);
         } else {
             self.phases.add(sample, self.stacks.leaf(stack));
             if sample.thread.profile.runtime_thread != 0 {

@@ -30,8 +30,9 @@ pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
 type Advice = (String, &'static str);
 
 fn too_few(summary: &Summary) -> Option<Advice> {
-    let samples =
-        Some(summary.all.cpu.total.samples).filter(|it| (1..ENOUGH_SAMPLES).contains(it))?;
+    let mostly_wait = summary.wall_time().is_some_and(|time| time.running_ns < time.total_ns / 10);
+    let samples = Some(summary.all.cpu.total.samples)
+        .filter(|it| (1..ENOUGH_SAMPLES).contains(it) && !mostly_wait)?;
     // Two standard errors of a share of one half.
     let (amount, points) = (counted(samples, "sample", "samples"), 100.0 / (samples as f64).sqrt());
     let finding =

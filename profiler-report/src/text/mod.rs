@@ -10,6 +10,7 @@ mod sections;
 mod source;
 mod table;
 mod tree;
+mod waits;
 
 use std::io::{self, Write};
 
@@ -31,6 +32,8 @@ pub struct Options {
     pub full_tree: bool,
     /// Shows the table of groups even if there is only one.
     pub always_groups: bool,
+    /// Shows the waits of threads that had nothing to do.
+    pub idle: bool,
     /// The terminal's columns. With none, names are never cut.
     pub width: Option<usize>,
     pub color: bool,
@@ -44,6 +47,7 @@ impl Default for Options {
             top: 10,
             full_tree: false,
             always_groups: false,
+            idle: false,
             width: None,
             color: false,
             mine: Mine::default(),
@@ -63,12 +67,20 @@ pub fn write(summary: &Summary, options: &Options, out: &mut dyn Write) -> io::R
     let page = &mut Page { out, options };
     advice::write(page, summary)?;
     overview::write(page, summary)?;
+    // A question about requests is one about their waits as much as about their CPU time.
+    let is_of_requests = summary.wall_time().is_some();
+    if is_of_requests {
+        waits::wall_time(page, summary)?;
+        waits::write(page, summary)?;
+    }
     sections::groups(page, summary)?;
     sections::runtime_threads(page, summary)?;
     sections::functions(page, summary)?;
     tree::write(page, summary)?;
     sections::phases(page, summary)?;
     sections::markers(page, summary)?;
-    sections::waits(page, summary)?;
+    if !is_of_requests {
+        waits::write(page, summary)?;
+    }
     sections::counters(page, summary)
 }

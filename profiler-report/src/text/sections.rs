@@ -7,14 +7,12 @@ use super::names::{brief, collapsed};
 use super::numbers::{bar, count, duration, percent, share};
 use super::table::Column::{Bar, Name, Note, Number, Path};
 use super::table::Page;
-use crate::frames::Mine;
 use crate::stacks::{FunctionId, file_name};
-use crate::summary::{Counters, Distribution, PhaseRow, StackWeights, Weight};
+use crate::summary::{Counters, Distribution, PhaseRow, Weight};
 use crate::{Key, Summary};
 
 /// How many functions a group's or a phase's row names.
 const FUNCTIONS_IN_ROW: usize = 3;
-const CALLS_IN_PLACE: usize = 4;
 
 fn top_functions(
     summary: &Summary,
@@ -151,73 +149,6 @@ pub fn markers(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
     let mut columns = vec![(Name, "marker")];
     columns.extend(["count", "p50", "p95", "p99", "max", "total", "late"].map(|it| (Number, it)));
     page.table("Markers", &columns, rows, page.options.top)
-}
-
-pub fn waits(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
-    let off_cpu = &summary.all.off_cpu;
-    let mut waits: Vec<_> = summary.waits.iter().collect();
-    waits.sort_by_key(|&(_, time)| Reverse(time));
-    let timed = |time: Weight| {
-        let part = share(time.ns, off_cpu.total.ns);
-        [percent(part), bar(part), duration(time.ns)]
-    };
-    let rows = waits.iter().map(|((waker, class), time)| {
-        timed(**time).into_iter().chain([class.clone(), waker.clone()]).collect()
-    });
-    let columns =
-        [(Number, "share"), (Bar, ""), (Number, "time"), (Name, "wait"), (Name, "ended by")];
-    let title = format!("Off the CPU for {}", duration(off_cpu.total.ns));
-    page.table(&title, &columns, rows, page.options.top)?;
-
-    let places = waiting_places(summary, off_cpu, &page.options.mine);
-    let rows = places.iter().map(|(calls, time)| {
-        let names = calls
-            .iter()
-            .map(|call| call.map_or("…".into(), |it| brief(&summary.stacks.function(it).name)));
-        timed(*time).into_iter().chain([names.collect::<Vec<_>>().join(" ‹ ")]).collect()
-    });
-    let columns = [(Number, "share"), (Bar, ""), (Number, "time"), (Name, "function ‹ callers")];
-    page.table("Waiting in", &columns, rows, page.options.top)
-}
-
-/// Functions, innermost first. `None` stands for calls that are left out.
-type WaitingPlace = Vec<Option<FunctionId>>;
-
-/// Every wait ends in the scheduler, so a place is the call that the user's code made and the user's
-/// functions that led to it. In a stack with none of those, it is the innermost calls outside the kernel.
-fn waiting_places(
-    summary: &Summary,
-    waits: &StackWeights,
-    mine: &Mine,
-) -> Vec<(WaitingPlace, Weight)> {
-    use profiler_proto::frame::Kind;
-    let mut known = rustc_hash::FxHashMap::default();
-    let mut places = std::collections::BTreeMap::<WaitingPlace, Weight>::new();
-    for (&stack, &time) in &waits.by_stack {
-        let calls = Vec::from_iter(summary.stacks.calls(stack).iter().map(|call| call.function()));
-        let function = |at: usize| summary.stacks.function(calls[at]);
-        let is_mine = |&at: &usize| {
-            *known.entry(calls[at]).or_insert_with(|| mine.holds(&function(at).place()))
-        };
-        let own = Vec::from_iter((0..calls.len()).filter(is_mine).take(CALLS_IN_PLACE));
-        let in_user = (0..calls.len()).find(|&at| function(at).kind != Kind::Kernel).unwrap_or(0);
-        let kept: Vec<usize> = match own.first() {
-            Some(&first) => (first > in_user).then(|| first - 1).into_iter().chain(own).collect(),
-            None => (in_user..calls.len()).take(CALLS_IN_PLACE).collect(),
-        };
-        let mut place = Vec::new();
-        for (index, &at) in kept.iter().enumerate().take(CALLS_IN_PLACE) {
-            place.extend((index > 0 && kept[index - 1] + 1 < at).then_some(None));
-            place.push(Some(calls[at]));
-        }
-        *places.entry(place).or_default() += time;
-    }
-    let mut places: Vec<_> = places.into_iter().collect();
-    places.sort_by_cached_key(|(place, time)| {
-        let calls = place.iter().map(|call| call.map(|it| summary.stacks.sort_key(it)));
-        (Reverse(*time), Vec::from_iter(calls))
-    });
-    places
 }
 
 pub fn counters(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {

@@ -1,7 +1,7 @@
 """Tell phaseprof what your program is doing, and its samples will say so.
 
-No call waits for a profiler or needs one. `activity`, `value`, `process_activity` and `interval`
-are context managers and decorators, and the first two follow their asyncio task.
+No call waits for a profiler or needs one. `activity`, `value`, `span`, `process_activity` and
+`interval` are context managers and decorators, and the first three follow their asyncio task.
 """
 
 from ._native import (
@@ -9,8 +9,10 @@ from ._native import (
     activity_begin,
     activity_end,
     clear_process_value,
+    clear_span,
     clear_value,
     completed,
+    get_span,
     get_value,
     mark,
     mark_interval,
@@ -21,10 +23,12 @@ from ._native import (
     set_attribute,
     set_process_type,
     set_process_value,
+    set_span,
     set_thread_type,
     set_value,
 )
-from ._scopes import activity, interval, process_activity, value
+from ._opentelemetry import follow_opentelemetry
+from ._scopes import activity, interval, process_activity, span, value
 
 __all__ = [
     "Name",
@@ -32,8 +36,11 @@ __all__ = [
     "activity_begin",
     "activity_end",
     "clear_process_value",
+    "clear_span",
     "clear_value",
     "completed",
+    "follow_opentelemetry",
+    "get_span",
     "get_value",
     "interval",
     "mark",
@@ -46,7 +53,9 @@ __all__ = [
     "set_attribute",
     "set_process_type",
     "set_process_value",
+    "set_span",
     "set_thread_type",
     "set_value",
+    "span",
     "value",
 ]

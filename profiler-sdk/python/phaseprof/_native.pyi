@@ -51,6 +51,15 @@ def set_process_value(name: str | Name, value: int) -> None:
 def clear_process_value(name: str | Name) -> None:
     """Removes a value from the process, if it is set."""
 
+def set_span(trace_id: int | bytes | str, span_id: int | bytes | str) -> None:
+    """Sets ids on this thread, whichever task it runs. Around `await`, use `span`."""
+
+def get_span() -> tuple[bytes, bytes] | None:
+    """The ids of this thread's trace and span, if it has any."""
+
+def clear_span() -> None:
+    """Removes the ids from this thread, if it has any."""
+
 def mark(name: str | Name) -> None:
     """Records this instant on this thread's timeline."""
 

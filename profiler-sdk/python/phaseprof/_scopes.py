@@ -122,6 +122,29 @@ class value(_Scope):
             _native.set_value(self._name, saved)
 
 
+class span(_Scope):
+    """The ids of a trace and a span, for this thread or task. Its end brings back the earlier ones."""
+
+    def __init__(self, trace_id: int | bytes | str, span_id: int | bytes | str) -> None:
+        self._ids = trace_id, span_id
+        # A bad id is refused here, and not in the middle of some task's step.
+        self._revert(self._apply())
+
+    def __enter__(self) -> None:
+        _tracks.enter(self)
+
+    def __exit__(self, *exception: object) -> None:
+        _tracks.leave(self)
+
+    def _apply(self) -> tuple[bytes, bytes] | None:
+        previous = _native.get_span()
+        _native.set_span(*self._ids)
+        return previous
+
+    def _revert(self, saved: tuple[bytes, bytes] | None) -> None:
+        _native.set_span(*(saved or (0, 0)))
+
+
 class process_activity(_Scope):
     """An activity that the samples of every thread and task carry."""
 

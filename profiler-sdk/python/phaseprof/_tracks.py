@@ -21,10 +21,10 @@ Result = TypeVar("Result")
 
 
 class Label(Protocol):
-    def _apply(self) -> int | None:
+    def _apply(self) -> Any:
         """Gives what `_revert` will need."""
 
-    def _revert(self, saved: int | None) -> None: ...
+    def _revert(self, saved: Any) -> None: ...
 
 
 class Track:
@@ -33,7 +33,7 @@ class Track:
     def __init__(self) -> None:
         self.labels: list[Label] = []
         # An item for each label that is on the thread now.
-        self.saved: list[int | None] = []
+        self.saved: list[Any] = []
         self.task: object = None
 
     def resume(self) -> None:

@@ -1,7 +1,8 @@
 //! The plain calls for Python. `phaseprof/_native.pyi` describes them.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyBytes, PyString};
 
 #[pyclass(frozen, module = "phaseprof")]
 struct Name(phaseprof::Name);
@@ -36,6 +37,35 @@ impl FromPyObject<'_, '_> for Text {
 
     fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         Ok(Self(object.cast::<PyString>()?.to_string_lossy().into_owned()))
+    }
+}
+
+/// An id of `N` bytes: an `int` as OpenTelemetry has it, `bytes`, or a `str` of hex digits.
+struct Id<const N: usize>([u8; N]);
+
+impl<const N: usize> FromPyObject<'_, '_> for Id<N> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        let of_number = |number: u128| {
+            let bytes = number.to_be_bytes();
+            bytes
+                .split_last_chunk()
+                .filter(|(rest, _)| rest.iter().all(|byte| *byte == 0))
+                .map(|(_, id)| *id)
+        };
+        let id = if let Ok(bytes) = object.cast::<PyBytes>() {
+            bytes.as_bytes().try_into().ok()
+        } else if let Ok(text) = object.cast::<PyString>() {
+            u128::from_str_radix(&text.to_string_lossy(), 16).ok().and_then(of_number)
+        } else {
+            object.extract().ok().and_then(of_number)
+        };
+        id.map(Self).ok_or_else(|| {
+            PyValueError::new_err(format!(
+                "this id must be {N} bytes, or an int or hex digits that fit them"
+            ))
+        })
     }
 }
 
@@ -75,6 +105,9 @@ export! {
     clear_value(name: AnyName);
     set_process_value(name: AnyName; value: i64);
     clear_process_value(name: AnyName);
+    set_span(trace_id: Id<16>, span_id: Id<8>);
+    get_span() -> Option<phaseprof::SpanIds>;
+    clear_span();
     mark(name: AnyName);
     mark_interval(name: AnyName; start_ns: u64, end_ns: u64);
 }

@@ -135,6 +135,23 @@ class Scopes(unittest.TestCase):
                 os._exit(owner() or 0)
         self.assertEqual(os.waitpid(child, 0)[1], 0)
 
+    def test_a_span_follows_its_task_and_takes_ids_in_every_form(self) -> None:
+        async def observe_span(number: int) -> set[tuple[bytes, bytes] | None]:
+            with phaseprof.span(number, number):
+                await asyncio.sleep(0)
+                return {phaseprof.get_span()}
+
+        async def main() -> list[set[tuple[bytes, bytes] | None]]:
+            return list(await asyncio.gather(observe_span(1), observe_span(2)))
+
+        ids = [(number.to_bytes(16, "big"), number.to_bytes(8, "big")) for number in (1, 2)]
+        self.assertEqual(asyncio.run(main()), [{ids[0]}, {ids[1]}])
+        with phaseprof.span(ids[0][0].hex(), ids[0][1]):
+            self.assertEqual(phaseprof.get_span(), ids[0])
+        self.assertIsNone(phaseprof.get_span())
+        for bad in (-1, 2**64, b"short", "xyz"):
+            self.assertRaises(ValueError, phaseprof.span, 1, bad)
+
     def test_any_text_is_a_name_and_other_types_are_refused(self) -> None:
         with phaseprof.value("\udcff\0", 5):
             self.assertEqual(phaseprof.get_value("\udcff\0"), 5)

@@ -15,6 +15,7 @@ pub use self::limited::{LimitedLately, LimitedProcess};
 use crate::model::{Sample, SampleKind};
 
 const RING_FULL: &str = "ring_full";
+const LABELS_LEFT_OFF: &str = "labels_left_off";
 const UNACCOUNTED: &str = "unaccounted";
 pub const BAD_ENVIRONMENT_ATTRIBUTE: &str = "bad_environment_attribute";
 pub const EVENTS_LOST: &str = "events_lost";
@@ -67,6 +68,9 @@ pub struct Books {
 
 impl Books {
     pub fn deliver(&mut self, sample: &Sample) {
+        if let Some(request) = &sample.request {
+            self.lose(LABELS_LEFT_OFF, Unit::Events, request.labels_left_off.into());
+        }
         if sample.kind != SampleKind::Cpu || !sample.is_profiled() {
             return;
         }

@@ -12,7 +12,7 @@ use profiler_report::frames::{Frames, Level};
 use profiler_report::page::{Page, Part};
 use profiler_report::{Filter, Marker, Sample, Thread, Visitor};
 
-use super::input::SourceFolders;
+use super::input::{Selection, SourceFolders};
 use super::{Usage, input, output, page};
 
 /// Sides whose times are further apart than this were probably not the same work.
@@ -23,8 +23,9 @@ pub struct Args {
     /// Before: a file of batches, a folder of them, or a collector's URL
     #[arg(value_name = "A")]
     input_a: PathBuf,
-    /// After [default: A again, with --a and --b to tell the sides apart]
-    #[arg(value_name = "B", required_unless_present_any = ["a", "b"])]
+    /// After [default: A again, with --a and --b to tell the sides apart. With --slower-than alone, B has the
+    /// slow intervals and A the others]
+    #[arg(value_name = "B", required_unless_present_any = ["a", "b", "slower_than"])]
     input_b: Option<PathBuf>,
     /// A filter for A alone, such as phase=startup or attribute=version=1.3
     #[arg(long, value_name = "FILTER=VALUE")]
@@ -32,9 +33,9 @@ pub struct Args {
     /// A filter for B alone
     #[arg(long, value_name = "FILTER=VALUE")]
     b: Vec<String>,
-    /// What to compare
-    #[arg(long, value_enum, default_value = "time")]
-    scale: ScaleName,
+    /// What to compare [default: time; for slow intervals and the others, the time for each]
+    #[arg(long, value_enum)]
+    scale: Option<ScaleName>,
     /// Compare the time for each marker of this name, such as one for each request
     #[arg(long, value_name = "MARKER", conflicts_with = "scale")]
     per: Option<String>,
@@ -93,7 +94,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         bail!(Usage("the standard input can be only one side: save it to a file".into()));
     }
     output::refuse_inputs(args.output.as_deref(), inputs)?;
-    let filters = [args.filter_with(&args.a)?, args.filter_with(&args.b)?];
+    let (filters, titles) = args.sides(inputs)?;
     if args.sources.is_given() && !matches!(args.format, Format::Html) {
         bail!(Usage("--source-dir is for --format html: no other format holds source text".into()));
     }
@@ -125,7 +126,6 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let judge =
         |limit| diff_at(args.frames.level.unwrap_or(Level::All)).map(|it| Gate::of(&it, limit));
     let gate = args.fail_above.map(judge).transpose()?;
-    let titles = [title(inputs[0], &args.a), title(inputs[1], &args.b)];
     output::write(args.output.as_deref(), |out| match args.format {
         Format::Text => Ok(write_text(out, &diff, &slower, gate.as_ref(), &titles, args.top)?),
         Format::Html => {
@@ -153,6 +153,32 @@ fn add_summed(sides: &mut Sides, side: Side, input: &[PathBuf], filter: &Filter)
 }
 
 impl Args {
+    fn is_of_slow_and_others(&self) -> bool {
+        self.input_b.is_none() && self.a.is_empty() && self.b.is_empty()
+    }
+
+    /// Their filters and titles.
+    fn sides(&self, inputs: [&PathBuf; 2]) -> Result<([Filter; 2], [String; 2])> {
+        let fixed = |input: &PathBuf, own: &[String]| {
+            let mut selection = Selection {
+                inputs: vec![input.clone()],
+                filter: self.filter_with(own)?,
+                frames: Frames::default(),
+            };
+            selection.fix_lengths().map(|()| selection.filter)
+        };
+        let mut a = fixed(inputs[0], &self.a)?;
+        if !self.is_of_slow_and_others() {
+            return Ok((
+                [a, fixed(inputs[1], &self.b)?],
+                [title(inputs[0], &self.a), title(inputs[1], &self.b)],
+            ));
+        }
+        let slow = a.clone();
+        a.requests.faster_than = a.requests.slower_than.take();
+        Ok(([a, slow], ["the others", "the slow ones"].map(|it| title(inputs[0], &[it.into()]))))
+    }
+
     fn filter_with(&self, own: &[String]) -> Result<Filter, Usage> {
         let mut pairs = Vec::new();
         for text in own {
@@ -165,9 +191,13 @@ impl Args {
     fn scale(&self) -> Scale {
         match (&self.per, self.scale) {
             (Some(marker), _) => Scale::Marker(marker.clone()),
-            (None, ScaleName::Time) => Scale::Time,
-            (None, ScaleName::Share) => Scale::Share,
-            (None, ScaleName::Rate) => Scale::Rate,
+            (None, None) => match &self.filter.requests.during[..] {
+                [marker] if self.is_of_slow_and_others() => Scale::Marker(marker.clone()),
+                _ => Scale::Time,
+            },
+            (None, Some(ScaleName::Time)) => Scale::Time,
+            (None, Some(ScaleName::Share)) => Scale::Share,
+            (None, Some(ScaleName::Rate)) => Scale::Rate,
         }
     }
 }

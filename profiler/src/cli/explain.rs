@@ -55,6 +55,7 @@ fn explain_type(Args { pid, config, socket, .. }: &Args) -> Result<String> {
                 frequency: crate::config::DEFAULT_FREQUENCY,
                 manual: true,
                 ordered: false,
+                off_cpu: false,
             };
             Selector::new(None, Fallback::ExecutableName, defaults)
         }

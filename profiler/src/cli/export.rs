@@ -54,13 +54,14 @@ enum Format {
     Html,
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
-    check(args).map_err(|mistake| Usage(mistake.into()))?;
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    check(&args).map_err(|mistake| Usage(mistake.into()))?;
     output::refuse_inputs(args.output.as_deref(), &args.selection.inputs)?;
     if matches!(args.format, Format::Pprof | Format::Otlp | Format::Chromium) {
         output::refuse_terminal(args.output.as_deref())?;
     }
-    output::write(args.output.as_deref(), |out| export(args, out))?;
+    args.selection.fix_lengths()?;
+    output::write(args.output.as_deref(), |out| export(&args, out))?;
     Ok(ExitCode::SUCCESS)
 }
 

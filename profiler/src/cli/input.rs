@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use profiler_collector::{Download, Purpose, Question};
 use profiler_proto::file::ReadError;
@@ -12,7 +12,7 @@ use profiler_report::frames::{Frames, Level};
 use profiler_report::input::{Observer, Reading};
 use profiler_report::source::Folders;
 use profiler_report::summary::Totals;
-use profiler_report::{Filter, Input, Key, Visitor};
+use profiler_report::{Filter, Input, Key, Summary, Visitor};
 
 use super::Usage;
 
@@ -33,6 +33,43 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Call it first. A percentile takes a reading of its own, which makes a time of it.
+    pub fn fix_lengths(&mut self) -> Result<()> {
+        let Some(requests) = self.filter.requests.population() else { return Ok(()) };
+        let can_be_read_twice = |input: &PathBuf| {
+            input != Path::new("-")
+                && !input.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+        };
+        ensure!(
+            self.inputs.iter().all(can_be_read_twice),
+            Usage("a percentile takes two readings, which a pipe does not allow: save it to a file, or give a time such as 100ms".into())
+        );
+        self.filter.check().map_err(|error| Usage(error.to_string()))?;
+        let filter = Filter { requests, ..self.filter.clone() };
+        let (summary, _) = Self { inputs: self.inputs.clone(), filter, frames: Frames::default() }
+            .summarize(Level::All, &[])?;
+        self.filter.requests.fix_lengths(summary.markers.values());
+        let lengths =
+            self.filter.to_pairs().into_iter().filter(|(name, _)| name.ends_with("-than"));
+        lengths.for_each(|(name, length)| log::info!("that is --{name} {length}"));
+        Ok(())
+    }
+
+    pub fn summarize(&self, usual: Level, keys: &[Key]) -> Result<(Summary, Reading)> {
+        let Self { inputs, filter, frames } = self;
+        let question = Question { keys, purpose: Purpose::Report };
+        let mut summary = Summary::new(keys).within(filter);
+        if let Some((reading, totals)) =
+            visit_summed(inputs, filter, &frames.or(usual), question, &mut summary)?
+        {
+            summary.adopt(totals);
+            return Ok((summary, reading));
+        }
+        let mut summary = Summary::new(keys).within(filter);
+        let reading = self.visit_frames(usual, &mut summary)?;
+        Ok((summary, reading))
+    }
+
     /// With every frame, unless the flags say otherwise.
     pub fn visit(&self, visitor: &mut dyn Visitor) -> Result<Reading> {
         self.visit_frames(Level::All, visitor)
@@ -66,7 +103,7 @@ pub fn visit_summed(
     let Some((sum, totals)) = Download::start_sum(url, filter, question)? else { return Ok(None) };
     let mut input = Input::default().showing(frames).with_source_maps();
     input.add_answer(&sum.name.clone(), sum);
-    let reading = input.visit(filter, &mut Progress::default(), visitor)?;
+    let reading = input.visit(&filter.without_requests(), &mut Progress::default(), visitor)?;
     // Only whole batches tell why nothing matched, or that snapshots are all there is.
     Ok(reading.nothing_selected.is_none().then_some((reading, totals)))
 }

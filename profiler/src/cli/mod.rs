@@ -95,8 +95,8 @@ fn run(command: Command) -> anyhow::Result<ExitCode> {
     match command {
         Command::Record(args) => record::run(args),
         Command::Doctor => doctor::run(),
-        Command::Report(args) => report::run(&args),
-        Command::Export(args) => export::run(&args),
+        Command::Report(args) => report::run(args),
+        Command::Export(args) => export::run(args),
         Command::Diff(args) => diff::run(&args),
         Command::Symbolize(args) => symbolize::run(args),
         Command::Stats(args) => stats::run(&args),

@@ -74,7 +74,8 @@ impl Monitored {
         }
         let config = args.targets.load_config()?;
         // The timer also brings the counters of a thread that never leaves its CPU up to date.
-        let defaults = Defaults { frequency: DEFAULT_FREQUENCY, manual: true, ordered: false };
+        let defaults =
+            Defaults { frequency: DEFAULT_FREQUENCY, manual: true, ordered: false, off_cpu: false };
         let options = args.targets.options(config.as_ref(), defaults, &[])?;
         let session = Session::start(Options { history, ..options }, drop)?;
         let monitor = session.handle().open_monitor(probes)?;

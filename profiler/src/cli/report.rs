@@ -3,20 +3,18 @@
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use profiler_collector::{Purpose, Question};
 use profiler_report::frames::Level;
-use profiler_report::input::Reading;
 use profiler_report::source::{LineTimes, Listing};
-use profiler_report::{Key, Summary, text};
+use profiler_report::{Key, text};
 
-use super::input::{self, Selection, SourceFolders};
+use super::input::{Selection, SourceFolders};
 use super::{Usage, output, page};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// Group by these: type, thread, thread-type, phase, parent-phase, activity, value[:NAME],
     /// attribute[:KEY], host, cgroup, unit, container, container-name, pod, namespace, workload, pid,
-    /// process, tid, exe, trigger, module, line, stack-end, waker, wait-class
+    /// process, tid, exe, trigger, module, line, stack-end, waker, wait-class, lock, trace, label[:KEY]
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     by: Vec<Key>,
     #[arg(long, value_enum, default_value = "text")]
@@ -27,6 +25,9 @@ pub struct Args {
     /// Give every call of the tree its own line, down to 0.1% of the time
     #[arg(long)]
     tree: bool,
+    /// Also list the waits of threads that had nothing to do
+    #[arg(long, conflicts_with = "open")]
+    idle: bool,
     /// Show a timeline and a flame graph in the browser instead
     #[arg(long, conflicts_with_all = ["format", "top", "tree"])]
     open: bool,
@@ -54,7 +55,9 @@ impl Format {
     }
 }
 
-pub fn run(args: &Args) -> Result<ExitCode> {
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    args.selection.fix_lengths()?;
+    let args = &args;
     if args.open {
         let by = page::lanes_by(&args.by)?;
         return page::open(&args.selection, &args.sources, by).map(|()| ExitCode::SUCCESS);
@@ -71,7 +74,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         _ => key.clone(),
     };
     let keys = if is_by_type { vec![Key::Type] } else { args.by.iter().map(shown).collect() };
-    let (summary, reading) = summarize(&args.selection, args.format.usual_level(), &keys)?;
+    let (summary, reading) = args.selection.summarize(args.format.usual_level(), &keys)?;
     output::write(None, |out| match args.format {
         Format::Text => {
             let options = text::Options { always_groups: !is_by_type, ..text_options(args) };
@@ -86,23 +89,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn summarize(selection: &Selection, usual: Level, keys: &[Key]) -> Result<(Summary, Reading)> {
-    let Selection { inputs, filter, frames } = selection;
-    let question = Question { keys, purpose: Purpose::Report };
-    let mut summary = Summary::new(keys).within(filter);
-    let summed = input::visit_summed(inputs, filter, &frames.or(usual), question, &mut summary)?;
-    if let Some((reading, totals)) = summed {
-        summary.adopt(totals);
-        return Ok((summary, reading));
-    }
-    let mut summary = Summary::new(keys).within(filter);
-    let reading = selection.visit_frames(usual, &mut summary)?;
-    Ok((summary, reading))
-}
-
 fn text_options(args: &Args) -> text::Options {
     let (usual, mine) = (text::Options::for_stdout(), args.selection.frames.mine.clone());
-    text::Options { top: args.top.unwrap_or(usual.top), full_tree: args.tree, mine, ..usual }
+    text::Options {
+        top: args.top.unwrap_or(usual.top),
+        full_tree: args.tree,
+        idle: args.idle,
+        mine,
+        ..usual
+    }
 }
 
 fn show_source(args: &Args, wanted: &str) -> Result<()> {

@@ -55,6 +55,7 @@ pub struct Settings {
     pub fraction: Option<f64>,
     pub probes: Option<Vec<Probe>>,
     pub hang: Option<Duration>,
+    pub off_cpu: Option<bool>,
     /// Where a key stands twice, the first counts.
     pub attributes: Vec<(String, String)>,
     pub threads: Vec<ThreadRule>,
@@ -116,6 +117,7 @@ impl Settings {
             fraction: self.fraction.or(weaker.fraction),
             probes: self.probes.or_else(|| weaker.probes.clone()),
             hang: self.hang.or(weaker.hang),
+            off_cpu: self.off_cpu.or(weaker.off_cpu),
             attributes: [self.attributes, weaker.attributes.clone()].concat(),
             threads: [self.threads, weaker.threads.clone()].concat(),
             phases: [self.phases, weaker.phases.clone()].concat(),
@@ -152,6 +154,7 @@ pub(super) struct TypeTable {
     fraction: Option<Fraction>,
     probes: Option<Vec<Probe>>,
     hang: Option<Span>,
+    off_cpu: Option<bool>,
     attributes: Option<AttributeTable>,
     #[serde(default)]
     thread: Vec<ThreadTable>,
@@ -271,6 +274,7 @@ impl TypeTable {
             fraction: self.fraction.map(|fraction| fraction.0),
             probes: self.probes,
             hang: self.hang.map(|hang| hang.0),
+            off_cpu: self.off_cpu,
             attributes: self.attributes.map(|table| table.0.to_vec()).unwrap_or_default(),
             threads: self.thread.into_iter().map(thread_rule).collect::<Result<_, Mistake>>()?,
             phases: self.phase.into_iter().map(phase).collect(),

@@ -4,6 +4,7 @@ use std::mem::offset_of;
 
 use bytemuck::Pod;
 use profiler_common::record::{self, Header, annotated, kind};
+use profiler_common::request::{Label, Text};
 use profiler_common::runtime::family;
 use profiler_common::stack_end::StackEnd;
 use profiler_common::uprobe::Hit;
@@ -12,7 +13,7 @@ use super::event::{
     Announcement, Description, Event, EventKind, RawFunction, RawSample, RuntimeStack, StackCopy,
     UserStack,
 };
-use crate::model::Annotated;
+use crate::model::{Annotated, Request, text_of};
 
 struct Reader<'a>(&'a [u8]);
 
@@ -36,7 +37,11 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
     let mut reader = Reader(bytes);
     let kind = match header.kind {
         kind::WAIT_ENDED => EventKind::WaitEnded(Box::new(reader.value()?)),
-        kind::SAMPLE | kind::WAIT_BEGAN => EventKind::Sample(Box::new(sample(reader)?)),
+        kind::QUEUED => EventKind::Queued(Box::new(reader.value()?)),
+        kind::HANG_SEEN => EventKind::HangSeen(Box::new(reader.value()?)),
+        kind::SAMPLE | kind::WAIT_BEGAN | kind::WAKER => {
+            EventKind::Sample(Box::new(sample(reader)?))
+        }
         kind::FUNCTION => EventKind::Function(Box::new(function(reader)?)),
         kind::FORK => EventKind::Forked { parent: reader.value::<record::Fork>()?.parent },
         kind::EXEC => EventKind::Execed(Box::new(description(bytes)?)),
@@ -71,6 +76,8 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
         annotated::UNREADABLE => Annotated::Unreadable,
         _ => Annotated::NoRegion,
     };
+    let has_request = sample.span[..2] != [0; 2] || sample.labels > 0 || sample.labels_left_off > 0;
+    let request = if has_request { Some(request(&sample, &mut reader)?.into()) } else { None };
     let kernel_frames = usize::from(sample.kernel_frames);
     let frames = reader.values(kernel_frames + usize::from(sample.user_frames))?;
     let runtime =
@@ -96,13 +103,32 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
         thread_name: bytemuck::cast(sample.thread_name),
         weight_ns: sample.weight_ns,
         annotated,
+        request,
         frames,
         kernel_frames,
         generation: sample.generation,
         user_stack,
         activation: sample.activation,
         wait_class: (sample.header.kind == kind::WAIT_BEGAN).then_some(sample.wait_class.into()),
+        wakes: (sample.header.kind == kind::WAKER)
+            .then_some((sample.waiter_tid, sample.wait_began_ns)),
         runtime,
+    })
+}
+
+fn request(sample: &record::Sample, reader: &mut Reader) -> Option<Request> {
+    let text = |Text { len, bytes }: Text| match bytes.get(..len as usize) {
+        Some(whole) => text_of(whole),
+        None => text_of(&bytes) + "…",
+    };
+    let labels = reader.values::<Label>(sample.labels.into())?.into_iter();
+    let [high, low, span_id] = sample.span.map(u64::from_be);
+    Some(Request {
+        trace_id: u128::from(high) << 64 | u128::from(low),
+        span_id,
+        labels: labels.map(|label| (text(label.key), text(label.value))).collect(),
+        labels_left_off: sample.labels_left_off,
+        unread_label: sample.unread_label,
     })
 }
 

@@ -4,14 +4,14 @@ use profiler_common::record;
 use profiler_common::region::doorbell::Message;
 use profiler_common::region::{NO_NAME, NameId};
 use profiler_common::runtime;
-use profiler_common::scheduler::WaitEnded;
+use profiler_common::scheduler::{HangSeen, Queued, WaitEnded};
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::go::GoThread;
 use profiler_common::unwind::probes::Probes;
 use profiler_common::unwind::{Cursor, SavedRegisters};
 use profiler_common::uprobe::Cookie;
 
-use crate::model::{Annotated, CodeMapping};
+use crate::model::{Annotated, CodeMapping, Request};
 
 #[derive(Clone, Debug)]
 pub struct Event {
@@ -26,6 +26,8 @@ pub struct Event {
 pub enum EventKind {
     Sample(Box<RawSample>),
     WaitEnded(Box<WaitEnded>),
+    Queued(Box<Queued>),
+    HangSeen(Box<HangSeen>),
     Function(Box<RawFunction>),
     Forked {
         parent: u32,
@@ -65,6 +67,7 @@ pub struct RawSample {
     pub thread_name: [u8; 16],
     pub weight_ns: u64,
     pub annotated: Annotated,
+    pub request: Option<Box<Request>>,
     /// The kernel's frames and then the user's, leaf first.
     pub frames: Vec<u64>,
     pub kernel_frames: usize,
@@ -75,6 +78,8 @@ pub struct RawSample {
     pub activation: u64,
     /// Set if the thread was going to sleep. The weight is then how many waits this stands for.
     pub wait_class: Option<u16>,
+    /// Set if the thread was ending another's wait: that thread, and when its wait began.
+    pub wakes: Option<(u32, u64)>,
     pub runtime: Option<Box<RuntimeStack>>,
 }
 
@@ -131,7 +136,9 @@ impl RawSample {
                 + size_of_val(&*it.stack_pointers)
         };
         let runtime_bytes = self.runtime.as_deref().map_or(0, in_runtime);
-        size_of::<Self>() + size_of_val(&*self.frames) + runtime_bytes + copy_bytes
+        let labels = self.request.iter().flat_map(|request| &request.labels);
+        let label_bytes: usize = labels.map(|(key, value)| key.len() + value.len()).sum();
+        size_of::<Self>() + size_of_val(&*self.frames) + runtime_bytes + copy_bytes + label_bytes
     }
 
     pub fn shorten_copy(&mut self, len: usize) {

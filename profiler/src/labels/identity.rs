@@ -77,6 +77,7 @@ impl Identity {
             keep: keep.clamp(1, Plan::KEEP_ALL.into()) as u32,
             mutes_threads: policy.mutes_threads().into(),
             mapping_count: 0,
+            request: Default::default(),
             runtime: Default::default(),
             mappings: [Mapping::default(); MAX_MAPPINGS],
         })
@@ -109,7 +110,7 @@ impl Identity {
             if !typed.policy.samples_thread(&thread_type) {
                 return None;
             }
-            let ordered = typed.policy.ordered;
+            let (ordered, off_cpu) = (typed.policy.ordered, typed.policy.off_cpu);
             let subject = Subject {
                 process,
                 tid,
@@ -119,6 +120,7 @@ impl Identity {
                 thread_type,
                 trigger,
                 ordered,
+                off_cpu,
             };
             name.subject = Some(Arc::new(subject));
         }

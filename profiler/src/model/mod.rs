@@ -2,6 +2,7 @@
 
 mod frame;
 mod process;
+mod request;
 mod sample;
 mod script;
 mod surroundings;
@@ -9,8 +10,10 @@ mod text;
 
 pub use frame::{Frame, FrameKind, Line, Module, Naming, Stack};
 pub use process::{CodeMapping, Facts, cmdline_of};
+pub use request::{Request, TASK_PREFIX};
 pub use sample::{
-    Annotated, ImageId, Origin, ProcessLabel, Sample, SampleKind, Subject, Trigger, Wait,
+    Annotated, Aside, Detail, ImageId, Origin, ProcessLabel, Sample, SampleKind, Subject, Trigger,
+    Wait,
 };
 pub use script::{file_name, is_interpreter, script_of};
 pub use surroundings::{

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use profiler_common::region::state::State;
 
-use super::Stack;
+use super::{Request, Stack};
 
 /// One process, from its fork or exec to its next exec or its exit. Never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -76,6 +76,8 @@ pub struct Subject {
     pub thread_type: Arc<str>,
     pub trigger: Trigger,
     pub ordered: bool,
+    /// Its waits are recorded for their own sake, and not only as parts of hangs.
+    pub off_cpu: bool,
 }
 
 /// What the kernel found in the process's region at the instant of a sample.
@@ -90,7 +92,10 @@ pub enum Annotated {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Wait {
     pub waker: Arc<str>,
-    pub class: &'static str,
+    /// A [`profiler_common::scheduler::WaitClass`].
+    pub class: u16,
+    /// A sample weighs more than this where it stands for several waits.
+    pub length_ns: u64,
 }
 
 /// What a sample measures. A new kind needs its source, and a row in [`Self::in_batches`].
@@ -124,7 +129,25 @@ pub struct Sample {
     pub stack: Arc<Stack>,
     pub unwound_in_kernel: bool,
     pub annotated: Annotated,
+    pub request: Option<Box<Request>>,
     pub kind: SampleKind,
+}
+
+/// What is learnt of a thread apart from its samples, and joined to them when the window is sealed.
+#[derive(Clone, Debug)]
+pub struct Aside {
+    pub tid: u32,
+    /// When the wait began.
+    pub time_ns: u64,
+    pub detail: Detail,
+}
+
+#[derive(Clone, Debug)]
+pub enum Detail {
+    /// The stack of the thread that ended the wait.
+    Waker(Arc<Stack>),
+    /// A wait for a CPU, and the length of all that it stands for.
+    Queued { length_ns: u64, weight_ns: u64 },
 }
 
 impl Sample {

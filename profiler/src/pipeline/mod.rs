@@ -69,6 +69,8 @@ impl Pipeline {
         let Self { cx, labels, .. } = self;
         match &event.kind {
             EventKind::WaitEnded(end) => return self.stalls.wait_ended(cx, labels, end),
+            EventKind::Queued(queued) => return self.stalls.queued(queued),
+            EventKind::HangSeen(hang) => return self.stalls.hang_seen(cx, hang),
             EventKind::ProbeHot(cookie) => return labels.probed.remove_hot(*cookie),
             EventKind::Throttled => return cx.books.lose(TIMER_THROTTLED, Unit::Events, 1),
             EventKind::SideBandLost { records } => {
@@ -126,7 +128,10 @@ impl Pipeline {
                     discovery::complete(cx, id);
                     labels.decide(cx, id);
                 }
-                Change::MappedFile(id) => labels.probed.revisit(id),
+                Change::MappedFile(id) => {
+                    labels.probed.revisit(id);
+                    stacks.mapped_file(id);
+                }
                 Change::ReplacedCode(id) => stacks.code_replaced(id),
                 Change::Passed(id, Event { kind: EventKind::Function(function), .. }) => {
                     stacks.interpreters.describe(cx, id, &function);
@@ -163,17 +168,19 @@ impl Pipeline {
         labelled.drain(..).for_each(|(sample, stack)| stalls.add(labels, sample, stack));
         labels.samples.labelled = labelled;
         ended.into_iter().for_each(|id| stalls.end(id));
-        for sample in stalls.done.drain(..) {
+        for mut sample in stalls.done.drain(..) {
             cx.books.deliver(&sample);
             let activities =
                 labels.annotations.activities(sample.subject.process.image, &sample.annotated);
+            let activities = activities.and(sample.request.take());
             recorder.add(sample, activities);
         }
     }
 
     /// What is not needed after each event.
     fn pass_the_rest(&mut self) {
-        let Self { cx, labels, stacks, recorder, .. } = self;
+        let Self { cx, labels, stacks, stalls, recorder, .. } = self;
+        stalls.asides.drain(..).for_each(|aside| recorder.add_aside(aside));
         labels.retired.drain(..).for_each(|id| stacks.forget(cx, id));
         for id in std::mem::take(&mut labels.types.retyped) {
             stacks.retyped(cx, id, labels.types.typed(id).is_some());

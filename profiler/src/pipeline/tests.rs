@@ -150,6 +150,8 @@ fn raw_sample(tid: u32, name: &str) -> RawSample {
     RawSample {
         activation: Default::default(),
         wait_class: None,
+        wakes: None,
+        request: None,
         runtime: None,
         tid,
         inner_tid: 0,

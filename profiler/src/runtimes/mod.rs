@@ -18,6 +18,7 @@ mod php;
 mod python;
 mod recent;
 mod recognizer;
+pub mod requests;
 mod ruby;
 mod symbols;
 mod v8;

@@ -107,10 +107,9 @@ impl Sampler {
         let cx = Context::new(maps, Arc::new(Linux::default()), workers, start_ns);
         let mut pipeline = Pipeline::new(cx, selector, tables, names, settings)
             .context("cannot start a thread")?;
-        let Pipeline { cx, stacks, labels, stalls, .. } = &mut pipeline;
+        let Pipeline { cx, stacks, labels, .. } = &mut pipeline;
         stacks.interpreters.recognizer.take_if(|_| !options.runtimes);
         labels.probed.configure(cx, &labels.types.selector, &mut programs, &options.command);
-        stalls.off_cpu = options.off_cpu;
         let interrupter = source.interrupter();
         let cluster =
             options.kubernetes.map(|it| Cluster::watch(it, move || interrupter.interrupt()));

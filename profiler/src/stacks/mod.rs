@@ -10,6 +10,7 @@ mod generated;
 mod interpreters;
 mod job;
 mod plans;
+mod request_sources;
 pub mod unwind;
 mod walked;
 mod weave;
@@ -26,6 +27,7 @@ pub use self::generated::Generated;
 use self::interpreters::Interpreters;
 use self::job::{Job, Walk, Walks};
 pub use self::plans::Plans;
+use self::request_sources::{RequestSources, Search};
 use self::unwind::{RuleCache, Tables};
 use self::walked::Walked;
 use self::weave::Weaver;
@@ -67,6 +69,7 @@ pub struct Stacks {
     pub interpreters: Interpreters,
     /// For the next stage.
     pub done: Vec<Unwound>,
+    request_sources: RequestSources,
     rules: Arc<RuleCache>,
     queues: FxHashMap<ImageId, Queue>,
     /// Those with samples that no worker has yet.
@@ -80,6 +83,7 @@ pub struct Stacks {
 #[derive(Default)]
 struct Queue {
     frames: Frames,
+    search: Search,
     generated: Option<Arc<Generated>>,
     /// Each with the mappings of its moment, or `None` while those are being read.
     unsent: Vec<(Admitted, Option<AddressSpace>)>,
@@ -109,6 +113,7 @@ impl Stacks {
             namer,
             interpreters,
             done,
+            request_sources: RequestSources::new(&cx.workers),
             rules,
             queues,
             unsent,
@@ -139,6 +144,10 @@ impl Stacks {
         }
     }
 
+    pub fn mapped_file(&mut self, id: ImageId) {
+        self.queues.entry(id).and_modify(|queue| queue.search.mapped_file());
+    }
+
     pub fn code_replaced(&mut self, id: ImageId) {
         self.plans.revisit(id);
         self.queues.entry(id).and_modify(|queue| queue.frames.forget_stacks());
@@ -167,6 +176,7 @@ impl Stacks {
         let (Some(image), Some(queue)) = (cx.processes.get(id), self.queues.get_mut(&id)) else {
             return cx.books.lose(crate::books::PROCESS_UNKNOWN, Unit::Samples, 1);
         };
+        self.request_sources.sampled(cx, id, &mut queue.search, sample.raw.request.as_deref());
         let lacks_mappings = lacks_mappings(image, &sample.raw, cx.processes.distrusted_ns);
         let wants_mappings = lacks_mappings && queue.reread_ns <= cx.now_ns;
         let space = image.space.as_ref().unwrap_or(&self.no_code);
@@ -273,6 +283,15 @@ impl Stacks {
                 StackWork::Walks(walks) => self.take_walks(cx, id, *walks),
             };
         }
+        while let Some((id, answer)) = self.request_sources.next_answer() {
+            let is_alive = cx.processes.get(id).is_some_and(Image::is_alive);
+            let source = self
+                .queues
+                .get_mut(&id)
+                .filter(|_| is_alive)
+                .and_then(|queue| queue.search.take(answer));
+            source.into_iter().for_each(|source| self.plans.set_request_source(id, source));
+        }
         self.interpreters.collect(cx);
         for (id, table) in self.interpreters.changed.drain(..) {
             self.plans.set_runtime(id, table);
@@ -306,6 +325,7 @@ impl Stacks {
             *space = known.cloned();
         }
         queue.frames.forget_stacks();
+        queue.search.mapped_file();
         self.unsent.extend((!queue.unsent.is_empty()).then_some(id));
         self.interpreters.look_ahead(cx, id)
     }
@@ -382,6 +402,7 @@ impl Stacks {
         self.queues.values_mut().for_each(|queue| queue.frames.forget_stacks());
         self.namer.sweep();
         self.plans.sweep();
+        self.request_sources.sweep(cx.now_ns);
         self.interpreters.sweep(cx.now_ns);
         let (host, rules) = (cx.host.clone(), self.rules.clone());
         cx.workers.run(NO_PROCESS, Wake::No, move || {

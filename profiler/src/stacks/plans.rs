@@ -1,6 +1,7 @@
 //! Tells the kernel when to sample each process, and where its code and unwind rules are.
 
 use profiler_common::control::{MAX_MAPPINGS, Mapping, Plan};
+use profiler_common::request::Source;
 use profiler_common::runtime::Table;
 use profiler_proto::loss::Unit;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -38,6 +39,7 @@ struct Planned {
     /// What the kernel has, but for the generation; `None` where that is not known.
     published: Option<Option<Box<Plan>>>,
     runtime: Table,
+    request: Source,
     replan_ns: u64,
     /// When the newest file among `hot` was mapped.
     new_code_ns: u64,
@@ -54,11 +56,13 @@ impl Plans {
         self.agenda.add(image.young_until_ns(0), image.id, ());
         // The kernel has given a child its parent's plan.
         if let Origin::Forked { parent } = image.origin
-            && let Some(parent) =
-                self.by_image.get(&parent).filter(|it| !it.hot.is_empty() || it.runtime.tag != 0)
+            && let Some(parent) = self
+                .by_image
+                .get(&parent)
+                .filter(|it| !it.hot.is_empty() || it.runtime.tag != 0 || it.request.kind != 0)
         {
-            let (hot, runtime) = (parent.hot.clone(), parent.runtime);
-            self.by_image.insert(image.id, Planned { hot, runtime, ..Planned::default() });
+            let (hot, runtime, request) = (parent.hot.clone(), parent.runtime, parent.request);
+            self.by_image.insert(image.id, Planned { hot, runtime, request, ..Planned::default() });
         }
     }
 
@@ -68,6 +72,11 @@ impl Plans {
 
     pub(super) fn set_runtime(&mut self, image: ImageId, table: Table) {
         self.by_image.entry(image).or_default().runtime = table;
+        self.revisit(image);
+    }
+
+    pub(super) fn set_request_source(&mut self, image: ImageId, source: Source) {
+        self.by_image.entry(image).or_default().request = source;
         self.revisit(image);
     }
 
@@ -158,8 +167,8 @@ impl Plans {
 
     fn with_mappings(&mut self, plan: Plan, image: &Image, now_ns: u64) -> Box<Plan> {
         let mut plan = Box::new(plan);
-        plan.runtime =
-            self.by_image.get(&image.id).map(|planned| planned.runtime).unwrap_or_default();
+        (plan.runtime, plan.request) =
+            self.by_image.get(&image.id).map(|it| (it.runtime, it.request)).unwrap_or_default();
         let hot = self.by_image.get(&image.id).into_iter().flat_map(|planned| &planned.hot);
         let mapping_at =
             |hot: &u64| mapping_of(settled_range(image, *hot, now_ns)?, &mut self.tables);

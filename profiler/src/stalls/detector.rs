@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use profiler_common::scheduler::WaitEnded;
+use profiler_common::scheduler::{HangSeen, Queued, WaitEnded};
 use profiler_common::stack_end::StackEnd;
 use profiler_proto::loss::Unit;
 
@@ -12,18 +12,18 @@ use super::waits::{Finished, Waiters};
 use crate::context::Context;
 use crate::kernel::{RawSample, UserStack};
 use crate::labels::Labels;
-use crate::model::{ImageId, Sample, SampleKind, Stack};
+use crate::model::{Aside, Detail, ImageId, Sample, SampleKind, Stack};
 use crate::stacks::Admitted;
 
 const HANG_RATE: &str = "hang_rate";
+const HANG_UNSAMPLED: &str = "hang_unsampled";
 const REVIEW_NS: u64 = 500_000_000;
 
 #[derive(Default)]
 pub struct Stalls {
-    /// Waits are recorded for their own sake, and not only as parts of hangs.
-    pub off_cpu: bool,
-    /// For the window.
+    /// These two are for the window.
     pub done: Vec<Sample>,
+    pub asides: Vec<Aside>,
     waiters: Waiters,
     hangs: Hangs,
     reviewed_ns: u64,
@@ -42,12 +42,23 @@ impl Stalls {
         stack: Arc<Stack>,
     ) {
         let Some(subject) = subject else { return };
+        if let Some((tid, time_ns)) = raw.wakes {
+            return self.asides.push(Aside { tid, time_ns, detail: Detail::Waker(stack) });
+        }
         let unwound_in_kernel =
             matches!(raw.user_stack, UserStack::Walked(end) if end != StackEnd::NoUserStack);
-        let RawSample { weight_ns, annotated, activation, wait_class, .. } = *raw;
+        let RawSample { weight_ns, annotated, request, activation, wait_class, .. } = *raw;
         let kind = SampleKind::Cpu;
-        let sample =
-            Sample { subject, time_ns, weight_ns, stack, unwound_in_kernel, annotated, kind };
+        let sample = Sample {
+            subject,
+            time_ns,
+            weight_ns,
+            stack,
+            unwound_in_kernel,
+            annotated,
+            request,
+            kind,
+        };
         if let Some(class) = wait_class {
             let finished = self.waiters.began(sample, class);
             return finished.into_iter().for_each(|wait| self.record_wait(labels, wait));
@@ -67,6 +78,24 @@ impl Stalls {
         }
     }
 
+    pub fn queued(&mut self, &Queued { tid, since_ns, length_ns, weight_ns, .. }: &Queued) {
+        self.asides.push(Aside {
+            tid,
+            time_ns: since_ns,
+            detail: Detail::Queued { length_ns, weight_ns },
+        });
+    }
+
+    pub fn hang_seen(&mut self, cx: &Context, &HangSeen { header, tid, outer_begins }: &HangSeen) {
+        if let Some(image) =
+            cx.processes.by_pid(header.pid).filter(|it| it.kernel_image == header.image)
+        {
+            self.hangs
+                .unsampled
+                .seen_by_kernel((image.id, tid, outer_begins as u16), header.time_ns);
+        }
+    }
+
     /// Ends a round: finds the hangs that no later sample will end. `oldest_ns` gives the time of the
     /// oldest sample that is still being unwound, whose wait or hang must not be given up.
     pub fn review(
@@ -83,6 +112,9 @@ impl Stalls {
         let complete_ns = oldest_ns().unwrap_or(cx.now_ns);
         self.waiters.expire(complete_ns);
         self.hangs.expire(complete_ns, |tid| self.waiters.is_waiting(tid));
+        let unsampled =
+            self.hangs.unsampled.expire(complete_ns, |tid| self.waiters.is_waiting(tid));
+        cx.books.lose(HANG_UNSAMPLED, Unit::Events, unsampled);
         let is_due = |wait: &Sample, so_far_ns| {
             hangs::has_activity(wait)
                 && threshold_ns(labels, wait)
@@ -108,6 +140,11 @@ impl Stalls {
         self.hangs.end_where(|_, _| true);
         self.done.append(&mut self.hangs.found);
         self.review(cx, labels, || None);
+        cx.books.lose(
+            HANG_UNSAMPLED,
+            Unit::Events,
+            self.hangs.unsampled.expire(u64::MAX, |_| false),
+        );
     }
 
     fn record_wait(
@@ -118,7 +155,7 @@ impl Stalls {
         if !was_examined {
             self.look_for_hang(labels, &sample, 0);
         }
-        if self.off_cpu && sample.is_profiled() {
+        if sample.subject.off_cpu && sample.is_profiled() {
             sample.weight_ns = sample.weight_ns.saturating_mul(stride);
             self.done.push(sample);
         }

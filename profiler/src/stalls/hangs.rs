@@ -15,6 +15,7 @@ use profiler_common::region::NO_NAME;
 use profiler_common::region::state::ThreadState;
 use rustc_hash::FxHashMap;
 
+use super::unsampled_hangs::UnsampledHangs;
 use crate::model::{Annotated, ImageId, Sample, Subject, Trigger};
 
 const SECOND: u64 = 1_000_000_000;
@@ -58,6 +59,7 @@ pub struct Hangs {
     pub found: Vec<Sample>,
     /// How many hangs were over the rate.
     pub suppressed: u64,
+    pub unsampled: UnsampledHangs,
 }
 
 pub fn has_activity(sample: &Sample) -> bool {
@@ -136,6 +138,12 @@ impl Hangs {
             outer.samples = Vec::new();
         }
         let subject = &samples[0].subject;
+        if let Annotated::Read(state) = &samples[0].annotated {
+            self.unsampled.found(
+                (subject.process.image, subject.tid, state.thread.outer_begins),
+                thread.end_ns,
+            );
+        }
         let rested_ns = self.rested_ns.entry(subject.process.process_type.clone()).or_default();
         let after_ns = thread.end_ns.max(*rested_ns) + SPACING_NS;
         if after_ns > thread.end_ns + BURST * SPACING_NS {
@@ -183,6 +191,7 @@ mod tests {
             thread_type: "main".into(),
             trigger: Trigger::Continuous,
             ordered: false,
+            off_cpu: false,
         });
         for time_ms in times.step_by(10) {
             let sample = Sample {
@@ -192,6 +201,7 @@ mod tests {
                 stack: Arc::new(Stack::empty(StackEnd::Root)),
                 unwound_in_kernel: false,
                 annotated: Annotated::NoRegion,
+                request: None,
                 kind: crate::model::SampleKind::Cpu,
             };
             hangs.see(&sample, activation, 100 * MS);

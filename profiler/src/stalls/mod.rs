@@ -24,6 +24,7 @@ mod snapshot;
 mod thread_groups;
 mod thread_reader;
 mod typed_processes;
+mod unsampled_hangs;
 mod waits;
 
 pub use counters::{Counters, Waited};

@@ -42,7 +42,7 @@ fn level_for(probes: Probes) -> Level {
 }
 
 impl Monitors {
-    /// Loads no program yet. With `off_cpu`, the waits of every typed process are sampled.
+    /// Loads no program yet. With `off_cpu`, far more waits get stacks than an agent could afford.
     pub fn new(programs: &mut Programs, off_cpu: bool) -> Result<Self> {
         Ok(Self {
             scheduler: Scheduler::take(programs)?,
@@ -62,6 +62,7 @@ impl Monitors {
     /// After a failure, the earlier policies stay in force.
     pub fn set_policies(&mut self, selector: &Selector, programs: &mut Programs) -> Result<()> {
         let levels = selector.policies().map(|policy| match (policy.hang, &policy.probes[..]) {
+            _ if policy.off_cpu => Level::SomeStacks,
             (Some(_), _) => Level::HangStacks,
             (None, []) => Level::Off,
             (None, probes) => level_for(Probes::of(probes)),
@@ -193,13 +194,14 @@ impl Monitors {
     fn set_watch(&mut self, key @ (pid, image): Key) {
         let Some(entry) = self.processes.0.get_mut(&key) else { return };
         let policy = &entry.process.policy;
-        let hangs = policy.hang.is_some();
+        let hang_ns = policy.hang.map_or(0, |hang| hang.as_nanos().try_into().unwrap_or(u64::MAX));
         let is_watched =
-            self.off_cpu || !self.open.is_empty() || hangs || !policy.probes.is_empty();
+            policy.off_cpu || !self.open.is_empty() || hang_ns != 0 || !policy.probes.is_empty();
         let earlier = entry.watched_since_ns;
         entry.watched_since_ns = is_watched.then(|| earlier.unwrap_or_else(monotonic_ns));
         if entry.ended_ns.is_none() && (is_watched || earlier.is_some()) {
-            let watch = |since_ns| Watch { image, since_ns, hangs: hangs.into() };
+            let watch =
+                |since_ns| Watch { image, since_ns, hang_ns, off_cpu: policy.off_cpu.into() };
             self.scheduler.set_watch(pid, entry.watched_since_ns.map(watch));
         }
     }

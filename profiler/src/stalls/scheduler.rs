@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 use aya::maps::{Array, HashMap, MapData};
 use aya::programs::BtfTracePoint;
-use profiler_common::scheduler::{Control, Thread, WaitKey, Waits, Watch};
+use profiler_common::scheduler::{Control, Thread, WaitKey, Waits, Watch, off_cpu};
 
 use crate::kernel::{Programs, Shared, interrupts, read_all, with_kernel_types};
 use crate::model::monotonic_ns;
@@ -16,17 +16,20 @@ pub enum Level {
     Waits,
     /// The stacks of waits in an activity, for types that have a hang threshold.
     HangStacks,
+    /// Those of any wait of the types that ask for them, and their wakers'.
+    SomeStacks,
     AllStacks,
 }
 
 /// In the order in which they are attached, which is the order in which one tracepoint runs them.
-const PROGRAMS: [(Level, &str, &str); 6] = [
+const PROGRAMS: [(Level, &str, &str); 7] = [
     (Level::Activations, "on_switch", "sched_switch"),
     (Level::Waits, "on_softirq_exit", "softirq_exit"),
     (Level::Waits, "on_packet", "netif_receive_skb"),
     (Level::Waits, "on_packet_sent", "netif_rx"),
     (Level::Waits, "on_waking", "sched_waking"),
     (Level::HangStacks, "on_wait", "sched_switch"),
+    (Level::SomeStacks, "on_waker", "sched_waking"),
 ];
 
 type Table<K, V> = HashMap<MapData, Shared<K>, Shared<V>>;
@@ -72,7 +75,11 @@ impl Scheduler {
         };
         self.control.since_ns = since(Level::Activations, self.control.since_ns);
         self.control.waits_since_ns = since(Level::Waits, self.control.waits_since_ns);
-        self.control.off_cpu = (level == Level::AllStacks).into();
+        self.control.off_cpu = match level {
+            Level::AllStacks => off_cpu::ALL,
+            Level::SomeStacks => off_cpu::SOME,
+            _ => off_cpu::NOBODYS,
+        };
         self.control_map.set(0, Shared(self.control), 0)?;
         while self.attached > wanted {
             self.attached -= 1;
@@ -110,9 +117,7 @@ impl Scheduler {
             Some(watch) => self.watches.insert(Shared(pid), Shared(watch), 0),
             None => self.watches.remove(&Shared(pid)),
         };
-        if watch.is_some() {
-            let _ = self.news_ns.set(0, monotonic_ns(), 0);
-        }
+        let _ = self.news_ns.set(0, monotonic_ns(), 0);
     }
 
     pub fn uncounted(&self) -> u64 {
@@ -148,7 +153,7 @@ mod tests {
         let mut programs = Programs::load(&options).unwrap();
         let mut scheduler = Scheduler::take(&mut programs).unwrap();
         for (level, loaded) in
-            [(Level::AllStacks, 6), (Level::Activations, 1), (Level::Waits, 5), (Level::Off, 0)]
+            [(Level::AllStacks, 7), (Level::Activations, 1), (Level::Waits, 5), (Level::Off, 0)]
         {
             scheduler.set_level(level, &mut programs).unwrap();
             let mut is_loaded =

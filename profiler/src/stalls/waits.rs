@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use profiler_common::scheduler::{WaitClass, waker};
+use profiler_common::scheduler::waker;
 use rustc_hash::FxHashMap;
 
 use super::typed_processes::nameless_waker;
@@ -42,8 +42,8 @@ impl Waiters {
     /// The kernel gives the stride as the sample's weight.
     pub fn began(&mut self, mut sample: Sample, class: u16) -> Option<Finished> {
         let (tid, stride) = (sample.subject.tid, std::mem::take(&mut sample.weight_ns));
-        let (waker, class) = (nameless_waker(waker::UNKNOWN), WaitClass::name_of(class.into()));
-        sample.kind = SampleKind::OffCpu(Box::new(Wait { waker, class }));
+        let waker = nameless_waker(waker::UNKNOWN);
+        sample.kind = SampleKind::OffCpu(Box::new(Wait { waker, class, length_ns: 0 }));
         let end = self.ended.remove(&(tid, sample.time_ns));
         let wait = Finished { sample, stride, was_examined: false };
         self.begun.remove(&tid);
@@ -112,7 +112,7 @@ impl Finished {
     fn ended(mut self, End { duration_ns, waker }: End) -> Option<Self> {
         self.sample.weight_ns = duration_ns;
         let SampleKind::OffCpu(wait) = &mut self.sample.kind else { return None };
-        wait.waker = waker;
+        (wait.waker, wait.length_ns) = (waker, duration_ns);
         (duration_ns > 0).then_some(self)
     }
 }

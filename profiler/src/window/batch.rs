@@ -23,6 +23,8 @@ pub struct Draft {
     modules: FxHashMap<usize, u32>,
     frames: FxHashMap<usize, u32>,
     stacks: FxHashMap<usize, u32>,
+    /// By the addresses of a wait's stack and of its waker's, and its reason.
+    waits: FxHashMap<(usize, usize, &'static str), u32>,
     process_indexes: FxHashMap<Arc<ProcessLabel>, u32>,
     processes: Vec<proto::Process>,
     pub profiles: Vec<proto::Profile>,
@@ -43,19 +45,43 @@ impl Draft {
         index
     }
 
-    pub fn stack(&mut self, stack: &Arc<Stack>, is_wait: bool) -> u32 {
+    pub fn stack(&mut self, stack: &Arc<Stack>) -> u32 {
         let address = Arc::as_ptr(stack).addr();
         if let Some(&index) = self.stacks.get(&address) {
             return index;
         }
-        let tracing = if is_wait { tracing_frames(stack) } else { 0 };
-        let frames = stack.frames[tracing..].iter().map(|frame| self.frame(frame)).collect();
-        let end = self.string(stack.end.name());
-        let runtime_gap = self.string(stack.runtime_gap.name());
-        let index = self.tables.stack(proto::Stack { frames, end, runtime_gap });
+        let encoded = self.encode_stack(stack, 0);
+        *self.stacks.entry(address).or_insert(self.tables.stack(encoded))
+    }
+
+    pub fn wait_stack(
+        &mut self,
+        stack: &Arc<Stack>,
+        waker: Option<&Arc<Stack>>,
+        reason: &'static str,
+    ) -> u32 {
+        let key = (Arc::as_ptr(stack).addr(), waker.map_or(0, |it| Arc::as_ptr(it).addr()), reason);
+        if let Some(&index) = self.waits.get(&key) {
+            return index;
+        }
+        let mut encoded = self.encode_stack(stack, tracing_frames(stack));
+        encoded.wait_reason = self.string(reason);
+        if let Some(waker) = waker {
+            let kernel_frames =
+                waker.frames.iter().take_while(|it| it.kind == proto::frame::Kind::Kernel).count();
+            encoded.waker_frames = self.encode_stack(waker, kernel_frames).frames;
+        }
+        *self.waits.entry(key).or_insert(self.tables.stack(encoded))
+    }
+
+    fn encode_stack(&mut self, stack: &Stack, skipped: usize) -> proto::Stack {
         self.bytes += ENTRY_BYTES + 3 * stack.frames.len();
-        self.stacks.insert(address, index);
-        index
+        proto::Stack {
+            frames: stack.frames[skipped..].iter().map(|frame| self.frame(frame)).collect(),
+            end: self.string(stack.end.name()),
+            runtime_gap: self.string(stack.runtime_gap.name()),
+            ..proto::Stack::default()
+        }
     }
 
     pub fn process(&mut self, label: &Arc<ProcessLabel>, declarations: &Declarations) -> u32 {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::timeline::Timed;
 use crate::labels::annotations::Activities;
-use crate::model::{SampleKind, Stack, Subject};
+use crate::model::{Aside, SampleKind, Stack, Subject};
 
 #[derive(Clone)]
 pub struct HeldSample {
@@ -26,6 +26,23 @@ impl Timed for HeldSample {
 
     fn extra_bytes(&self) -> usize {
         self.extra_bytes as usize
+    }
+}
+
+#[derive(Clone)]
+pub struct HeldAside {
+    pub aside: Aside,
+    /// A waker's stack, if this is the window's first to hold it.
+    pub extra_bytes: usize,
+}
+
+impl Timed for HeldAside {
+    fn time_ns(&self) -> u64 {
+        self.aside.time_ns
+    }
+
+    fn extra_bytes(&self) -> usize {
+        self.extra_bytes
     }
 }
 

@@ -4,11 +4,13 @@ use profiler_proto::loss::Unit;
 
 /// Samples that passed the window's memory.
 pub const BUDGET: &str = "budget";
+/// Wakers' stacks and waits for a CPU that passed it.
+pub const ASIDE_BUDGET: &str = "wait_detail_budget";
 /// Markers and backward annotations that passed the window's memory.
 pub const MARKER_BUDGET: &str = "marker_budget";
 /// Backward annotations that reach into a sealed window.
 pub const BACKWARD_SEALED: &str = "backward_sealed";
-/// Backward annotations left off a sample that already has many.
+/// Backward annotations and intervals left off a sample that already has many.
 pub const BACKWARD_LIMIT: &str = "backward_limit";
 /// Values left off a sample because their name had too many different ones.
 pub const VALUES_FOLDED: &str = "values_folded";

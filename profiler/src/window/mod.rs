@@ -13,6 +13,7 @@ mod backward;
 mod batch;
 mod entries;
 mod history;
+mod intervals;
 mod losses;
 mod open;
 mod profile;
@@ -21,6 +22,8 @@ mod sealed;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod wait_reasons;
+mod wakers;
 
 pub use history::Reach;
 pub use recorder::{Recorder, Settings};

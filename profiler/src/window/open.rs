@@ -6,12 +6,12 @@ use profiler_proto::loss::Unit;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Settings;
-use super::entries::{HeldSample, Interval, Presence, Role, Track, subject_bytes};
+use super::entries::{HeldAside, HeldSample, Interval, Presence, Role, Track, subject_bytes};
 use super::losses::{self, Lost};
 use super::sealed::Content;
 use super::timeline::{Timeline, entries};
 use crate::labels::annotations::Activities;
-use crate::model::{ImageId, Sample, Subject};
+use crate::model::{Aside, Detail, ImageId, Sample, Stack, Subject};
 
 /// A track, and its entry in the map that finds it.
 const TRACK_BYTES: usize = 128;
@@ -27,6 +27,7 @@ pub struct OpenWindow {
     sample_limit: usize,
     marker_limit: usize,
     samples: Timeline<HeldSample>,
+    asides: Timeline<HeldAside>,
     presences: Timeline<Presence>,
     markers: Timeline<Interval>,
     completions: Timeline<Interval>,
@@ -48,6 +49,7 @@ impl OpenWindow {
             sample_limit: settings.sample_bytes,
             marker_limit: settings.marker_bytes,
             samples: Timeline::default(),
+            asides: Timeline::default(),
             presences: Timeline::default(),
             markers: Timeline::default(),
             completions: Timeline::default(),
@@ -86,10 +88,7 @@ impl OpenWindow {
             return self.lose(losses::BUDGET, Unit::Samples, 1);
         }
         let mut extra = activities.heap_bytes() + kind.wait().map_or(0, size_of_val);
-        extra += self.account_for(&subject);
-        if self.accounted.insert(Arc::as_ptr(&stack).addr()) {
-            extra += size_of_val(&*stack) + size_of_val(&*stack.frames);
-        }
+        extra += self.account_for(&subject) + self.account_for_stack(&stack);
         let extra_bytes = extra.try_into().unwrap_or(u32::MAX);
         self.samples.push(HeldSample {
             subject,
@@ -101,6 +100,18 @@ impl OpenWindow {
             unwound_in_kernel,
             extra_bytes,
         });
+    }
+
+    pub fn add_aside(&mut self, aside: Aside) {
+        if self.sample_bytes() >= self.sample_limit {
+            return self.lose(losses::ASIDE_BUDGET, Unit::Events, 1);
+        }
+        let extra_bytes = if let Detail::Waker(stack) = &aside.detail {
+            self.account_for_stack(stack)
+        } else {
+            0
+        };
+        self.asides.push(HeldAside { aside, extra_bytes });
     }
 
     pub fn add_presence(&mut self, subject: Arc<Subject>, time_ns: u64) {
@@ -130,6 +141,7 @@ impl OpenWindow {
     pub fn cut(&mut self, end_ns: u64) -> (Content, Vec<ImageId>) {
         let mut content = Content {
             samples: self.samples.take_until(end_ns),
+            asides: self.asides.take_until(end_ns),
             presences: self.presences.take_until(end_ns),
             markers: self.markers.take_until(end_ns),
             completions: self.completions.take_until(end_ns),
@@ -152,6 +164,7 @@ impl OpenWindow {
     pub fn share_into(&mut self, content: &mut Content, start_ns: u64) -> Vec<ImageId> {
         let open = Content {
             samples: self.samples.blocks().to_vec(),
+            asides: self.asides.blocks().to_vec(),
             presences: self.presences.blocks().to_vec(),
             markers: self.markers.blocks().to_vec(),
             completions: self.completions.blocks().to_vec(),
@@ -199,6 +212,11 @@ impl OpenWindow {
         subject_bytes(subject)
     }
 
+    fn account_for_stack(&mut self, stack: &Arc<Stack>) -> usize {
+        let is_new = self.accounted.insert(Arc::as_ptr(stack).addr());
+        if is_new { size_of_val(&**stack) + size_of_val(&*stack.frames) } else { 0 }
+    }
+
     /// Enters what the cut has left into the new window's books.
     fn account_for_the_rest(&mut self) {
         let sampled = entries(self.samples.blocks()).map(|sample| &sample.subject);
@@ -213,7 +231,7 @@ impl OpenWindow {
     }
 
     fn sample_bytes(&self) -> usize {
-        self.samples.bytes() + self.presences.bytes()
+        self.samples.bytes() + self.asides.bytes() + self.presences.bytes()
     }
 
     fn marker_bytes(&self) -> usize {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use profiler_common::scheduler::WaitClass;
 use profiler_proto::profile::Kind;
 use profiler_proto::{self as proto, Annotations, ChangeEncoder};
 use rustc_hash::FxHashMap;
@@ -10,10 +11,13 @@ use rustc_hash::FxHashMap;
 use super::backward::Coverage;
 use super::batch::{Batches, Draft, ENTRY_BYTES};
 use super::entries::{HeldSample, Interval, Role};
+use super::intervals::Intervals;
 use super::sealed::{Purpose, Sealed};
 use super::timeline::entries;
+use super::wait_reasons::WaitReasons;
+use super::wakers::Wakers;
 use crate::labels::annotations::{Activities, Declarations, Phase};
-use crate::model::{ImageId, Subject, Trigger};
+use crate::model::{ImageId, Subject, TASK_PREFIX, Trigger};
 
 /// How many different values one name can have in one process and window.
 pub const MAX_DISTINCT_VALUES: usize = 256;
@@ -48,13 +52,15 @@ impl<'a> Groups<'a> {
 
 pub fn write_all(sealed: &Sealed, batches: &mut Batches) {
     let completions = completions_by_thread(sealed);
-    let mut variety = Variety::default();
+    let (mut variety, mut reasons) = (Variety::default(), WaitReasons::default());
+    let (intervals, wakers) =
+        (Intervals::of(&sealed.content), Wakers::of(&sealed.content, &mut reasons));
     for mut group in groups(sealed) {
         let subject = group.subject;
         let image = subject.process.image;
         let declarations = sealed.content.declarations_of(image).cloned().unwrap_or_default();
         let completed = completions.get(&(image, subject.inner_tid)).map_or(&[][..], Vec::as_slice);
-        let mut coverage = Coverage::new(completed);
+        let (mut coverage, mut marked) = (Coverage::new(completed), intervals.of_thread(subject));
         let mut writer = Writer::new(sealed, &group, declarations.until(sealed.span.end_ns));
         group.samples.sort_by_key(|sample| sample.time_ns);
         group.markers.sort_by_key(|marker| marker.end_ns);
@@ -62,13 +68,23 @@ pub fn write_all(sealed: &Sealed, batches: &mut Batches) {
         for sample in group.samples {
             writer.make_room(batches);
             let draft = &mut batches.draft;
-            let annotations =
+            let mut annotations =
                 annotate(sample, &writer.declarations, &mut coverage, &mut variety, draft);
-            writer.add_sample(sample, annotations, draft);
+            let within = |(name, rough_ns)| proto::Within { name: draft.string(name), rough_ns };
+            annotations.request.within = marked.around(sample).into_iter().map(within).collect();
+            draft.backward_left_off += std::mem::take(&mut marked.left_off);
+            let stack = if sample.kind.wait().is_some() {
+                let reason =
+                    reasons.of(sample, marked.has_any, !annotations.request.within.is_empty());
+                draft.wait_stack(&sample.stack, wakers.of_wait(sample), reason)
+            } else {
+                draft.stack(&sample.stack)
+            };
+            writer.add_sample(sample, stack, annotations, draft);
         }
         for marker in group.markers {
             writer.make_room(batches);
-            writer.add_marker(marker, &mut batches.draft);
+            writer.add_marker(marker, intervals.queued_ns(marker), &mut batches.draft);
         }
         writer.close(&mut batches.draft);
     }
@@ -136,11 +152,22 @@ fn annotate<'a>(
         activities: coverage.at(sample.time_ns).map(|name| draft.string(name)).collect(),
         values: BTreeMap::new(),
         unknown: matches!(sample.activities, Activities::Unknown),
+        request: proto::Request::default(),
     };
     draft.backward_left_off += std::mem::take(&mut coverage.left_off);
     if let Activities::Known(open) = &sample.activities {
         annotations.activities.extend(open.activities.iter().map(|name| draft.string(name)));
-        for (name, value) in &open.values {
+        if let Some(request) = &open.request {
+            annotations
+                .request
+                .set_ids(request.trace_id, if request.trace_id == 0 { 0 } else { request.span_id });
+            let label = |(key, value): &(String, String)| proto::Attribute {
+                key: draft.string(key),
+                value: draft.string(value),
+            };
+            annotations.request.labels = request.labels.iter().map(label).collect();
+        }
+        for (name, value) in open.values.iter().filter(|(name, _)| !name.starts_with(TASK_PREFIX)) {
             if variety.admits(sample.subject.process.image, name, *value) {
                 annotations.values.insert(draft.string(name), *value);
             } else {
@@ -199,15 +226,25 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn add_sample(&mut self, sample: &HeldSample, annotations: Annotations, draft: &mut Draft) {
-        let stack = draft.stack(&sample.stack, sample.kind.wait().is_some());
+    fn add_sample(
+        &mut self,
+        sample: &HeldSample,
+        stack: u32,
+        annotations: Annotations,
+        draft: &mut Draft,
+    ) {
         let (waker, wait_class) = match sample.kind.wait() {
-            Some(wait) => (draft.string(&wait.waker), draft.string(wait.class)),
+            Some(wait) => {
+                (draft.string(&wait.waker), draft.string(WaitClass::name_of(wait.class.into())))
+            }
             None => (0, 0),
         };
         draft.unwound_in_kernel +=
             u64::from(sample.unwound_in_kernel && self.trigger() != Trigger::Hang);
-        let bytes = ENTRY_BYTES * (1 + annotations.values.len()) + 4 * annotations.activities.len();
+        let Annotations { values, activities, request, .. } = &annotations;
+        let bytes = ENTRY_BYTES * (1 + values.len())
+            + 4 * activities.len()
+            + prost::Message::encoded_len(request);
         let part = &mut self.part;
         if self.ordered {
             let previous_ns = part.previous_ns.replace(sample.time_ns);
@@ -231,15 +268,16 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn add_marker(&mut self, marker: &Interval, draft: &mut Draft) {
-        let start_ns = self.sealed.start_ns();
+    fn add_marker(&mut self, marker: &Interval, queued_ns: Option<u64>, draft: &mut Draft) {
+        let (start_ns, name) = (self.sealed.start_ns(), &*marker.track.name);
         draft.bytes += ENTRY_BYTES;
         self.part.markers.push(proto::Marker {
-            name: draft.string(&marker.track.name),
+            name: draft.string(name.strip_prefix(TASK_PREFIX).unwrap_or(name)),
             end_offset_ns: since(start_ns, marker.end_ns),
             duration_ns: marker.duration_ns,
             late: marker.end_ns <= start_ns,
             backward: marker.track.role == Role::SealedPart,
+            queued_ns,
         });
     }
 

@@ -10,7 +10,7 @@ use super::open::OpenWindow;
 use super::sealed::{Content, Purpose, Sealed, Span};
 use crate::labels::annotations::{Activities, Annotations};
 use crate::labels::logs::Logged;
-use crate::model::Sample;
+use crate::model::{Aside, Sample};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -70,6 +70,10 @@ impl Recorder {
 
     pub fn add(&mut self, sample: Sample, activities: Activities) {
         self.window.add_sample(sample, activities);
+    }
+
+    pub fn add_aside(&mut self, aside: Aside) {
+        self.window.add_aside(aside);
     }
 
     pub fn enter(&mut self, logged: Logged) {

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::Settings;
 use super::batch::Batches;
-use super::entries::{HeldSample, Interval, Presence};
+use super::entries::{HeldAside, HeldSample, Interval, Presence};
 use super::losses::{BACKWARD_SEALED, Lost};
 use super::profile;
 use super::timeline::Block;
@@ -33,6 +33,7 @@ pub struct Span {
 #[derive(Clone, Default)]
 pub struct Content {
     pub samples: Vec<Block<HeldSample>>,
+    pub asides: Vec<Block<HeldAside>>,
     pub presences: Vec<Block<Presence>>,
     pub markers: Vec<Block<Interval>>,
     pub completions: Vec<Block<Interval>>,
@@ -50,6 +51,7 @@ impl Content {
             into.extend(from.iter().filter(|block| block.last_ns > start_ns).cloned());
         }
         share(&mut self.samples, &other.samples, start_ns);
+        share(&mut self.asides, &other.asides, start_ns);
         share(&mut self.presences, &other.presences, start_ns);
         share(&mut self.markers, &other.markers, start_ns);
         share(&mut self.completions, &other.completions, start_ns);
@@ -86,7 +88,7 @@ impl Content {
             blocks.iter().map(|block| (block.last_ns, block.bytes))
         }
         let intervals = of(&self.markers).chain(of(&self.completions));
-        of(&self.samples).chain(of(&self.presences)).chain(intervals)
+        of(&self.samples).chain(of(&self.asides)).chain(of(&self.presences)).chain(intervals)
     }
 }
 

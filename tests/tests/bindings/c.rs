@@ -3,7 +3,8 @@ use std::path::Path;
 use std::process::Command;
 
 use profiler_tests::process::stdout_of;
-use profiler_tests::{build_folder, tools, workload};
+use profiler_tests::sdk::install;
+use profiler_tests::{tools, workload};
 
 use crate::example::{self, sdk};
 
@@ -22,18 +23,10 @@ fn the_header_is_what_cbindgen_makes() {
     assert!(is_current, "run `UPDATE=1 cargo test --workspace --test bindings header`");
 }
 
-fn install(prefix: &Path) {
-    tools::apt(&["make", "pkg-config"]);
-    let mut make = Command::new("make");
-    make.arg("-C").arg(sdk()).arg("install").env("PREFIX", prefix).env("BUILD", build_folder());
-    stdout_of(&mut make);
-}
-
 /// Installs the library, and builds a program with the flags that pkg-config gives.
 fn build(folder: &Path, source: &Path, compiler: &[&str], query: &[&str]) -> std::path::PathBuf {
-    install(folder);
     let mut pkg_config = Command::new("pkg-config");
-    pkg_config.env("PKG_CONFIG_PATH", folder.join("lib/pkgconfig"));
+    pkg_config.env("PKG_CONFIG_PATH", install(folder));
     let flags = stdout_of(pkg_config.args(["--cflags", "--libs", "phaseprof"]).args(query));
     let program = folder.join("program");
     let mut command = Command::new(compiler[0]);

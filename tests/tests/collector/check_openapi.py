@@ -57,7 +57,8 @@ def check_query(path, headers, parameters):
         example = parameter["example"]
         jsonschema.validate(example, parameter["schema"])
         value = example if parameter.get("explode", True) else ",".join(example)
-        expect(200, path, "get", headers, {parameter["name"]: value})
+        needed = {"during": "request"} if "needs `during`" in parameter["description"] else {}
+        expect(200, path, "get", headers, {parameter["name"]: value, **needed})
         if choices := parameter["schema"].get("items", {}).get("enum"):
             refusal = expect(400, path, "get", headers, {parameter["name"]: "?"})
             assert set(listed(refusal)) == set(choices)

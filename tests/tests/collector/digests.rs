@@ -14,7 +14,7 @@ use crate::answers::DOWNLOADS;
 use crate::random_fleet::{self, MINUTES};
 use crate::{fleet, on_every_store};
 
-const FILTERS: [&str; 16] = [
+const FILTERS: [&str; 19] = [
     "--type=web",
     "--type=web/front",
     "--type=cron",
@@ -31,6 +31,9 @@ const FILTERS: [&str; 16] = [
     "--activity=request",
     "--attribute=version=1.4",
     "--attribute=pod=job-7",
+    "--trace=2",
+    "--value=queue=1",
+    "--during=request --slower-than=p50",
 ];
 const KEYS: [&str; 6] =
     ["host", "attribute:version", "attribute,activity", "thread", "parent-phase,waker", "line"];

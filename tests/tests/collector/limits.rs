@@ -44,7 +44,7 @@ impl Shape {
             let outer = number.to_be_bytes().into_iter().skip(5);
             let frames = inner.chain(outer).map(|it| first_frame + u32::from(it)).collect();
             let (stack, count) = (batch.stacks.len() as u32, random.u64(1..9));
-            batch.stacks.push(Stack { frames, end, runtime_gap: 0 });
+            batch.stacks.push(Stack { frames, end, ..Stack::default() });
             let weight_ns = count * 1000 + random.u64(..2);
             batch.profiles[0].samples.push(Sample { stack, count, weight_ns, ..Sample::default() });
         }

@@ -6,7 +6,7 @@ use profiler_proto::example::{BatchBuilder, WINDOW_NS};
 use profiler_proto::{Batch, encode_body};
 use profiler_tests::collector::{Collector, Port, Store};
 use profiler_tests::process::stdout_of;
-use profiler_tests::{phaseprof_path, web};
+use profiler_tests::{phaseprof_path, shop, web};
 
 const HOSTILE: &str = "</script><img src=x onerror=alert(1)><!-- \"'&amp#";
 
@@ -48,6 +48,16 @@ fn the_page_picks_compares_and_shares() {
     let unsent = format!("{:?}", encode_body(&minutes_ago(1, hostile())));
     stdout_of(browser.args([&format!("{}/", collector.url()), HOSTILE, &unsent]));
     assert_eq!(collector.client().metric("batches_total"), Some(4.0));
+}
+
+#[test]
+fn the_page_asks_for_requests() {
+    let store = Store::sqlite();
+    let collector = Collector::start(&store.location(), &[]);
+    collector.upload_all(&[shop::requests()]);
+    stdout_of(
+        web::in_browser("requests").arg(format!("{}/?since=2026-01-01T00:00:00Z", collector.url())),
+    );
 }
 
 #[test]

@@ -80,9 +80,15 @@ fn work(mut builder: BatchBuilder, random: &mut Rng) -> BatchBuilder {
     for _ in 0..random.u8(1..5) {
         let (stack, count) = (STACKS[random.usize(..STACKS.len())], random.u64(1..20));
         builder = builder.activities(&["request", "flush"][..random.usize(..3)]);
+        let within = [("request", (count % 9) << 20)];
+        builder = builder.request((count % 3).into(), &within[..count as usize % 2]);
         builder = match random.u8(..10) {
             0 => builder.sample_ending("idle_[k]", "no_user_stack", count),
             1 => builder.runtime_gap(stack, "not_yet_known", count),
+            2 if count % 3 > 0 => {
+                let (reason, waker) = [("mutex", STACKS[3]), ("idle", "")][count as usize % 2];
+                builder.wait(stack, random.u64(1..1 << 28), "[self]", "lock").because(reason, waker)
+            }
             2 => builder.wait(stack, random.u64(1..1 << 28), "cron", "read"),
             3 | 4 => {
                 builder.marker(["request", "render"][count as usize % 2], random.u64(..9) << 20)

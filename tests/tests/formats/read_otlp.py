@@ -46,10 +46,12 @@ for resource in request.resource_profiles:
     for profile in resource.scope_profiles[0].profiles:
         for sample in profile.samples:
             stack = tables.stack_table[sample.stack_index].location_indices
+            link = tables.link_table[sample.link_index]
             row = {
                 "resource": {it.key: plain(it.value) for it in resource.resource.attributes},
                 "sample_type": strings[profile.sample_type.type_strindex],
                 "period": profile.period,
+                "link": [link.trace_id.hex(), link.span_id.hex()],
                 "count": sum(sample.values),
                 "attributes": attributes(sample.attribute_indices),
                 "frames": [it for index in stack for it in frames(tables.location_table[index])],

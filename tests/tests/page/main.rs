@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt as _;
 use std::path::Path;
 
 use profiler_tests::process::{stdout_of, wait_for};
-use profiler_tests::shop::{CART_PY, shop};
+use profiler_tests::shop::{CART_PY, requests, shop};
 use profiler_tests::{phaseprof, web};
 use recordings::HOSTILE;
 use tempfile::tempdir;
@@ -61,6 +61,13 @@ fn the_page_leads_to_the_users_code_and_its_lines() {
     let flags = ["export", "--frames", "mine", "--source-dir", sources.to_str().unwrap()];
     let pages = [page_of(&["export"], &[&plain]), page_of(&flags, &[&whole])];
     stdout_of(web::in_browser("own").args(pages).arg(sources));
+}
+
+#[test]
+fn the_page_selects_requests_and_keeps_idle_waits_apart() {
+    let folder = tempdir().unwrap();
+    let input = write(folder.path().join("requests.pb"), [requests()]);
+    stdout_of(web::in_browser("requests").arg(page_of(&["export"], &[&input])));
 }
 
 #[test]

@@ -38,6 +38,8 @@ static void print_times(void) {
   TIME("nested", phaseprof_activity_begin(name); phaseprof_activity_end(name));
   phaseprof_activity_end(outer);
   TIME("value", phaseprof_set_value(name, call); phaseprof_clear_value(name));
+  static const uint8_t trace_id[16] = {1}, span_id[8] = {2};
+  TIME("span", phaseprof_set_span(trace_id, span_id));
   TIME("marker", phaseprof_mark(name));
   TIME("clock", phaseprof_now());
 }

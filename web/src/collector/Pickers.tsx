@@ -1,5 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import { RequestPicker } from "../frame/RequestPicker";
+import { REQUEST_FIELDS } from "../model/requests";
 import { changed, first, LIVE, type Filters, type Labels } from "./query";
 import { TimePicker } from "./TimePicker";
 
@@ -73,12 +75,18 @@ export function Pickers({ name, filters, labels, onChange, children }: Props) {
       </select>
       {picker(relation, "Phase", labels?.phases)}
       {picker("attribute", "Attribute", attributes)}
+      <RequestPicker
+        choice={Object.fromEntries(REQUEST_FIELDS.map((key) => [key, first(filters, key)]))}
+        onChoose={(choice) =>
+          set(Object.fromEntries(REQUEST_FIELDS.map((key) => [key, choice[key] ?? ""])))
+        }
+      />
       {others.map((filter) => (
         <button
           key={filter.join("=")}
           class="chip"
           title="Remove this filter"
-          onClick={() => onChange(filters.filter((each) => each !== filter))}
+          onClick={() => onChange(without(filters, filter))}
         >
           <small>{filter[0]}</small> {filter[1]}
         </button>
@@ -86,6 +94,12 @@ export function Pickers({ name, filters, labels, onChange, children }: Props) {
       <div class="actions">{children}</div>
     </div>
   );
+}
+
+/** A length is of the marker's intervals, and goes with it. */
+function without(filters: Filters, filter: Filters[number]): Filters {
+  const rest = filters.filter((each) => each !== filter);
+  return first(rest, "during") ? rest : rest.filter(([name]) => !name.endsWith("-than"));
 }
 
 interface LanesProps {

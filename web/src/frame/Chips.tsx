@@ -39,6 +39,10 @@ function partsOf(profile: Profile, selection: Selection): Part[] {
     ),
     ...part("phase", phase, "phase"),
     ...part("activity", activity, "activity"),
+    ...part("during", selection.during, "during", "slower-than"),
+    ...part("slower than", selection["slower-than"], "slower-than"),
+    ...part("trace", selection.trace, "trace"),
+    ...part("value", selection.value, "value"),
     ...part("time", range && `${duration(range[1] - range[0])} at ${duration(range[0])}`, "range"),
   ];
 }

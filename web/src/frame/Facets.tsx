@@ -1,6 +1,7 @@
 import { useMemo } from "preact/hooks";
 import type { Context, Measure } from "../model/document";
 import type { Recording } from "../model/profile";
+import { takenRequests } from "../model/requests";
 import { partIn, takes, type Selection } from "../model/selection";
 import { percent } from "./format";
 import { phaseColour } from "./theme";
@@ -52,16 +53,18 @@ interface Props {
 
 /** The legend of phases and activities, whose entries filter. */
 export function Facets({ profile, measure, selection, onSelect }: Props) {
-  const { range } = selection;
+  const { range, during, "slower-than": slower, trace, value } = selection;
   const weights = useMemo(() => {
     const { samples, contexts } = profile;
     const sums = new Float64Array(contexts.length);
+    const requests = takenRequests(profile, { during, "slower-than": slower, trace, value });
     samples.context.forEach((index, row) => {
       if (contexts[index].measure !== measure || contexts[index].baseline) return;
-      sums[index] += samples.weight[row] * partIn(samples, row, range);
+      sums[index] +=
+        samples.weight[row] * requests[samples.request[row]] * partIn(samples, row, range);
     });
     return sums;
-  }, [profile, measure, range]);
+  }, [profile, measure, range, during, slower, trace, value]);
   const groups = useMemo(() => {
     // A comparison has no timeline, and so no lanes by which to choose a type.
     const facets: Facet[] = ["phase", "activity"];

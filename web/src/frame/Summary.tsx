@@ -4,7 +4,12 @@ import type { Profile } from "../model/profile";
 import { wholeShare, type Tally } from "../model/tally";
 import { count, duration, localTime, percent, plural } from "./format";
 
-const TIME_NAMES: Record<Measure, string> = { cpu: "CPU", off_cpu: "waiting", hang: "in hangs" };
+const TIME_NAMES: Record<Measure, string> = {
+  cpu: "CPU",
+  off_cpu: "waiting",
+  idle: "idle",
+  hang: "in hangs",
+};
 
 const ESTIMATES = {
   unordered: "The range cuts through samples that have no exact times: see record --ordered",
@@ -16,11 +21,13 @@ interface Props {
   measure: Measure;
   current: Tally;
   baseline?: Tally;
+  /** The idle waits that `current` leaves out. */
+  idle?: Tally;
   comparison?: Comparison;
 }
 
 /** What the selection amounts to, and how far it can be trusted. */
-export function Summary({ profile, measure, current, baseline, comparison }: Props) {
+export function Summary({ profile, measure, current, baseline, idle, comparison }: Props) {
   const both = (describe: (side: Tally) => string) =>
     (baseline ? `${describe(baseline)} → ` : "") + describe(current);
   const roughly = (side: Tally) => (side.estimate ? "≈ " : "");
@@ -46,6 +53,15 @@ export function Summary({ profile, measure, current, baseline, comparison }: Pro
       <p class="figure" id="weight" title={current.estimate && ESTIMATES[current.estimate]}>
         <b>{weights}</b> {TIME_NAMES[measure]}
       </p>
+      {idle && (
+        <p
+          class="figure"
+          id="idle"
+          title="The waits of threads that had nothing to do are under Idle"
+        >
+          <b>{duration(idle.weight)}</b> idle
+        </p>
+      )}
       <p class="figure" id="count">
         <b>{both((side) => roughly(side) + count(side.count))}</b>{" "}
         {!baseline && Math.round(current.count) === 1 ? "sample" : "samples"}

@@ -4,8 +4,14 @@ import type { Update, View } from "../model/view";
 import { Chips } from "./Chips";
 import { Choice, type Option } from "./Choice";
 import { percent } from "./format";
+import { RequestPicker } from "./RequestPicker";
 
-const MEASURE_NAMES: Record<Measure, string> = { cpu: "CPU", off_cpu: "Off-CPU", hang: "Hangs" };
+const MEASURE_NAMES: Record<Measure, string> = {
+  cpu: "CPU",
+  off_cpu: "Off-CPU",
+  idle: "Idle",
+  hang: "Hangs",
+};
 
 const LEVELS: Option<Level>[] = [
   ["all", "All frames", "Every frame"],
@@ -39,6 +45,14 @@ export function Toolbar(props: Props) {
   return (
     <div class="toolbar">
       <Chips {...{ profile, view, canCompare, update }} />
+      {profile.requests.length > 1 && (
+        <RequestPicker
+          choice={view.selection}
+          markers={profile.markers}
+          leftOut={profile.requests_left_out}
+          onChoose={(choice) => update({ selection: { ...view.selection, ...choice } })}
+        />
+      )}
       {gate && (
         <p class="figure" id="gate">
           <i class={gate.passed ? "good" : "poor"} />

@@ -1,6 +1,10 @@
 // What profiler-report/src/page/document.rs writes. Times are milliseconds from `start_unix_ms`.
 
-export type Measure = "cpu" | "off_cpu" | "hang";
+/** `idle` has the waits of threads that had nothing to do, and `off_cpu` the others. */
+export const MEASURES = ["cpu", "off_cpu", "idle", "hang"] as const;
+export type Measure = (typeof MEASURES)[number];
+
+export const isWaiting = (measure: Measure) => measure === "off_cpu" || measure === "idle";
 
 /** `note` is no code: it says why a stack is cut short, or what a thread waited for. */
 export type FunctionKind = "user" | "kernel" | "jit" | "unnamed" | "note";
@@ -43,6 +47,9 @@ export interface Document {
   processes: Process[];
   threads: Thread[];
   contexts: Context[];
+  /** The first is empty. The samples of requests that found no room here have that one. */
+  requests: Request[];
+  requests_left_out: number;
   samples: Samples;
   /** Stackless samples for the timeline, where `samples` were summed over all time. */
   load: Samples | null;
@@ -94,9 +101,20 @@ export interface Context {
   baseline: boolean;
 }
 
+/** What samples were working for. */
+export interface Request {
+  /** In hex, or empty. */
+  trace: string;
+  /** As `NAME=N`. */
+  values: string[];
+  /** The intervals that they lie in, with their lengths to two digits. */
+  within: [name: string, nanoseconds: number][];
+}
+
 /** Columns. A row fell between `start` and `end`, which are equal where its time is known. */
 export interface Samples {
   context: number[];
+  request: number[];
   node: number[];
   start: number[];
   end: number[];

@@ -1,4 +1,4 @@
-import { Role, type Document, type Measure } from "./document";
+import { MEASURES, Role, type Document, type Measure } from "./document";
 import type { Tally } from "./tally";
 import type { CallTree } from "./tree";
 
@@ -30,7 +30,7 @@ export function prepare(document: Document): Recording {
   const others = document.contexts.map((context) => context.phase).filter((phase) => phase !== "");
   for (const phase of [...new Set(others)].sort()) phases.add(phase);
   const present = new Set(document.contexts.map((context) => context.measure));
-  const measures = (["cpu", "off_cpu", "hang"] as const).filter((measure) => present.has(measure));
+  const measures = MEASURES.filter((measure) => present.has(measure));
   const has = (role: number) => document.places.role.some((each) => each & role);
   return {
     ...document,

@@ -1,4 +1,5 @@
 import type { Context, Document, Samples } from "./document";
+import type { RequestChoice } from "./requests";
 
 export type Range = readonly [from: number, to: number];
 
@@ -9,14 +10,17 @@ export interface Scope {
   thread?: string;
 }
 
-export interface Selection extends Scope {
+export interface Selection extends Scope, RequestChoice {
   phase?: string;
   activity?: string;
   range?: Range;
 }
 
-export const keyOf = ({ type, process, thread, phase, activity, range }: Selection) =>
-  JSON.stringify([type, process, thread, phase, activity, range]);
+export function keyOf(selection: Selection): string {
+  const { type, process, thread, phase, activity, range, during, trace, value } = selection;
+  const request = [during, selection["slower-than"], trace, value];
+  return JSON.stringify([type, process, thread, phase, activity, range, request]);
+}
 
 export const isSame = (one: Selection, other: Selection) => keyOf(one) === keyOf(other);
 

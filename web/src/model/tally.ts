@@ -1,5 +1,6 @@
-import type { Measure, Samples } from "./document";
+import { isWaiting, type Measure, type Samples } from "./document";
 import type { Profile } from "./profile";
+import { takenRequests } from "./requests";
 import { keyOf, partIn, takes, type Range, type Selection } from "./selection";
 import type { CallTree } from "./tree";
 
@@ -57,8 +58,9 @@ function makeTally(
       context.baseline === baseline &&
       takes(profile, selection, context),
   );
-  const parts = partsOf(samples, Uint8Array.from(taken, Number), range);
-  if (range && measure === "off_cpu") limitWaits(profile, parts, range);
+  const requests = takenRequests(profile, selection);
+  const parts = partsOf(samples, Uint8Array.from(taken, Number), requests, range);
+  if (range && isWaiting(measure)) limitWaits(profile, parts, range);
   const [counts, isCut] = countRows(samples, parts, contexts.length);
 
   const stackEnds = new Map<string, number>();
@@ -78,10 +80,16 @@ function makeTally(
 
 // Each long loop is a function of its own, so that it is compiled once and stays so.
 
-function partsOf(samples: Samples, taken: Uint8Array, range: Range | undefined): Float64Array {
+function partsOf(
+  samples: Samples,
+  taken: Uint8Array,
+  requests: Uint8Array,
+  range: Range | undefined,
+): Float64Array {
   const parts = new Float64Array(samples.context.length);
   for (let row = 0; row < parts.length; row++) {
-    parts[row] = taken[samples.context[row]] * partIn(samples, row, range);
+    parts[row] =
+      taken[samples.context[row]] * requests[samples.request[row]] * partIn(samples, row, range);
   }
   return parts;
 }
@@ -94,7 +102,7 @@ function limitWaits({ samples, contexts, threads }: Profile, parts: Float64Array
   const waited = new Float64Array(threads.length);
   samples.context.forEach((index, row) => {
     const { thread, measure } = contexts[index];
-    if (measure === "off_cpu") waited[thread] += samples.weight[row] * partIn(samples, row, range);
+    if (isWaiting(measure)) waited[thread] += samples.weight[row] * partIn(samples, row, range);
   });
   const length = range[1] - range[0];
   samples.context.forEach((index, row) => {

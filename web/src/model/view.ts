@@ -2,7 +2,8 @@
 
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import { addStep, amendStep, amendStepSoon } from "./address";
-import type { Level, Measure, Scale } from "./document";
+import { MEASURES, type Level, type Measure, type Scale } from "./document";
+import { REQUEST_FIELDS } from "./requests";
 import type { Range, Selection } from "./selection";
 
 export type Column = "name" | "self" | "total";
@@ -60,7 +61,7 @@ function consequences(change: Partial<View>): Partial<View> {
 }
 
 const PIXELS = ["lanesHeight", "lanesTop", "graphTop", "tableTop"] as const;
-const NAMES = ["type", "process", "thread", "phase", "activity"] as const;
+const NAMES = ["type", "process", "thread", "phase", "activity", ...REQUEST_FIELDS] as const;
 
 function parseRange(text: string | null): Range | undefined {
   const [from, to] = (text ?? "").split("_").map(Number);
@@ -71,7 +72,7 @@ const formatRange = (range?: Range) => range?.map((time) => +time.toFixed(3)).jo
 
 function parse(fragment: string): View {
   const fields = new URLSearchParams(fragment.slice(1));
-  const oneOf = <T extends string>(key: string, values: T[]) =>
+  const oneOf = <T extends string>(key: string, values: readonly T[]) =>
     values.find((value) => value === fields.get(key));
   const selection = (prefix: string): Selection => ({
     ...Object.fromEntries(NAMES.map((name) => [name, fields.get(prefix + name) ?? undefined])),
@@ -86,7 +87,7 @@ function parse(fragment: string): View {
     selection: selection(""),
     baseline: fields.has("compare") ? selection("base.") : undefined,
     scale: oneOf("scale", ["share", "time", "given"]),
-    measure: oneOf("measure", ["cpu", "off_cpu", "hang"]),
+    measure: oneOf("measure", MEASURES),
     window: parseRange(fields.get("window")),
     open: fields.getAll("open"),
     inverted: fields.has("inverted"),

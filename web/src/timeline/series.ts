@@ -1,6 +1,6 @@
 // What each lane did over time, in bins of equal length.
 
-import type { Measure } from "../model/document";
+import { isWaiting, type Measure } from "../model/document";
 import type { Recording } from "../model/profile";
 import type { Range } from "../model/selection";
 import type { Lane } from "./lanes";
@@ -62,7 +62,7 @@ function seriesOf(
     [total, ...parts].forEach(accumulate);
     // A wait can weigh more than its length, but no more threads can wait than there are.
     const { threads } = lanes[index];
-    if (measure !== "off_cpu" || threads.some((each) => profile.threads[each].tid === null)) return;
+    if (!isWaiting(measure) || threads.some((each) => profile.threads[each].tid === null)) return;
     total.forEach((load, bin) => {
       if (load <= threads.length) return;
       for (const values of [total, ...parts]) values[bin] *= threads.length / load;

@@ -13,10 +13,11 @@ use profiler_tests::process::stdout_of;
 use profiler_tests::{build_folder, phaseprof, workload, workspace};
 
 const SOURCE: &str = "library/costs.c";
-const TIMES: [(&str, &str, &str); 5] = [
+const TIMES: [(&str, &str, &str); 6] = [
     ("activity", "activity, begin and end", "goal: at most 10"),
     ("nested", "the same inside another", ""),
     ("marker", "marker", "goal: at most 60"),
+    ("span", "span, set", "goal: at most 10"),
     ("clock", "the clock, which a marker reads", ""),
     ("value", "value, set and clear", ""),
 ];

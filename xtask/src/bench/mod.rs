@@ -7,6 +7,7 @@ mod fleet;
 mod host;
 mod jits;
 mod library;
+mod off_cpu;
 mod page;
 mod peers;
 mod programs;
@@ -41,6 +42,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("jits-cost", jits::cost::run),
     ("scripting", scripting::run),
     ("services", services::run),
+    ("off-cpu", off_cpu::run),
     ("fleet", fleet::run),
     ("replay", replay::run),
     ("scale", scale::run),

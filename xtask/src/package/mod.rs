@@ -10,7 +10,7 @@ use std::process::Command;
 
 use anyhow::{Context as _, Result};
 use profiler_tests::process::stdout_of;
-use profiler_tests::{build_folder, tools, workspace};
+use profiler_tests::{build_folder, sdk, tools, workspace};
 
 use crate::shell::{self, cargo};
 
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long)]
     no_build: bool,
     /// Which packages to make
-    #[arg(long, value_delimiter = ',', default_value = "deb,rpm,tar,oci")]
+    #[arg(long, value_delimiter = ',', default_value = "deb,rpm,tar,oci,wheel")]
     format: Vec<Format>,
     /// Where to put them [default: target/debian]
     #[arg(short, long, value_name = "FOLDER")]
@@ -36,6 +36,8 @@ pub enum Format {
     Tar,
     /// A container image
     Oci,
+    /// The library for Python
+    Wheel,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -76,6 +78,7 @@ impl Tree {
             Format::Rpm => self.rpm(),
             Format::Tar => self.tar(),
             Format::Oci => self.oci(),
+            Format::Wheel => self.wheel(),
         }
     }
 
@@ -123,6 +126,20 @@ impl Tree {
         }
         stdout_of(build.arg("-bb").arg(workspace().join("packaging/phaseprof.spec")));
         Ok(self.output.join(name))
+    }
+
+    fn wheel(&self) -> Result<PathBuf> {
+        let mut flags = Vec::from_iter(self.is_release.then(|| "--release".to_owned()));
+        flags.extend([
+            format!("--compatibility=manylinux_{}", tools::OLD_GLIBC.replace('.', "_")),
+            "--".into(),
+        ]);
+        flags.extend(portable::c_flags().iter().map(|flag| format!("-Clink-arg={flag}")));
+        let work = tempfile::tempdir_in(&self.output)?;
+        let built = sdk::build_wheel(work.path(), &flags);
+        let wheel = self.output.join(built.file_name().context("the wheel has no name")?);
+        fs::rename(built, &wheel)?;
+        Ok(wheel)
     }
 
     fn gzip_flags(&self) -> &'static str {

@@ -33,7 +33,7 @@ pub fn of(source: Source, filter: &Filter, with_exposure: bool) -> Result<Totals
     let (Source { store, memory_bytes, .. }, scope) = (source, &scope::of_batches(filter));
     let question = Question { filter, scope, with_windows: with_exposure, is_for_digest: false };
     let asks_for_repeats = filter.triggers.iter().any(|it| it == HANG || it == SNAPSHOT);
-    if !asks_for_repeats && !scope::asks_for_ids(filter) && !scope.tests(Dimension::Host) {
+    if !asks_for_repeats && !scope::needs_batches(filter) && !scope.tests(Dimension::Host) {
         let catalog = Catalog::read(&mut *store.reader(Budget::new(memory_bytes)), scope)?;
         let ledger = gather(store, memory_bytes, &catalog, &question)?;
         if !ledger.lacks_processes() {
@@ -42,6 +42,15 @@ pub fn of(source: Source, filter: &Filter, with_exposure: bool) -> Result<Totals
     }
     Ok(gather(store, memory_bytes, &Catalog::empty(), &question)?
         .into_totals(filter, with_exposure))
+}
+
+/// The filter, with times in place of its percentiles.
+pub fn with_fixed_lengths(source: Source, mut filter: Filter) -> Result<Filter> {
+    if let Some(requests) = filter.requests.population() {
+        let totals = of(source, &Filter { requests, ..filter.clone() }, false)?;
+        filter.requests.fix_lengths(totals.markers.values());
+    }
+    Ok(filter)
 }
 
 pub fn gather(

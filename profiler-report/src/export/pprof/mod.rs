@@ -12,7 +12,7 @@ use prost::Message as _;
 
 use self::schema::ValueType;
 use super::labels::{Activities, Label, Value};
-use super::merged::{Merged, Merger, SampleKey};
+use super::merged::{Link, Merged, Merger, SampleKey};
 use super::signed;
 use crate::summary::Weight;
 use crate::{Key, Sample, Thread, Visitor};
@@ -39,9 +39,19 @@ impl Pprof {
     }
 
     pub fn finish(self, out: &mut dyn Write) -> io::Result<()> {
-        let encoder = Encoder::new(self.merger);
+        let mut encoder = Encoder::new(self.merger);
+        encoder.merged.spell_links(|link| {
+            vec![
+                ("trace_id", format!("{:032x}", u128::from_be_bytes(link.trace_id))),
+                span_label(link),
+            ]
+        });
         encoder.write(&encoder.merged.samples, out)
     }
+}
+
+fn span_label(link: Link) -> (&'static str, String) {
+    ("span_id", format!("{:016x}", u64::from_be_bytes(link.span_id)))
 }
 
 impl Visitor for Pprof {

@@ -6,7 +6,7 @@
 use profiler_proto::Batch;
 use prost::Message as _;
 
-use super::Encoder;
+use super::{Encoder, span_label};
 use crate::export::labels::{Label, Value};
 use crate::export::merged::SampleKey;
 use crate::export::parts::{self, ID_KEYS, Ids, MAX_BYTES, MAX_SAMPLES, Part};
@@ -16,14 +16,16 @@ use crate::summary::Weight;
 const MAX_LABELS: usize = 20;
 const MAX_VALUE_BYTES: usize = 2048;
 /// The request has the first two. The others would multiply the series, of which 5,000 are allowed.
-const LEFT_OUT: [&str; 6] =
-    ["type", "host", "thread", "runtime_thread", "stack_end", "runtime_gap"];
+const LEFT_OUT: [&str; 7] =
+    ["type", "host", "thread", "runtime_thread", "stack_end", "runtime_gap", "trace_id"];
 
 /// The CPU samples of one process type, as gzipped profiles. There is none if it has no samples.
 pub fn encode(batch: &Batch, process_type: &str, ids: Ids) -> Vec<Vec<u8>> {
     let make = |merger, number| {
         let mut encoder = Encoder::new(merger);
         encoder.merged.relabel(|labels, strings, add| series_labels(labels, strings, add, ids));
+        // It keeps this one label out of the series, and finds a span's samples by it.
+        encoder.merged.spell_links(|link| vec![span_label(link)]);
         encoder.merged.mark_as_part(number);
         encoder
     };

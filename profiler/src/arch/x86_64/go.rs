@@ -96,3 +96,14 @@ impl GoFunction<'_> {
         }
     }
 }
+
+/// Where in the goroutine's `g` a short function stores its first argument: `mov [g + offset], rax`,
+/// with `g` in r14 or in a copy of that.
+pub fn member_stored_to(code: &[u8]) -> Option<i32> {
+    code.array_windows().find_map(|bytes: &[u8; 7]| match *bytes {
+        [0x48 | 0x49, 0x89, 0x80..=0x87, low, high @ 0..16, 0, 0] => {
+            Some(i16::from_le_bytes([low, high]).into())
+        }
+        _ => None,
+    })
+}

@@ -11,12 +11,14 @@ mod thread_slots;
 pub use compact::compact;
 pub use deduce::{deduce_rules, trace_rule};
 pub use frameless::{frameless_rules, may_keep_frames};
-pub use go::GoFunction;
+pub use go::{GoFunction, member_stored_to};
 pub use instruction::{LONGEST_CALL, ends_with_call, globals_used, jumps};
 pub use probes::{BREAKPOINT_BYTES, without_probes};
 pub use registers::Registers;
 pub use stubs::{STUB_BYTES, entry_rules, linkage_rules};
-pub use thread_slots::{first_local_slot, local_slots, thread_slots};
+pub use thread_slots::{
+    LocalRelocation, first_block_offset, first_local_slot, local_slots, thread_slots,
+};
 
 /// The relocation that adds a file's load address to a number.
 pub const RELATIVE_RELOCATION: u32 = object::elf::R_X86_64_RELATIVE;

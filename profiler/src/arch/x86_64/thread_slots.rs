@@ -29,6 +29,35 @@ pub fn local_slots() -> impl Iterator<Item = ThreadSlot> {
 
 /// For a variable at this offset in the first file that has any, whose block has this size and alignment.
 pub fn first_local_slot(offset: u64, size: u64, alignment: u64) -> Option<ThreadSlot> {
-    let below = size.checked_next_multiple_of(alignment)?.checked_sub(offset)?;
-    Some(ThreadSlot { first: -i16::try_from(below).ok()?, second: ABSENT })
+    Some(ThreadSlot {
+        first: first_block_offset(offset, size, alignment)?.try_into().ok()?,
+        second: ABSENT,
+    })
+}
+
+/// The same variable's offset from the thread pointer.
+pub fn first_block_offset(offset: u64, size: u64, alignment: u64) -> Option<i32> {
+    Some(-i32::try_from(size.checked_next_multiple_of(alignment)?.checked_sub(offset)?).ok()?)
+}
+
+/// What the loader writes for code that uses a library's thread-local variable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum LocalRelocation {
+    /// Its offset from the thread pointer.
+    Offset,
+    /// The number of its file's block.
+    File,
+    /// A function, and then either such an offset or the address of such a number.
+    Descriptor,
+}
+
+impl LocalRelocation {
+    pub fn of(kind: u32) -> Option<Self> {
+        match kind {
+            object::elf::R_X86_64_TPOFF64 => Some(Self::Offset),
+            object::elf::R_X86_64_DTPMOD64 => Some(Self::File),
+            object::elf::R_X86_64_TLSDESC => Some(Self::Descriptor),
+            _ => None,
+        }
+    }
 }

@@ -101,7 +101,8 @@ fn options(args: &Args) -> Result<Options> {
     let config = args.targets.load_config()?;
     let frequency =
         args.frequency.or(config.as_ref().map(|it| it.frequency)).unwrap_or(DEFAULT_FREQUENCY);
-    let defaults = Defaults { frequency, manual: true, ordered: args.ordered };
+    let defaults =
+        Defaults { frequency, manual: true, ordered: args.ordered, off_cpu: args.off_cpu };
     // Of two with one key, the later counts.
     let attributes: Vec<_> = args.attributes.iter().rev().cloned().collect();
     let mut options = args.targets.options(config.as_ref(), defaults, &attributes)?;

@@ -12,6 +12,8 @@ const MAGIC_1_20: u32 = 0xffff_fff1;
 const MOST_DATA_BYTES: u64 = 16 << 20;
 const MOST_VALUE_BYTES: usize = 256 << 10;
 const MOST_INLINED: usize = 64;
+/// The runtime's functions come first, and take less than this of the functions and of their names.
+const IN_RUNTIME: (u64, u64) = (8192, 512 << 10);
 
 /// Words of the runtime's `moduledata`.
 const TEXT: usize = 22;
@@ -148,6 +150,20 @@ impl GoTable {
 
     pub fn name(&self, file: &File, function: &Function) -> Option<Vec<u8>> {
         string_at(file, self.names + u64::from(function.fields[NAME])).ok()
+    }
+
+    /// Where the first of the runtime's names that begins so lies among the names.
+    pub fn name_at(&self, file: &File, start: &str) -> Option<u32> {
+        let len = self.units.checked_sub(self.names)?.min(IN_RUNTIME.1);
+        let names = read_bytes(file, self.names, len as usize).ok()?;
+        Some(memchr::memmem::find(&names, format!("\0{start}").as_bytes())? as u32 + 1)
+    }
+
+    pub fn runtime_function(&self, file: &File, name: &str) -> Option<Function> {
+        let name = self.name_at(file, &format!("{name}\0"))?;
+        let mut functions =
+            (0..self.count.min(IN_RUNTIME.0)).map_while(|index| self.function(file, index));
+        functions.find(|function| function.fields[NAME] == name)
     }
 
     /// How far the stack pointer is below the return address, each with where that stops holding.

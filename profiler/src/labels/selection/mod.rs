@@ -79,4 +79,6 @@ pub struct Defaults {
     pub manual: bool,
     /// Every type keeps its samples' times.
     pub ordered: bool,
+    /// Every type records its waits.
+    pub off_cpu: bool,
 }

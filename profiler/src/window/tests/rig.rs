@@ -51,6 +51,7 @@ pub fn subject(image: ImageId, tid: u32, ordered: bool) -> Arc<Subject> {
         thread_type,
         trigger,
         ordered,
+        off_cpu: false,
     })
 }
 
@@ -143,6 +144,7 @@ impl Rig {
             stack: stack(leaf),
             unwound_in_kernel: true,
             annotated: with,
+            request: None,
             kind: SampleKind::Cpu,
         };
         self.recorder.add(sample, activities);

@@ -35,7 +35,7 @@ fn new_stacks(window: u64) -> Batch {
     let mut random = fastrand::Rng::with_seed(window);
     for stack in 1..=STACKS_PER_BATCH as u32 {
         let frames = (0..DEPTH).map(|_| random.u32(..functions.len() as u32)).collect();
-        batch.stacks.push(Stack { frames, end: batch.stacks[0].end, runtime_gap: 0 });
+        batch.stacks.push(Stack { frames, end: batch.stacks[0].end, ..Stack::default() });
         let sample = Sample { stack, count: 1, weight_ns: batch.period_ns, ..Sample::default() };
         batch.profiles[0].samples.push(sample);
     }

@@ -173,10 +173,10 @@ impl Copier<'_> {
     }
 
     fn stack(&mut self, index: u32) -> u32 {
-        let Stack { frames, end, runtime_gap } = &self.from.stacks[index as usize];
+        let Stack { frames, end, runtime_gap, .. } = &self.from.stacks[index as usize];
         let frames = frames.iter().map(|&frame| self.frame(frame)).collect();
         let [end, runtime_gap] = [*end, *runtime_gap].map(|text| self.string(text));
-        self.tables.stack(Stack { frames, end, runtime_gap })
+        self.tables.stack(Stack { frames, end, runtime_gap, ..Stack::default() })
     }
 
     fn frame(&mut self, index: u32) -> u32 {

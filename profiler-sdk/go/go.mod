@@ -1,0 +1,3 @@
+module phaseprof
+
+go 1.20

@@ -1,0 +1,7 @@
+module app
+
+go 1.20
+
+require phaseprof v0.0.0
+
+replace phaseprof => ../../../../profiler-sdk/go
