@@ -119,7 +119,8 @@ proptest! {
     #[test]
     fn aggregating_an_ordered_recording_gives_the_aggregated_one(stream in stream()) {
         let [ordered, merged] = [true, false].map(|order| fed(Rig::new(), order, &stream).cut(END));
-        prop_assert_eq!(aggregated(ordered.samples), merged.samples);
+        // Samples in markers of different lengths stay apart.
+        prop_assert_eq!(aggregated(ordered.samples), aggregated(merged.samples));
         prop_assert_eq!(ordered.markers, merged.markers);
     }
 
