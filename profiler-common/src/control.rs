@@ -125,4 +125,6 @@ pub struct Counters {
     pub process_limit: u64,
     /// Renames and messages that were over their process's share.
     pub events_limited: u64,
+    /// Goroutines' waits whose CPU had no room for a stack, since another's program was preempted there.
+    pub task_waits_missed: u64,
 }

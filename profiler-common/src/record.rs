@@ -45,6 +45,8 @@ pub mod kind {
     pub const QUEUED: u32 = 19;
     /// A [`crate::scheduler::HangSeen`].
     pub const HANG_SEEN: u32 = 20;
+    /// As [`WAIT_BEGAN`], but of a goroutine, and at its wait's end.
+    pub const TASK_WAITED: u32 = 21;
 }
 
 #[repr(C)]
@@ -87,7 +89,10 @@ pub struct Sample {
     pub span: SpanBytes,
     /// The address of a label's text that was not resident, or 0. The agent can bring its page in.
     pub unread_label: u64,
-    /// Only for a waker: when the wait began that it ends, and in which thread.
+    /// The return address of the call that started the goroutine, or 0.
+    pub creator: u64,
+    /// For a waker: when the wait began that it ends, and in which thread, or 0 for a goroutine's.
+    /// A goroutine's wait has the first too.
     pub wait_began_ns: u64,
     pub waiter_tid: u32,
     pub labels: u16,

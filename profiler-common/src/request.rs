@@ -10,21 +10,23 @@ pub type SpanBytes = [u64; 3];
 
 /// The values of [`Source::kind`].
 pub mod source {
-    pub const NONE: u32 = 0;
+    pub const NONE: u16 = 0;
     /// OpenTelemetry's thread context, in a variable at `offset` from the thread pointer.
-    pub const LOCAL: u32 = 1;
+    pub const LOCAL: u16 = 1;
     /// The same, at `offset` in a block that the loader has allocated for the thread.
-    pub const IN_BLOCK: u32 = 2;
-    /// A goroutine's labels, at `offset` in its `g`: a map, and from Go 1.24 a list.
-    pub const GO_MAP: u32 = 3;
-    pub const GO_LIST: u32 = 4;
+    pub const IN_BLOCK: u16 = 2;
+    /// A goroutine's labels, at `offset` in its `g` unless that is 0: a map, and from Go 1.24 a list.
+    pub const GO_MAP: u16 = 3;
+    pub const GO_LIST: u16 = 4;
 }
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
 pub struct Source {
-    pub kind: u32,
+    pub kind: u16,
+    /// Where a `g` has the address that its goroutine was started from, or 0 if that is not wanted.
+    pub creator: u16,
     pub offset: i32,
     /// Where the thread's list of blocks has that block's address.
     pub block_entry: u64,

@@ -116,6 +116,8 @@ pub struct Settings {
     /// The kernel's numbers for [`crate::cgroup::Hierarchy`]'s two of cgroup v1, or 0.
     pub systemd_hierarchy: u32,
     pub controller_hierarchy: u32,
+    /// 0 unless tasks are followed. Otherwise each CPU has a second room for samples, this far after its first.
+    pub task_rooms: u32,
 }
 
 impl Settings {
@@ -130,5 +132,6 @@ impl Settings {
         has_cookies: 0,
         systemd_hierarchy: 0,
         controller_hierarchy: 0,
+        task_rooms: 0,
     };
 }

@@ -43,6 +43,10 @@ pub struct Capture {
     pub walk: Walk,
     pub runtime: Pass,
     pub request: request::Pass,
+    /// Its index, by which global functions find it.
+    room: u32,
+    /// Only for a room whose program can be preempted.
+    pub is_taken: u32,
     used: usize,
     /// Where the copy is being read from, and the address at which it ends.
     copy_from: u64,
@@ -101,7 +105,15 @@ impl Capture {
     }
 
     #[inline(always)]
-    pub fn begin(&mut self, header: Header, task: Task, process: &Process, weight_ns: u64) {
+    pub fn begin(
+        &mut self,
+        room: u32,
+        header: Header,
+        task: Task,
+        process: &Process,
+        weight_ns: u64,
+    ) {
+        self.room = room;
         let sample = &mut self.sample;
         (sample.header, sample.weight_ns) = (header, weight_ns);
         (sample.tid, sample.thread_start_ns) = (task.tid(), task.start_ns());
@@ -109,7 +121,7 @@ impl Capture {
         (sample.inner_tid, sample.kernel_frames, sample.user_frames) = (0, 0, 0);
         (sample.annotated, sample.has_runtime, self.used) = (annotated::NO_REGION, 0, 0);
         (sample.span[0], sample.span[1], sample.span[2], sample.unread_label) = (0, 0, 0, 0);
-        (sample.labels, sample.labels_left_off) = (0, 0);
+        (sample.labels, sample.labels_left_off, sample.creator) = (0, 0, 0);
         if process.region == 0 {
             return;
         }
@@ -127,8 +139,8 @@ impl Capture {
             && plan.request.kind != source::NONE
         {
             self.request.source = plan.request;
-            let cpu = maps::cpu();
-            repeat_on(self, 1, || request::read_request(cpu));
+            let room = self.room;
+            repeat_on(self, 1, || request::read_request(room));
         }
     }
 
@@ -179,25 +191,25 @@ impl Capture {
         }
         let start = registers.cursor();
         let sp = start.sp;
-        self.walk.start(start);
+        self.walk.start(start, self.room);
         let has_runtime = self.runtime.take_table(process, plan, self.sample.header.time_ns);
-        let cpu = maps::cpu();
+        let room = self.room;
         if self.runtime.is_jit() {
-            repeat_on(self, 1, || jit::begin_jit_stack(cpu));
+            repeat_on(self, 1, || jit::begin_jit_stack(room));
         } else if has_runtime {
             let tag = self.runtime.tag;
-            repeat_on(self, 1, || runtime::interpreters::start(cpu, tag));
+            repeat_on(self, 1, || runtime::interpreters::start(room, tag));
         }
         if let Some(plan) = plan
             && setting!(unwind) == unwind_mode::AUTO
         {
             self.sample.generation = plan.generation;
             self.walk.follow(self.sample.header.pid, process.image, self.sample.generation);
-            repeat_on(self, MAX_USER_FRAMES / FRAMES_A_ROUND, || walk_frames(cpu));
+            repeat_on(self, MAX_USER_FRAMES / FRAMES_A_ROUND, || walk_frames(room));
         }
         (self.sample.end, self.sample.user_frames) = (self.walk.end, self.walk.depth as u16);
         self.used += self.walk.depth as usize * 8;
-        let urgency = if has_runtime { self.add_runtime_stack(cpu) } else { Urgency::NextRound };
+        let urgency = if has_runtime { self.add_runtime_stack(room) } else { Urgency::NextRound };
         if self.walk.end != Sample::UNFINISHED {
             return urgency;
         }
@@ -206,23 +218,23 @@ impl Capture {
     }
 
     #[inline(always)]
-    fn add_runtime_stack(&mut self, cpu: u32) -> Urgency {
-        repeat_on(self, 1, || runtime::begin_runtime_stack(cpu));
+    fn add_runtime_stack(&mut self, room: u32) -> Urgency {
+        repeat_on(self, 1, || runtime::begin_runtime_stack(room));
         if self.runtime.is_jit() {
-            repeat_on(self, 1, || jit::end_jit_stack(cpu));
+            repeat_on(self, 1, || jit::end_jit_stack(room));
         } else {
-            repeat_on(self, runtime::ROUNDS, || runtime::runtime_frames(cpu));
+            repeat_on(self, runtime::ROUNDS, || runtime::runtime_frames(room));
         }
-        repeat_on(self, 1, || runtime::end_runtime_stack(cpu));
+        repeat_on(self, 1, || runtime::end_runtime_stack(room));
         (self.sample.has_runtime, self.used) = (1, self.used + self.runtime.len);
         self.runtime.urgency
     }
 
     #[inline(always)]
     fn add_copy(&mut self, registers: UserRegisters, sp: u64, main_stack_top: u64, task: Task) {
-        let cpu = maps::cpu();
-        repeat_on(self, 1, || read_go_thread(cpu));
-        repeat_on(self, 1, || read_probes(cpu));
+        let room = self.room;
+        repeat_on(self, 1, || read_go_thread(room));
+        repeat_on(self, 1, || read_probes(room));
         // SAFETY: the tail has room for this after the frames, and any bits are a `StackCopy`.
         let copy = unsafe { &mut *self.end::<StackCopy>(RUNTIME_END) };
         registers.copy_to(&mut copy.registers);
@@ -266,26 +278,26 @@ impl Capture {
         let before = self.used;
         self.copy_from = from;
         self.copy_until = from.wrapping_add(main_stack_top.wrapping_sub(from).min(limit as u64));
-        let cpu = maps::cpu();
-        repeat_on(self, 1, || copy_pages(cpu));
+        let room = self.room;
+        repeat_on(self, 1, || copy_pages(room));
         (self.used - before) as u32
     }
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn walk_frames(cpu: u32) -> u32 {
-    repeat(FRAMES_A_ROUND, || match walk_frame(cpu) {
-        IN_HOTSPOT => jit::hotspot_frame(cpu),
-        IN_GENERATED => generated_frame(cpu),
+extern "C" fn walk_frames(room: u32) -> u32 {
+    repeat(FRAMES_A_ROUND, || match walk_frame(room) {
+        IN_HOTSPOT => jit::hotspot_frame(room),
+        IN_GENERATED => generated_frame(room),
         outcome => outcome,
     })
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn walk_frame(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+extern "C" fn walk_frame(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     if capture.runtime.is_in_hotspot(capture.walk.cursor.address()) {
         return IN_HOTSPOT;
     }
@@ -295,8 +307,8 @@ extern "C" fn walk_frame(cpu: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn generated_frame(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+extern "C" fn generated_frame(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let frames = capture.user_frames();
     capture.walk.leave_generated(frames)
 }
@@ -304,8 +316,8 @@ extern "C" fn generated_frame(cpu: u32) -> u32 {
 /// Into the [`StackCopy`] that is about to be added.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn read_probes(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+extern "C" fn read_probes(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     // SAFETY: as in `add_copy`.
     crate::probes::read(unsafe { &mut (*capture.end::<StackCopy>(RUNTIME_END)).probes });
     DONE
@@ -313,16 +325,16 @@ extern "C" fn read_probes(cpu: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn copy_pages(cpu: u32) -> u32 {
+extern "C" fn copy_pages(room: u32) -> u32 {
     // Both ends may be parts of pages.
-    repeat((RED_ZONE as usize + LONG_COPIES.0) / PAGE + 2, || copy_page(cpu))
+    repeat((RED_ZONE as usize + LONG_COPIES.0) / PAGE + 2, || copy_page(room))
 }
 
 /// A read fails as a whole, so the stack is copied a page at a time.
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn copy_page(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+extern "C" fn copy_page(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let to_page_end = PAGE as u64 - capture.copy_from % PAGE as u64;
     let len = to_page_end.min(capture.copy_until.wrapping_sub(capture.copy_from));
     let len = at_most(len as usize, PAGE);

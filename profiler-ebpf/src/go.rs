@@ -24,8 +24,8 @@ impl Memory for Heap {
 /// Fills in the walk's [`GoThread`]. As a global function it is verified only once.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn read_go_thread(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+pub extern "C" fn read_go_thread(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let (thread, task) = (capture.walk.go_thread(), Task::current());
     let stored = task.thread_pointer().wrapping_sub(SavedRegisters::GO_G_BELOW_THREAD_POINTER);
     read_by(thread, user::word(stored));

@@ -16,6 +16,7 @@ mod exec;
 mod exit;
 mod fork;
 mod go;
+mod goroutine_waits;
 mod maps;
 mod probes;
 mod rename;

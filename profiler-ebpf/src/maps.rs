@@ -97,7 +97,11 @@ pub fn begin_provisional(now: u64) -> u64 {
 #[inline(always)]
 pub fn count(counter: impl FnOnce(&mut Counters) -> &mut u64) {
     if let Some(counters) = entry(COUNTERS.get_ptr_mut(0)) {
-        *counter(counters) += 1;
+        // One instruction, since the timer can interrupt a uprobe's program.
+        // SAFETY: it changes only the counter.
+        unsafe {
+            core::arch::asm!("lock *(u64 *)({} + 0) += {}", in(reg) counter(counters), in(reg) 1u64, options(nostack));
+        }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Reads OpenTelemetry's thread context, and a goroutine's pprof labels.
+//! Reads OpenTelemetry's thread context, and a goroutine's pprof labels and creator.
 
 use profiler_common::request::{MAX_LABELS, MAX_TEXT, Source, SpanBytes, Text, source};
 
@@ -29,15 +29,15 @@ pub struct Pass {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn read_request(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+pub extern "C" fn read_request(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     if capture.request.source.kind < source::GO_MAP {
         read_thread_context(capture);
         return DONE;
     }
-    repeat_on(capture, 1, || read_go_thread(cpu));
+    repeat_on(capture, 1, || read_go_thread(room));
     find_labels(capture);
-    repeat(MAX_LABELS, || read_label(cpu))
+    repeat(MAX_LABELS, || read_label(room))
 }
 
 /// The library's own span goes first.
@@ -60,7 +60,9 @@ fn read_thread_context(capture: &mut Capture) {
 fn find_labels(capture: &mut Capture) {
     let (goroutine, pass) = (capture.walk.go_thread().goroutine, &mut capture.request);
     (pass.slots, pass.next) = (0, 0);
-    let labels = if goroutine == 0 { 0 } else { user::word(goroutine + pass.source.offset as u64) };
+    let member = |at: u64| if goroutine == 0 || at == 0 { 0 } else { user::word(goroutine + at) };
+    capture.sample.creator = member(pass.source.creator.into());
+    let labels = member(pass.source.offset as u64);
     if labels == 0 {
         return;
     }
@@ -79,8 +81,8 @@ fn find_labels(capture: &mut Capture) {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn read_label(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+extern "C" fn read_label(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let Pass { entries, slots, next, .. } = capture.request;
     if next >= slots || capture.sample.labels_left_off == 0 {
         return DONE;

@@ -23,19 +23,19 @@ struct SampleScratch {
 #[btf_map]
 static PERIOD_NS: Array<u64, 1> = Array::new();
 
-/// One for each CPU, as the agent sizes it. A value of a per-CPU map may not be this large.
+/// One or two rooms for each CPU, as the agent sizes it. A value of a per-CPU map may not be this large.
 #[btf_map]
 static SAMPLE_SCRATCH: Array<SampleScratch, 1> = Array::new();
 
 #[inline(always)]
-fn scratch<'a>(cpu: u32) -> Option<&'a mut SampleScratch> {
-    maps::entry(SAMPLE_SCRATCH.get_ptr_mut(cpu))
+fn scratch<'a>(room: u32) -> Option<&'a mut SampleScratch> {
+    maps::entry(SAMPLE_SCRATCH.get_ptr_mut(room))
 }
 
-/// `cpu` is the current one. Only for the timer's program, and those that it cannot interrupt.
+/// A CPU's first room is only for the timer's program, and those that it cannot interrupt.
 #[inline(always)]
-pub fn capture<'a>(cpu: u32) -> Option<&'a mut Capture> {
-    scratch(cpu).map(|scratch| &mut scratch.capture)
+pub fn capture<'a>(room: u32) -> Option<&'a mut Capture> {
+    scratch(room).map(|scratch| &mut scratch.capture)
 }
 
 #[perf_event]
@@ -64,11 +64,12 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
         return None;
     }
 
-    let scratch = scratch(maps::cpu())?;
+    let room = maps::cpu();
+    let scratch = scratch(room)?;
     let header = Header { kind: kind::SAMPLE, pid, time_ns: now, image: process.image };
     let weight_ns = *PERIOD_NS.get(0)? * u64::from(Plan::KEEP_ALL) / u64::from(keep.max(1));
     let capture = &mut scratch.capture;
-    capture.begin(header, task, process, weight_ns);
+    capture.begin(room, header, task, process, weight_ns);
     capture.sample.activation = activation;
     if plan.is_some_and(|plan| plan.mutes_threads != 0) && is_muted(capture) {
         return None;

@@ -40,7 +40,11 @@ static UPROBES_WANTED: Array<u32, 1> = Array::new();
 /// A new program may need probes before it gets far.
 #[inline(always)]
 pub fn exec_urgency() -> Urgency {
-    if UPROBES_WANTED.get(0) == Some(&1) { Urgency::Now } else { Urgency::NextRound }
+    if UPROBES_WANTED.get(0) == Some(&1) || setting!(task_rooms) != 0 {
+        Urgency::Now
+    } else {
+        Urgency::NextRound
+    }
 }
 
 #[uprobe]

@@ -51,7 +51,8 @@ struct PlanKey {
 
 impl Walk {
     #[inline(always)]
-    pub fn start(&mut self, cursor: Cursor) {
+    pub fn start(&mut self, cursor: Cursor, room: u32) {
+        self.memory.room = room;
         (self.cursor, self.mapping.end, self.depth, self.end) = (cursor, 0, 0, Sample::UNFINISHED);
         (self.memory.window_len, self.leaves_generated) = (0, false);
         self.generated = Generated::default();
@@ -195,6 +196,7 @@ const WINDOW_WORDS: usize = 32;
 
 #[repr(C)]
 pub struct LiveMemory {
+    room: u32,
     /// The part of the stack that `window` holds, in bytes. One read serves several frames, since
     /// the call costs more than the bytes.
     window_start: u64,
@@ -240,7 +242,8 @@ impl Memory for LiveMemory {
 
     #[inline(always)]
     fn go_thread(&mut self) -> Option<&GoThread> {
-        repeat_on(self, 1, || read_go_thread(maps::cpu()));
+        let room = self.room;
+        repeat_on(self, 1, || read_go_thread(room));
         Some(&self.go).filter(|thread| thread.is_go())
     }
 }

@@ -29,6 +29,7 @@ fn main() -> Result<()> {
     let pid: u32 = std::env::args().nth(1).context("give a process id")?.parse()?;
     let options = kernel::Options {
         follow_all: false,
+        tasks: false,
         unwind: Unwind::Auto,
         ring_bytes: 64 << 20,
         table_pages: TABLE_PAGES,

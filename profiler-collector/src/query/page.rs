@@ -12,8 +12,8 @@ use crate::parts::labels::Dimension;
 use crate::store::Grouping;
 
 /// What the page can select by, with no further query.
-const KEPT: [Dimension; 4] =
-    [Dimension::Type, Dimension::Thread, Dimension::Phase, Dimension::Activity];
+const KEPT: [Dimension; 5] =
+    [Dimension::Type, Dimension::Thread, Dimension::Phase, Dimension::Activity, Dimension::Wait];
 const TIMELINE_STEPS: u64 = 150;
 /// With steps that are multiples of the usual window, each holds as many of a host's batches.
 const USUAL_WINDOW_NS: u64 = 10_000_000_000;

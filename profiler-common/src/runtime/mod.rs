@@ -26,7 +26,7 @@ pub const MAX_PARTS: [usize; part::COUNT] =
 pub const MAX_NAME: usize = 1 << 10;
 pub const MAX_FILE: usize = 4 << 10;
 pub const MAX_LINES: usize = 128 << 10;
-pub const MAX_OFFSETS: usize = 29;
+pub const MAX_OFFSETS: usize = 41;
 pub const MAX_ADDRESSES: usize = 14;
 
 /// The high byte of a [`Table::tag`].
@@ -55,7 +55,7 @@ pub mod family {
 
 /// All that the kernel knows of one build of a runtime.
 #[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
 pub struct Table {
     /// Names the runtime and its version. 0 for a process that has none.
@@ -64,6 +64,12 @@ pub struct Table {
     pub offsets: [u16; MAX_OFFSETS],
     /// These hold for one process only.
     pub addresses: [u64; MAX_ADDRESSES],
+}
+
+impl Default for Table {
+    fn default() -> Self {
+        Self { tag: 0, thread_slot: ThreadSlot::default(), offsets: [0; _], addresses: [0; _] }
+    }
 }
 
 /// The offset of a member that a version does not have.
@@ -113,6 +119,8 @@ pub mod mark {
     pub const ANCHOR: u32 = 2;
     /// It is no function, and a native frame of the loop runs the frames before it, if there are any.
     pub const BOUNDARY: u32 = 3;
+    /// It is no function. The frames after it are of the tasks that await the frame whose index is its position.
+    pub const AWAITED: u32 = 4;
 
     pub const fn is_function(mark: u32) -> bool {
         mark < ANCHOR
@@ -207,6 +215,7 @@ pub struct Thread {
     pub salt: u64,
     pub pointer: u64,
     pub is_main: bool,
+    pub wants_tasks: bool,
     /// Two registers, as it was interrupted. An interpreter may keep its frame and its place in them.
     pub frame_register: u64,
     pub place_register: u64,

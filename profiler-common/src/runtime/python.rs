@@ -1,5 +1,8 @@
 //! The step over CPython's frames, for every version. What differs is in the table of offsets.
 
+mod awaiters;
+
+use self::awaiters::Awaiters;
 use super::{
     ABSENT, Frame, Heap, Interpreter, Parts, Span, Step, Table, Thread, digest, mark, member, mix,
     part,
@@ -41,10 +44,27 @@ pub enum At {
     CompactData,
     BytesLength,
     BytesData,
+    /// This and the rest are only for tasks.
+    ThreadTask,
+    CodeFlags,
+    FunctionClosure,
+    TupleItems,
+    /// Before 3.11, a frame and its generator point to each other. Later ones lie in their generator.
+    FrameGenerator,
+    GeneratorFrame,
+    FrameLocals,
+    /// A frame has the address of its stack's top, or else a depth above `FrameStack` or its locals.
+    FrameTop,
+    FrameDepth,
+    FrameStack,
+    /// An instance has its attributes' values in itself, or their address this far before it.
+    InlineValues,
+    ValuesBefore,
 }
 
 /// The bits of a type's flags that say what its objects are.
 pub mod flag {
+    pub const MANAGED_DICT: u64 = 1 << 4;
     pub const BYTES: u64 = 1 << 27;
     pub const TEXT: u64 = 1 << 28;
     pub const DICT: u64 = 1 << 29;
@@ -75,6 +95,7 @@ pub struct Walk {
     code: [u64; 32],
     head: [u64; HEAD_WORDS],
     tail: [u64; 16],
+    awaiters: Awaiters,
 }
 
 impl Walk {
@@ -168,55 +189,9 @@ impl Walk {
         if matches!(width, 1 | 2 | 4) { width as u8 } else { 0 }
     }
 
-    /// Whether an object's type has one of the bits of [`flag`].
-    #[inline(never)]
-    pub fn is(&mut self, object: u64, flag: u64, heap: &mut impl Heap) -> bool {
-        let of_type = self.word(object, At::ObjectType, heap);
-        if of_type == 0 {
-            self.unread = Span { address: object, len: self.at(At::BytesData) };
-        }
-        self.word(of_type, At::TypeFlags, heap) & flag != 0
-    }
-}
-
-impl Interpreter for Walk {
     #[inline(always)]
-    fn table(&mut self) -> &mut Table {
-        &mut self.table
-    }
-
-    #[inline(always)]
-    fn unread(&self) -> Span {
-        self.unread
-    }
-
-    #[inline(always)]
-    fn start(&mut self, thread: &Thread, heap: &mut impl Heap) -> u64 {
-        (self.salt, self.next, self.landmark, self.steps) = (thread.salt, 0, 0, 0);
-        (self.code_address, self.file, self.unread.len) = (0, [0, 0], 0);
-        let state = self.table.thread_slot.read(thread.pointer, heap);
-        // glibc and musl both use the thread pointer as a thread's id.
-        if state == 0 || self.word(state, At::ThreadId, heap) != thread.pointer {
-            return 0;
-        }
-        self.next = self.word(state, At::ThreadFrame, heap);
-        if self.has(At::CallFrame) {
-            self.next = self.word(self.next, At::CallFrame, heap);
-        }
-        state
-    }
-
-    #[inline(always)]
-    fn is_at_end(&self) -> bool {
-        self.next == 0
-    }
-
-    #[inline(always)]
-    fn step(&mut self, out: &mut Frame, heap: &mut impl Heap) -> Step {
+    fn read_frame(&mut self, out: &mut Frame, heap: &mut impl Heap) -> Step {
         let (address, len) = (self.next, self.at(At::FrameLen));
-        if address == 0 {
-            return Step::End;
-        }
         if address == self.landmark {
             return Step::Damaged;
         }
@@ -244,11 +219,69 @@ impl Interpreter for Walk {
             self.code_address = code;
             self.identity = self.identify(heap);
         }
+        self.watch_for_task(address);
         let enters = self.has(At::FrameIndex)
             || (self.has(At::FrameIsEntry) && self.in_frame(At::FrameIsEntry) as u8 != 0);
         let mark = if enters { mark::ENTERS } else { mark::CALL };
         *out = Frame { identity: self.identity, position: self.position(heap), mark };
         Step::Frame
+    }
+
+    /// Whether an object's type has one of the bits of [`flag`].
+    #[inline(never)]
+    pub fn is(&mut self, object: u64, flag: u64, heap: &mut impl Heap) -> bool {
+        let of_type = self.word(object, At::ObjectType, heap);
+        if of_type == 0 {
+            self.unread = Span { address: object, len: self.at(At::BytesData) };
+        }
+        self.word(of_type, At::TypeFlags, heap) & flag != 0
+    }
+}
+
+impl Interpreter for Walk {
+    #[inline(always)]
+    fn table(&mut self) -> &mut Table {
+        &mut self.table
+    }
+
+    #[inline(always)]
+    fn unread(&self) -> Span {
+        self.unread
+    }
+
+    #[inline(always)]
+    fn start(&mut self, thread: &Thread, heap: &mut impl Heap) -> u64 {
+        (self.salt, self.next, self.landmark, self.steps) = (thread.salt, 0, 0, 0);
+        (self.code_address, self.file, self.unread.len) = (0, [0, 0], 0);
+        let state = self.table.thread_slot.read(thread.pointer, heap);
+        self.awaiters.start(state, thread.wants_tasks);
+        // glibc and musl both use the thread pointer as a thread's id.
+        if state == 0 || self.word(state, At::ThreadId, heap) != thread.pointer {
+            return 0;
+        }
+        self.next = self.word(state, At::ThreadFrame, heap);
+        if self.has(At::CallFrame) {
+            self.next = self.word(self.next, At::CallFrame, heap);
+        }
+        state
+    }
+
+    #[inline(always)]
+    fn is_at_end(&self) -> bool {
+        self.next == 0
+    }
+
+    #[inline(always)]
+    fn step(&mut self, out: &mut Frame, heap: &mut impl Heap) -> Step {
+        if self.next == 0 {
+            return self.step_to_awaiter(out, heap);
+        }
+        let step = self.read_frame(out, heap);
+        if !self.awaiters.has_begun() {
+            return step;
+        }
+        (self.next, out.mark) = (0, mark::CALL);
+        if step == Step::Frame { step } else { Step::End }
     }
 
     #[inline(always)]

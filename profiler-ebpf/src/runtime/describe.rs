@@ -18,8 +18,8 @@ pub struct Description {
 /// Describes the function of the last frame, unless the agent knows it.
 #[unsafe(export_name = "describe_function")]
 #[inline(never)]
-pub extern "C" fn function(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+pub extern "C" fn function(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let (header, description) = (&raw const capture.sample.header, capture.spare::<Description>());
     // SAFETY: the spare room lies beyond the section, and any bits are a description.
     let (header, description) = unsafe { (&*header, &mut *description) };
@@ -32,7 +32,7 @@ pub extern "C" fn function(cpu: u32) -> u32 {
     description.record.identity = frame.identity;
     let (tag, is_found) = (pass.tag, core::cell::Cell::new(false));
     repeat_on(pass, 1, || {
-        is_found.set(interpreters::locate(cpu, tag) == GO_ON);
+        is_found.set(interpreters::locate(room, tag) == GO_ON);
         DONE
     });
     match if is_found.get() { send(description, pass, header) } else { Gap::CodeUnreadable } {

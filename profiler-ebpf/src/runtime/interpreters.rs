@@ -52,9 +52,9 @@ macro_rules! interpreters {
     };
     (@by_tag $name:ident: $($family:ident $function:ident)*) => {
         #[inline(always)]
-        pub fn $name(cpu: u32, tag: u16) -> u32 {
+        pub fn $name(room: u32, tag: u16) -> u32 {
             match family::of(tag) {
-                $(family::$family => $function(cpu),)*
+                $(family::$family => $function(room),)*
                 _ => DONE,
             }
         }
@@ -62,8 +62,8 @@ macro_rules! interpreters {
     (@global $function:ident: $body:ident $name:ident) => {
         #[unsafe(no_mangle)]
         #[inline(never)]
-        extern "C" fn $function(cpu: u32) -> u32 {
-            $body(cpu, |walks| &mut walks.$name)
+        extern "C" fn $function(room: u32) -> u32 {
+            $body(room, |walks| &mut walks.$name)
         }
     };
 }
@@ -77,13 +77,14 @@ interpreters! {
 
 /// Before the native walk.
 #[inline(always)]
-fn start_with<I: Interpreter>(cpu: u32, walk: impl Fn(&mut Walks) -> &mut I) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+fn start_with<I: Interpreter>(room: u32, walk: impl Fn(&mut Walks) -> &mut I) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let (task, sample, pass) = (Task::current(), &capture.sample, &mut capture.runtime);
     let thread = Thread {
         salt: sample.header.image,
         pointer: task.thread_pointer(),
         is_main: sample.tid == sample.header.pid,
+        wants_tasks: crate::maps::setting!(task_rooms) != 0,
         frame_register: task.user_registers().get(SavedRegisters::INTERPRETER_FRAME),
         place_register: task.user_registers().get(SavedRegisters::INTERPRETER_PLACE),
     };
@@ -94,8 +95,8 @@ fn start_with<I: Interpreter>(cpu: u32, walk: impl Fn(&mut Walks) -> &mut I) -> 
 }
 
 #[inline(always)]
-fn step_with<I: Interpreter>(cpu: u32, walk: impl Fn(&mut Walks) -> &mut I) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+fn step_with<I: Interpreter>(room: u32, walk: impl Fn(&mut Walks) -> &mut I) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let (pass, Section { stack, frames, .. }) = capture.runtime_parts();
     let frame = &mut frames[usize::from(stack.frames) % MAX_FRAMES];
     match walk(&mut pass.walks).step(frame, &mut LiveHeap) {
@@ -114,8 +115,8 @@ fn step_with<I: Interpreter>(cpu: u32, walk: impl Fn(&mut Walks) -> &mut I) -> u
 
 /// Gives [`GO_ON`] if it has found the parts of the last frame's function.
 #[inline(always)]
-fn locate_with<I: Interpreter>(cpu: u32, walk: impl Fn(&mut Walks) -> &mut I) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+fn locate_with<I: Interpreter>(room: u32, walk: impl Fn(&mut Walks) -> &mut I) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let Pass { walks, parts, .. } = &mut capture.runtime;
     *parts = Parts::default();
     if walk(walks).locate(parts, &mut LiveHeap) { GO_ON } else { DONE }

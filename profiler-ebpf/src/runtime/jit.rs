@@ -63,8 +63,8 @@ impl Pass {
 /// Before the native walk. The table has been taken.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn begin_jit_stack(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+pub extern "C" fn begin_jit_stack(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let (task, runtime) = (Task::current(), &mut capture.runtime);
     let (registers, pass) = (task.user_registers(), &mut runtime.jit);
     (pass.count, pass.depth, pass.generated, runtime.thread_state) = (0, 0, 0, 0);
@@ -87,8 +87,8 @@ pub extern "C" fn begin_jit_stack(cpu: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn hotspot_frame(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+pub extern "C" fn hotspot_frame(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let (walk, pass) = (&mut capture.walk, &mut capture.runtime.jit);
     pass.cursor = walk.cursor;
     let frame = &mut pass.frames[pass.count as usize % MAX_FRAMES];
@@ -102,12 +102,12 @@ pub extern "C" fn hotspot_frame(cpu: u32) -> u32 {
 /// After the native walk.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn end_jit_stack(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+pub extern "C" fn end_jit_stack(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let is_v8 = family::of(capture.runtime.tag) == family::V8;
     if is_v8 {
         capture.runtime.jit.cursor = capture.walk.cursor;
-        repeat_on(capture, ROUNDS, || v8_frames(cpu));
+        repeat_on(capture, ROUNDS, || v8_frames(room));
     }
     let header = capture.sample.header;
     let Some(process) = maps::process(header.pid) else { return DONE };
@@ -124,7 +124,7 @@ pub extern "C" fn end_jit_stack(cpu: u32) -> u32 {
             seen::add(key);
             process.new_code_ns |= 1;
             if is_v8 {
-                repeat_on(capture, 1, || v8_witness(cpu, depth as u32));
+                repeat_on(capture, 1, || v8_witness(room, depth as u32));
             }
         }
     }
@@ -137,17 +137,17 @@ pub extern "C" fn end_jit_stack(cpu: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn v8_frames(cpu: u32) -> u32 {
-    repeat(FRAMES_A_ROUND, || match next_native(cpu) {
-        MAY_BE_OF_V8 => v8_frame(cpu),
+extern "C" fn v8_frames(room: u32) -> u32 {
+    repeat(FRAMES_A_ROUND, || match next_native(room) {
+        MAY_BE_OF_V8 => v8_frame(room),
         outcome => outcome,
     })
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn next_native(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+extern "C" fn next_native(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let depth = capture.runtime.jit.depth;
     let address = capture.user_frame(depth);
     let (walk, pass) = (&mut capture.walk, &mut capture.runtime.jit);
@@ -177,8 +177,8 @@ extern "C" fn next_native(cpu: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn v8_frame(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+extern "C" fn v8_frame(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let header = &capture.sample.header;
     let salt = mix(header.image, header.time_ns >> KNOWN_TIME_BITS);
     let Pass {
@@ -238,8 +238,8 @@ extern "C" fn v8_frame(cpu: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn v8_witness(cpu: u32, depth: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+extern "C" fn v8_witness(room: u32, depth: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let Pass { v8: walk, frames, count, .. } = &mut capture.runtime.jit;
     let Frame { object, identity, kind, .. } = frames[depth as usize % WATCHED_FRAMES];
     // A script's top level has no name.

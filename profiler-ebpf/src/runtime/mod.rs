@@ -142,8 +142,8 @@ unsafe fn copy(to: *mut u8, len: usize, from: *const u8) {
 /// Fills the section that follows the user's frames. The table has been taken.
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn begin_runtime_stack(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+pub extern "C" fn begin_runtime_stack(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let (header, tid) = (&capture.sample.header, capture.sample.tid);
     let (pid, image, now) = (header.pid, header.image, header.time_ns);
     let generated = capture.walk.generated;
@@ -175,16 +175,16 @@ pub const ROUNDS: usize = MAX_FRAMES / FRAMES_A_ROUND;
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn runtime_frames(cpu: u32) -> u32 {
-    repeat(FRAMES_A_ROUND, || runtime_frame(cpu))
+pub extern "C" fn runtime_frames(room: u32) -> u32 {
+    repeat(FRAMES_A_ROUND, || runtime_frame(room))
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-extern "C" fn runtime_frame(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
-    match interpreters::step(cpu, capture.runtime.tag) {
-        GO_ON => describe::function(cpu),
+extern "C" fn runtime_frame(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
+    match interpreters::step(room, capture.runtime.tag) {
+        GO_ON => describe::function(room),
         interpreters::AGAIN => GO_ON,
         _ => DONE,
     }
@@ -192,8 +192,8 @@ extern "C" fn runtime_frame(cpu: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn end_runtime_stack(cpu: u32) -> u32 {
-    let Some(capture) = sample::capture(cpu) else { return DONE };
+pub extern "C" fn end_runtime_stack(room: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
     let (native, depth) = (capture.walk.stack_pointers.as_ptr(), capture.walk.depth as usize);
     let (pass, section) = capture.runtime_parts();
     let stack = &mut section.stack;

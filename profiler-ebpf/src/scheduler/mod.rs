@@ -10,7 +10,7 @@
 
 mod queue;
 mod switch;
-mod thinning;
+pub mod thinning;
 mod threads;
 mod verdict;
 mod wait_stack;

@@ -67,9 +67,10 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
     thread.sampled_wait_ns = time_ns;
 
     // Interrupts are off, so the timer's program cannot be using this.
-    let capture = crate::sample::capture(maps::cpu())?;
+    let room = maps::cpu();
+    let capture = crate::sample::capture(room)?;
     let header = Header { kind: kind::WAIT_BEGAN, pid, time_ns, image: process.image };
-    capture.begin(header, task, process, stride.into());
+    capture.begin(room, header, task, process, stride.into());
     (capture.sample.activation, capture.sample.wait_class) = (0, thread.wait_class as u8);
     capture.add_request(plan);
     thread.has_requests |= u32::from(capture.sample.span[1] != 0 || capture.sample.labels != 0);

@@ -44,8 +44,10 @@ fn take() -> Option<()> {
         return None;
     }
     // Interrupts are off, so the timer's program cannot be using this.
-    let capture = crate::sample::capture(maps::cpu())?;
+    let room = maps::cpu();
+    let capture = crate::sample::capture(room)?;
     capture.begin(
+        room,
         Header { kind: kind::WAKER, pid, time_ns, image: process.image },
         task,
         process,

@@ -15,6 +15,7 @@ pub use self::limited::{LimitedLately, LimitedProcess};
 use crate::model::{Sample, SampleKind};
 
 const RING_FULL: &str = "ring_full";
+const TASK_WAIT_MISSED: &str = "task_wait_missed";
 const LABELS_LEFT_OFF: &str = "labels_left_off";
 const UNACCOUNTED: &str = "unaccounted";
 pub const BAD_ENVIRONMENT_ATTRIBUTE: &str = "bad_environment_attribute";
@@ -94,6 +95,7 @@ impl Books {
     pub fn account(&mut self, now: Counters) -> bool {
         let before = std::mem::replace(&mut self.kernel, now);
         self.lose(RING_FULL, Unit::Samples, now.ring_full - before.ring_full);
+        self.lose(TASK_WAIT_MISSED, Unit::Events, now.task_waits_missed - before.task_waits_missed);
         self.lose(PROCESS_LIMIT, Unit::Events, now.process_limit - before.process_limit);
         self.lose(EVENTS_LIMITED, Unit::Events, now.events_limited - before.events_limited);
         self.lose(EVENTS_LOST, Unit::Events, now.events_lost - before.events_lost);

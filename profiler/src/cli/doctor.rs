@@ -63,6 +63,7 @@ fn balances_memory() -> bool {
 fn try_programs() -> Result<(Programs, Source)> {
     let options = kernel::Options {
         follow_all: false,
+        tasks: false,
         unwind: Unwind::Auto,
         ring_bytes: 4096,
         table_pages: 1,

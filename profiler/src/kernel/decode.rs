@@ -39,7 +39,7 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
         kind::WAIT_ENDED => EventKind::WaitEnded(Box::new(reader.value()?)),
         kind::QUEUED => EventKind::Queued(Box::new(reader.value()?)),
         kind::HANG_SEEN => EventKind::HangSeen(Box::new(reader.value()?)),
-        kind::SAMPLE | kind::WAIT_BEGAN | kind::WAKER => {
+        kind::SAMPLE | kind::WAIT_BEGAN | kind::WAKER | kind::TASK_WAITED => {
             EventKind::Sample(Box::new(sample(reader)?))
         }
         kind::FUNCTION => EventKind::Function(Box::new(function(reader)?)),
@@ -109,7 +109,10 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
         generation: sample.generation,
         user_stack,
         activation: sample.activation,
-        wait_class: (sample.header.kind == kind::WAIT_BEGAN).then_some(sample.wait_class.into()),
+        wait_class: matches!(sample.header.kind, kind::WAIT_BEGAN | kind::TASK_WAITED)
+            .then_some(sample.wait_class.into()),
+        waited_since_ns: (sample.header.kind == kind::TASK_WAITED).then_some(sample.wait_began_ns),
+        creator: sample.creator.checked_sub(1),
         wakes: (sample.header.kind == kind::WAKER)
             .then_some((sample.waiter_tid, sample.wait_began_ns)),
         runtime,

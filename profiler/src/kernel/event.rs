@@ -78,7 +78,11 @@ pub struct RawSample {
     pub activation: u64,
     /// Set if the thread was going to sleep. The weight is then how many waits this stands for.
     pub wait_class: Option<u16>,
-    /// Set if the thread was ending another's wait: that thread, and when its wait began.
+    /// Set if that wait was a goroutine's, and is over: when it began.
+    pub waited_since_ns: Option<u64>,
+    /// The address of the call that started the goroutine.
+    pub creator: Option<u64>,
+    /// Set if the thread was ending another's wait: that thread or 0 for a goroutine, and when its wait began.
     pub wakes: Option<(u32, u64)>,
     pub runtime: Option<Box<RuntimeStack>>,
 }

@@ -20,15 +20,20 @@ pub struct FunctionProbe {
     cookies: Option<Array<MapData, Shared<Cookie>>>,
 }
 
+/// Gives a handle that another thread can keep.
+pub(super) fn load_uprobe(programs: &mut Programs, name: &'static str) -> Result<UProbe> {
+    if programs.program::<UProbe>(name)?.fd().is_err() {
+        programs.verify(name, UProbe::load)?;
+    }
+    let info = programs.program::<UProbe>(name)?.info()?;
+    // SAFETY: the program is a uprobe, and not a kprobe.
+    let program = unsafe { UProbe::from_program_info(info, name.into(), ProbeKind::Entry) };
+    program.context("uprobes need CAP_SYS_ADMIN")
+}
+
 impl FunctionProbe {
     pub fn load(programs: &mut Programs) -> Result<Self> {
-        if programs.program::<UProbe>(PROGRAM)?.fd().is_err() {
-            programs.verify(PROGRAM, UProbe::load)?;
-        }
-        let info = programs.program::<UProbe>(PROGRAM)?.info()?;
-        // SAFETY: the program is a uprobe, and not a kprobe.
-        let program = unsafe { UProbe::from_program_info(info, PROGRAM.into(), ProbeKind::Entry) };
-        let program = program.context("uprobes need CAP_SYS_ADMIN")?;
+        let program = load_uprobe(programs, PROGRAM)?;
         let has_cookies = programs.features().has(Feature::AttachCookies);
         let cookies = (!has_cookies).then(|| programs.take_map("UPROBE_COOKIES")).transpose()?;
         Ok(Self { program, cookies })

@@ -6,6 +6,7 @@ mod decode;
 mod event;
 mod features;
 mod function_probe;
+mod goroutine_probes;
 mod locked_memory;
 mod map_writer;
 mod mapping_shares;
@@ -28,6 +29,7 @@ pub use event::{
 };
 pub use features::{Feature, Features};
 pub use function_probe::FunctionProbe;
+pub use goroutine_probes::{GoEvent, GoroutineProbes, Probes};
 pub use map_writer::{MapWriter, Maps};
 pub use programs::{Options, Programs, Shared, Unwind};
 pub use source::{Interrupter, Source};

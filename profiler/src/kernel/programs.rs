@@ -21,6 +21,9 @@ const TRACEPOINTS: [(&str, &str); 4] = [
     ("on_fork", "sched_process_fork"),
 ];
 
+/// That wait at once.
+const MOST_GOROUTINES: u32 = 1 << 17;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Unwind {
     /// Walk in the kernel by unwind tables, and finish from a copy of the stack where that fails
@@ -35,6 +38,7 @@ pub enum Unwind {
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub follow_all: bool,
+    pub tasks: bool,
     pub unwind: Unwind,
     /// A power of two, and at least a page.
     pub ring_bytes: u32,
@@ -82,16 +86,18 @@ impl Programs {
             (loader.ok().and_then(|it| it.join().ok()), read)
         });
         let (features, mut settings, btf) = read?;
+        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
+        settings.task_rooms = if options.tasks { cpus } else { 0 };
         adjust(&mut settings);
         let settings = Shared(settings);
 
-        let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)?;
         let mut loader = loader.context("cannot start a thread")?;
         loader
             .override_global("SETTINGS", &settings, true)
             .map_max_entries("EVENTS", options.ring_bytes)
             .map_max_entries("TABLE_PAGES", options.table_pages)
-            .map_max_entries("SAMPLE_SCRATCH", cpus as u32);
+            .map_max_entries("GOROUTINES", if options.tasks { MOST_GOROUTINES } else { 1 })
+            .map_max_entries("SAMPLE_SCRATCH", cpus + settings.0.task_rooms);
         let mut patched = None;
         if !features.has(Feature::MapsOnDemand) {
             patched = Some(object::with_preallocated_maps(PROGRAMS)?);
@@ -191,8 +197,13 @@ mod tests {
 
     #[test]
     fn a_refusal_shows_the_verdict_and_the_release_and_keeps_the_log() {
-        let options =
-            Options { follow_all: false, unwind: Unwind::Auto, ring_bytes: 4096, table_pages: 1 };
+        let options = Options {
+            follow_all: false,
+            tasks: false,
+            unwind: Unwind::Auto,
+            ring_bytes: 4096,
+            table_pages: 1,
+        };
         let beyond_the_task = |it: &mut Settings| it.offsets[Field::TaskTid as usize] = 30_000;
         let message =
             format!("{:#}", Programs::load_with(&options, beyond_the_task).err().unwrap());

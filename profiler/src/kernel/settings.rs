@@ -53,5 +53,6 @@ pub fn for_kernel(btf: &Btf, features: Features, options: &Options) -> Result<Se
         has_cookies: features.has(Feature::AttachCookies).into(),
         systemd_hierarchy: number_of(Hierarchy::Systemd).unwrap_or(0),
         controller_hierarchy: number_of(Hierarchy::Controller).unwrap_or(0),
+        task_rooms: 0,
     })
 }

@@ -133,6 +133,7 @@ impl Source {
         for Shared(cpu) in self.counters.get(&0, 0)?.iter() {
             sum.samples_taken += cpu.samples_taken;
             sum.ring_full += cpu.ring_full;
+            sum.task_waits_missed += cpu.task_waits_missed;
             sum.events_lost += cpu.events_lost;
             sum.process_limit += cpu.process_limit;
             sum.events_limited += cpu.events_limited;

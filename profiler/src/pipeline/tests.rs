@@ -151,6 +151,8 @@ fn raw_sample(tid: u32, name: &str) -> RawSample {
         activation: Default::default(),
         wait_class: None,
         wakes: None,
+        waited_since_ns: None,
+        creator: None,
         request: None,
         runtime: None,
         tid,

@@ -57,7 +57,13 @@ fn frames_of(mut walk: impl Interpreter, reader: &dyn Reader, memory: &mut Pages
     let tag = reader.table().tag;
     *walk.table() = runtime::Table { addresses: [8; _], ..reader.table() };
     let state = walk.start(
-        &runtime::Thread { salt: 1, pointer: THREAD_POINTER, is_main: true, ..Default::default() },
+        &runtime::Thread {
+            salt: 1,
+            pointer: THREAD_POINTER,
+            is_main: true,
+            wants_tasks: true,
+            ..Default::default()
+        },
         memory,
     );
     let (mut frames, mut frame) = (Vec::new(), Frame::default());

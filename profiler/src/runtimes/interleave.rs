@@ -43,7 +43,20 @@ pub struct Interleaved {
 }
 
 /// Both lists are leaf first. Groups that find no place come last.
-pub fn interleave(mut native: &[Native], frames: &[Frame]) -> Interleaved {
+pub fn interleave(native: &[Native], frames: &[Frame]) -> Interleaved {
+    let Some(own) = frames.iter().position(|frame| frame.mark == mark::AWAITED) else {
+        return of_thread(native, frames);
+    };
+    let mut woven = of_thread(native, &frames[..own]);
+    let awaited = Slot::Runtime(frames[own].position as usize);
+    let at =
+        woven.slots.iter().position(|slot| *slot == awaited).map_or(woven.slots.len(), |at| at + 1);
+    let awaiters = (own..frames.len()).filter(|it| mark::is_function(frames[*it].mark));
+    woven.slots.splice(at..at, awaiters.map(Slot::Runtime));
+    woven
+}
+
+fn of_thread(mut native: &[Native], frames: &[Frame]) -> Interleaved {
     let mut groups: Vec<Range<usize>> = Vec::new();
     for group in frames.split_inclusive(|frame| frame.mark != mark::CALL) {
         let start = groups.last().map_or(0, |last| last.end);

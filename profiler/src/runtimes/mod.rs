@@ -9,6 +9,7 @@ mod code;
 mod functions;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+pub mod goroutines;
 mod hotspot;
 mod interleave;
 pub mod jit;

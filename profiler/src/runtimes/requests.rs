@@ -5,17 +5,12 @@ use object::LittleEndian as Le;
 use object::elf::{self, Dyn64, Rela64, Sym64};
 use profiler_common::request::{Source, source};
 
-use super::code_bias;
 use super::symbols::Symbols;
+use super::{code_bias, goroutines};
 use crate::arch::{self, LocalRelocation};
 use crate::host::files::elf::{Elf, read_bytes, records};
-use crate::host::files::go::GoTable;
 
 const THREAD_CONTEXT: &str = "otel_thread_ctx_v1";
-/// It is linked only into programs that can set labels.
-const SETS_LABELS: &str = "runtime/pprof.runtime_setProfLabel";
-/// Labels became a list in the release that brought this package.
-const NEW_MAPS: &str = "internal/runtime/maps.";
 const MOST_RELOCATION_BYTES: u64 = 64 << 20;
 /// A larger number is no loader's number for a file.
 const MOST_FILES: u64 = 1 << 16;
@@ -32,8 +27,8 @@ pub enum Finding {
     },
 }
 
-pub fn examine(elf: &Elf<'_>) -> Option<Finding> {
-    thread_context(elf).or_else(|| go_labels(elf).map(Finding::Fixed))
+pub fn examine(elf: &Elf<'_>, wants_tasks: bool) -> Option<Finding> {
+    thread_context(elf).or_else(|| goroutines::source(elf, wants_tasks).map(Finding::Fixed))
 }
 
 fn thread_context(elf: &Elf<'_>) -> Option<Finding> {
@@ -86,20 +81,9 @@ fn relocation_for(elf: &Elf<'_>, offset: u64) -> Option<(LocalRelocation, u64)> 
     })
 }
 
-fn go_labels(elf: &Elf<'_>) -> Option<Source> {
-    let table = GoTable::find(elf)?;
-    let setter = table.runtime_function(elf.file, SETS_LABELS)?;
-    let len = setter.end.checked_sub(setter.start)?.min(256) as usize;
-    let offset =
-        arch::member_stored_to(&read_bytes(elf.file, elf.offset_of(setter.start)?, len).ok()?)?;
-    let kind =
-        if table.name_at(elf.file, NEW_MAPS).is_some() { source::GO_LIST } else { source::GO_MAP };
-    Some(Source { kind, offset, block_entry: 0 })
-}
-
 fn local(offset: i64) -> Option<Source> {
     let offset = i32::try_from(offset).ok().filter(|offset| *offset < 0)?;
-    Some(Source { kind: source::LOCAL, offset, block_entry: 0 })
+    Some(Source { kind: source::LOCAL, offset, ..Source::default() })
 }
 
 impl Finding {
@@ -117,8 +101,12 @@ impl Finding {
         let in_block = |file: u64| {
             // glibc keeps two words for each block, and musl one.
             let block_entry = file.wrapping_mul(if has_musl { 8 } else { 16 });
-            let source =
-                Source { kind: source::IN_BLOCK, offset: offset.try_into().ok()?, block_entry };
+            let source = Source {
+                kind: source::IN_BLOCK,
+                offset: offset.try_into().ok()?,
+                block_entry,
+                creator: 0,
+            };
             (1..MOST_FILES).contains(&file).then_some(source)
         };
         match (kind, read(code_start.wrapping_add(entry))?) {

@@ -43,6 +43,8 @@ pub struct Options {
     pub runtimes: bool,
     /// Sample waits too.
     pub off_cpu: bool,
+    /// Follow asyncio's tasks and goroutines.
+    pub tasks: bool,
     /// A power of two. By default it follows the rate and the number of CPUs.
     pub ring_bytes: Option<u32>,
     pub batch_interval: Duration,
@@ -64,6 +66,7 @@ impl Options {
             unwind: Unwind::Auto,
             runtimes: true,
             off_cpu: false,
+            tasks: false,
             ring_bytes: None,
             batch_interval: Duration::from_secs(10),
             stop_grace: Duration::from_secs(600),

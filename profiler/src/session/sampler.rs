@@ -77,12 +77,13 @@ impl Sampler {
         requirements::check_all()?;
         fetcher::start().context(NO_FETCHER)?;
         let cadence = Cadence::new(checked_frequency(&selector)?);
-        let least_bytes = if options.off_cpu { OFF_CPU_RING_BYTES } else { 0 };
+        let least_bytes = if options.off_cpu || options.tasks { OFF_CPU_RING_BYTES } else { 0 };
         let ring_bytes =
             options.ring_bytes.unwrap_or_else(|| cadence.ring_bytes().max(least_bytes));
         let follow_all = targets == Targets::All;
         let mut programs = Programs::load(&kernel::Options {
             follow_all,
+            tasks: options.tasks,
             unwind,
             ring_bytes,
             table_pages: cadence.table_pages(),
@@ -109,6 +110,11 @@ impl Sampler {
             .context("cannot start a thread")?;
         let Pipeline { cx, stacks, labels, .. } = &mut pipeline;
         stacks.interpreters.recognizer.take_if(|_| !options.runtimes);
+        if options.tasks {
+            let probes =
+                kernel::GoroutineProbes::load(&mut programs).context("--tasks needs uprobes")?;
+            stacks.request_sources.goroutines = Some(Arc::new(probes.into()));
+        }
         labels.probed.configure(cx, &labels.types.selector, &mut programs, &options.command);
         let interrupter = source.interrupter();
         let cluster =

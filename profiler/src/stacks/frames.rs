@@ -159,9 +159,13 @@ impl Frames {
     }
 }
 
-/// Its addresses, and then its runtime's frames.
+/// Its addresses, and then its creator or its runtime's frames.
 fn key_of(raw: &RawSample) -> Cow<'_, [u64]> {
-    let Some(runtime) = &raw.runtime else { return raw.frames[..].into() };
+    let Some(runtime) = &raw.runtime else {
+        return raw
+            .creator
+            .map_or(raw.frames[..].into(), |it| [&raw.frames[..], &[it]].concat().into());
+    };
     let head = [runtime.head.gap.into(), runtime.head.thread_state];
     [&raw.frames, &head[..], bytemuck::cast_slice(&runtime.frames)].concat().into()
 }

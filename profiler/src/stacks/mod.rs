@@ -69,7 +69,7 @@ pub struct Stacks {
     pub interpreters: Interpreters,
     /// For the next stage.
     pub done: Vec<Unwound>,
-    request_sources: RequestSources,
+    pub request_sources: RequestSources,
     rules: Arc<RuleCache>,
     queues: FxHashMap<ImageId, Queue>,
     /// Those with samples that no worker has yet.
@@ -141,7 +141,15 @@ impl Stacks {
         self.plans.revisit(id);
         if has_type && cx.processes.get(id).is_some_and(|image| image.space.is_none()) {
             self.read_mappings(cx, id);
+        } else if has_type {
+            self.look_for_tasks(cx, id);
         }
+    }
+
+    /// A process whose goroutines only wait may never be sampled.
+    fn look_for_tasks(&mut self, cx: &Context, id: ImageId) -> Option<()> {
+        self.request_sources.goroutines.as_ref()?;
+        self.request_sources.sampled(cx, id, &mut self.queues.get_mut(&id)?.search, None)
     }
 
     pub fn mapped_file(&mut self, id: ImageId) {
@@ -327,6 +335,7 @@ impl Stacks {
         queue.frames.forget_stacks();
         queue.search.mapped_file();
         self.unsent.extend((!queue.unsent.is_empty()).then_some(id));
+        self.look_for_tasks(cx, id);
         self.interpreters.look_ahead(cx, id)
     }
 

@@ -3,8 +3,9 @@
 //! No sample need ever be in the library that has them, so all files are looked at, each once a minute at most.
 
 use std::hash::BuildHasher as _;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
+use anyhow::{Context as _, Result, anyhow};
 use profiler_common::request::Source;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -12,7 +13,9 @@ use crate::context::Context;
 use crate::host::Host;
 use crate::host::files::elf::Elf;
 use crate::host::files::{FILE_TIMEOUT, FileRequest};
+use crate::kernel::{GoroutineProbes, Probes};
 use crate::model::{CodeMapping, ImageId, Request};
+use crate::runtimes::goroutines::places_of_waits;
 use crate::runtimes::requests::{Finding, examine};
 use crate::workers::{Errands, Wake, Workers, aside};
 
@@ -27,6 +30,8 @@ pub struct RequestSources {
     known: FxHashMap<u64, Option<Finding>>,
     known_since_ns: u64,
     errands: Errands<(ImageId, Answer)>,
+    /// Only where tasks are followed.
+    pub goroutines: Option<Arc<Mutex<GoroutineProbes>>>,
 }
 
 /// One process's.
@@ -37,6 +42,7 @@ pub struct Search {
     is_found: bool,
     pause_ns: u64,
     paused_until_ns: u64,
+    probes: Option<Probes>,
 }
 
 #[derive(Default)]
@@ -45,6 +51,7 @@ pub struct Answer {
     source: Option<Source>,
     /// A file has a source that could not be placed yet.
     is_pending: bool,
+    probes: Option<Probes>,
 }
 
 impl Search {
@@ -53,7 +60,8 @@ impl Search {
     }
 
     /// Gives the source, if one was found.
-    pub fn take(&mut self, Answer { source, is_pending, .. }: Answer) -> Option<Source> {
+    pub fn take(&mut self, Answer { source, is_pending, probes, .. }: Answer) -> Option<Source> {
+        self.probes = self.probes.take().or(probes);
         self.is_found |= source.is_some();
         self.is_settled = self.is_found || (self.is_settled && !is_pending);
         source
@@ -75,10 +83,15 @@ fn key_of(CodeMapping { start, end, device, inode, path, .. }: &CodeMapping) -> 
 
 impl RequestSources {
     pub fn new(workers: &Workers) -> Self {
-        Self { known: FxHashMap::default(), known_since_ns: 0, errands: Errands::new(workers) }
+        Self {
+            known: FxHashMap::default(),
+            known_since_ns: 0,
+            errands: Errands::new(workers),
+            goroutines: None,
+        }
     }
 
-    /// Call it for each of the process's samples.
+    /// Call it for each of the process's samples. Where tasks are followed, call it sooner too.
     pub fn sampled(
         &mut self,
         cx: &Context,
@@ -111,8 +124,9 @@ impl RequestSources {
         let files = Some(Vec::from_iter(files)).filter(|files| !files.is_empty())?;
         let has_musl =
             space.backings().any(|it| memchr::memmem::find(it.path(), b"/ld-musl-").is_some());
+        let goroutines = self.goroutines.clone();
         self.errands.send(aside(image.pid), Wake::AtOnce, move || {
-            (id, look(&host, &pids, files, has_musl))
+            (id, look(&host, &pids, files, has_musl, goroutines.as_deref()))
         });
         Some(())
     }
@@ -136,6 +150,7 @@ fn look(
     pids: &[u32],
     files: Vec<(CodeMapping, u64, Option<Finding>)>,
     has_musl: bool,
+    goroutines: Option<&Mutex<GoroutineProbes>>,
 ) -> Answer {
     let mut answer = Answer::default();
     let read =
@@ -144,8 +159,11 @@ fn look(
         if finding.is_none() {
             match host.file(FileRequest { pids, mapping: &mapping, time_ns }) {
                 Ok(file) => {
-                    finding =
-                        file.pinned.read(|open| Ok(examine(&Elf::parse(open)?))).ok().flatten()
+                    finding = file
+                        .pinned
+                        .read(|open| Ok(examine(&Elf::parse(open)?, goroutines.is_some())))
+                        .ok()
+                        .flatten()
                 }
                 Err(FILE_TIMEOUT) => break,
                 Err(_) => continue,
@@ -156,10 +174,40 @@ fn look(
             answer.source =
                 finding.source(mapping.start.wrapping_sub(mapping.offset), has_musl, read);
             answer.is_pending = answer.source.is_none();
+            if let Some(goroutines) =
+                goroutines.filter(|_| answer.source.is_some_and(|it| it.creator != 0))
+            {
+                let warn = |error: &_| {
+                    log::warn!(
+                        "the waits of process {}'s goroutines are not seen: {error:#}",
+                        pids[0]
+                    )
+                };
+                let request = FileRequest { pids, mapping: &mapping, time_ns };
+                answer.probes =
+                    probe_waits(&**host, request, goroutines).inspect_err(warn).ok().flatten();
+            }
             if !answer.is_pending {
                 break;
             }
         }
     }
     answer
+}
+
+/// `None` for a process that has ended.
+fn probe_waits(
+    host: &dyn Host,
+    request: FileRequest,
+    goroutines: &Mutex<GoroutineProbes>,
+) -> Result<Option<Probes>> {
+    let pid = request.pids[0];
+    let file = host.file(request).map_err(|reason| anyhow!(reason))?;
+    anyhow::ensure!(file.on_server.is_none(), "its program is not on a local disk");
+    let places = file.pinned.read(|open| Ok(places_of_waits(&Elf::parse(open)?)))?;
+    let places = places.context("this version of Go is not known")?;
+    let probes =
+        goroutines.lock().unwrap().attach(pid.try_into()?, &file.pinned.open_as_it_is()?, &places);
+    let has_ended = || host.code_mappings(pid).unwrap_or_default().is_empty();
+    if probes.is_err() && has_ended() { Ok(None) } else { probes.map(Some) }
 }

@@ -31,13 +31,24 @@ impl<'a> Walked<'a> {
             Some(at) => (&raw.user()[..=at], StackEnd::StaleMapping),
             None => (raw.user(), end),
         };
-        Some(Self {
+        let (stack_pointers, in_runtime) = Default::default();
+        let walked = Self {
             addresses: addresses.into(),
             end,
             by_kernel: addresses.len(),
-            stack_pointers: Vec::new(),
-            in_runtime: Vec::new(),
-        })
+            stack_pointers,
+            in_runtime,
+        };
+        Some(walked.with_creator(raw))
+    }
+
+    /// The call that started a goroutine stands as its outermost frame.
+    fn with_creator(mut self, raw: &RawSample) -> Self {
+        if let Some(creator) = raw.creator.filter(|_| self.end == StackEnd::Root) {
+            self.addresses.to_mut().push(creator);
+            self.stack_pointers.push(0);
+        }
+        self
     }
 
     /// For a worker: it opens and parses files.
@@ -55,6 +66,7 @@ impl<'a> Walked<'a> {
             unwind::finish(walked, copy, &mut code, rules);
         let by_kernel = walked.len().min(addresses.len());
         Walked { addresses: addresses.into(), end, by_kernel, stack_pointers, in_runtime }
+            .with_creator(raw)
     }
 
     /// How many of the frames are the kernel's own. The agent may have walked again from the leaf.

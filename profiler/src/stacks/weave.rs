@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use profiler_common::runtime::Gap;
+use profiler_common::runtime::{Gap, mark};
 use profiler_common::stack_end::StackEnd;
 
 use super::interpreters::Interpreters;
@@ -86,7 +86,8 @@ impl<'a> Weaver<'a> {
                 Slot::Runtime(at) => match self.functions.frame(self.image, reader, &seen.frames[at]) {
                     Ok(frame) => frame.map(|frame| {
                         let is_generated = |it: &Slot| reader.calls_through_stubs() && matches!(it, Slot::Native(at) if user[*at].kind == FrameKind::Jit);
-                        match slots.next_if(is_generated) {
+                        let is_running = || seen.frames[..at].iter().all(|it| it.mark != mark::AWAITED);
+                        match slots.next_if(|it| is_generated(it) && is_running()) {
                             Some(Slot::Native(at)) => with_twin(&frame, &user[at]),
                             _ => frame,
                         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use profiler_common::scheduler::{HangSeen, Queued, WaitEnded};
+use profiler_common::scheduler::{HangSeen, Queued, WaitClass, WaitEnded, waker};
 use profiler_common::stack_end::StackEnd;
 use profiler_proto::loss::Unit;
 
@@ -12,7 +12,7 @@ use super::waits::{Finished, Waiters};
 use crate::context::Context;
 use crate::kernel::{RawSample, UserStack};
 use crate::labels::Labels;
-use crate::model::{Aside, Detail, ImageId, Sample, SampleKind, Stack};
+use crate::model::{Aside, Detail, ImageId, Sample, SampleKind, Stack, Wait};
 use crate::stacks::Admitted;
 
 const HANG_RATE: &str = "hang_rate";
@@ -34,6 +34,19 @@ fn threshold_ns(labels: &Labels, sample: &Sample) -> Option<u64> {
     Some(hang.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
+/// The kernel gives the sample the wait's end as its time, and the stride as its weight.
+fn task_wait(sample: Sample, class: u16, since_ns: u64) -> Option<Sample> {
+    let length_ns = sample.time_ns.checked_sub(since_ns).filter(|_| sample.is_profiled())?;
+    let by = if class == WaitClass::Lock as u16 { waker::SAME_PROCESS } else { waker::UNKNOWN };
+    let kind = SampleKind::OffCpu(Box::new(Wait { waker: nameless_waker(by), class, length_ns }));
+    Some(Sample {
+        time_ns: since_ns,
+        weight_ns: length_ns.saturating_mul(sample.weight_ns),
+        kind,
+        ..sample
+    })
+}
+
 impl Stalls {
     pub fn add(
         &mut self,
@@ -47,7 +60,15 @@ impl Stalls {
         }
         let unwound_in_kernel =
             matches!(raw.user_stack, UserStack::Walked(end) if end != StackEnd::NoUserStack);
-        let RawSample { weight_ns, annotated, request, activation, wait_class, .. } = *raw;
+        let RawSample {
+            weight_ns,
+            annotated,
+            request,
+            activation,
+            wait_class,
+            waited_since_ns,
+            ..
+        } = *raw;
         let kind = SampleKind::Cpu;
         let sample = Sample {
             subject,
@@ -59,6 +80,9 @@ impl Stalls {
             request,
             kind,
         };
+        if let Some((class, since_ns)) = wait_class.zip(waited_since_ns) {
+            return self.done.extend(task_wait(sample, class, since_ns));
+        }
         if let Some(class) = wait_class {
             let finished = self.waiters.began(sample, class);
             return finished.into_iter().for_each(|wait| self.record_wait(labels, wait));

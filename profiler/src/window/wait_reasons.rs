@@ -22,15 +22,17 @@ const IN_MONITOR: [&str; 4] = [
     "ObjectMonitor::reenter",
 ];
 #[rustfmt::skip]
-const IN_MUTEX: [&str; 10] = [
+const IN_MUTEX: [&str; 12] = [
     "pthread_mutex_", "pthread_rwlock_", "lock_contended", "read_contended", "write_contended", "lock_slow",
     "lock_shared_slow", "lock_exclusive_slow", "locks.ReentrantLock.lock", "locks.ReentrantReadWriteLock$",
+    "Mutex).lockSlow", "sync.(*RWMutex).",
 ];
 const IN_CONDITION: &str = "pthread_cond_";
 #[rustfmt::skip]
-const IN_PARKING: [&str; 10] = [
+const IN_PARKING: [&str; 14] = [
     IN_CONDITION, "pthread_join", "pthread_clockjoin", "Condvar", "Parker", "thread::park", "runtime.futex",
-    "PosixSemaphore::wait", "uv_sem_wait", "ObjectMonitor::wait",
+    "PosixSemaphore::wait", "uv_sem_wait", "ObjectMonitor::wait", "runtime.chanrecv", "runtime.selectgo",
+    "sync.(*Cond).Wait", "sync.(*WaitGroup).Wait",
 ];
 const IN_PYTHON_LOCK: [&str; 3] =
     ["PyThread_acquire_lock", "_PyMutex_LockTimed", "_PyParkingLot_Park"];

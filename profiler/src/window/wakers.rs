@@ -16,7 +16,7 @@ use crate::model::{Detail, Stack};
 /// A thread that waits for a lock again within this time has not had it in between.
 const TURN_GAP_NS: u64 = 500_000;
 
-/// By the waiting thread, and when its wait began.
+/// By the waiting thread or 0 for a goroutine, and when its wait began.
 pub struct Wakers<'a>(FxHashMap<(u32, u64), &'a Arc<Stack>>);
 
 struct Turn<'a> {
@@ -68,7 +68,7 @@ impl<'a> Wakers<'a> {
     }
 
     pub fn of_wait(&self, wait: &HeldSample) -> Option<&'a Arc<Stack>> {
-        self.0.get(&key_of(wait)).copied()
+        self.0.get(&key_of(wait)).or_else(|| self.0.get(&(0, wait.time_ns))).copied()
     }
 
     /// Each run is one thread's turns for one lock.

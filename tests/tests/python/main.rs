@@ -4,6 +4,7 @@ mod chains;
 mod hostile;
 mod reading;
 mod starts;
+mod tasks;
 mod threads;
 
 use profiler_tests::recorded::Recorded;

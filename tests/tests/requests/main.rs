@@ -1,5 +1,6 @@
 //! Why was this request slow? Ids, intervals, waits and locks, in real programs of each language.
 
+mod goroutines;
 mod ids;
 mod libraries;
 mod programs;

@@ -89,6 +89,39 @@ static void strings(void) {
     AT(BytesData, offsetof(PyBytesObject, ob_sval));
 }
 
+static void tasks(void) {
+    AT(CodeFlags, offsetof(PyCodeObject, co_flags));
+    AT(FunctionClosure, offsetof(PyFunctionObject, func_closure));
+    AT(TupleItems, offsetof(PyTupleObject, ob_item));
+#if PY_MINOR_VERSION <= 10
+    AT(FrameGenerator, offsetof(PyFrameObject, f_gen));
+    AT(GeneratorFrame, offsetof(PyGenObject, gi_frame));
+    AT(FrameLocals, offsetof(PyFrameObject, f_localsplus));
+#else
+    AT(GeneratorFrame, offsetof(PyGenObject, gi_iframe));
+    AT(FrameLocals, offsetof(_PyInterpreterFrame, localsplus));
+#endif
+#if PY_MINOR_VERSION == 9
+    AT(FrameTop, offsetof(PyFrameObject, f_stacktop));
+#elif PY_MINOR_VERSION == 10
+    AT(FrameDepth, offsetof(PyFrameObject, f_stackdepth));
+    AT(FrameStack, offsetof(PyFrameObject, f_valuestack));
+#elif PY_MINOR_VERSION <= 13
+    AT(FrameDepth, offsetof(_PyInterpreterFrame, stacktop));
+#else
+    AT(FrameTop, offsetof(_PyInterpreterFrame, stackpointer));
+    AT(ThreadTask, offsetof(_PyThreadStateImpl, asyncio_running_task));
+#endif
+    /* Inline functions have these two: _PyObject_ValuesPointer and _PyObject_DictOrValuesPointer. */
+#if PY_MINOR_VERSION == 11
+    AT(ValuesBefore, 4 * sizeof(void *));
+#elif PY_MINOR_VERSION == 12
+    AT(ValuesBefore, 3 * sizeof(void *));
+#elif PY_MINOR_VERSION >= 13
+    AT(InlineValues, sizeof(PyObject) + offsetof(PyDictValues, values));
+#endif
+}
+
 static void objects(void) {
     FIELD(thread_interpreter, offsetof(PyThreadState, interp));
 #if PY_MINOR_VERSION <= 11
@@ -136,6 +169,7 @@ int main(void) {
     frames();
     code();
     strings();
+    tasks();
     printf("        ],\n        objects: Objects {\n");
     objects();
     printf("        },\n    },\n");

@@ -20,6 +20,7 @@ mod scripting;
 mod services;
 mod soak;
 mod switches;
+mod tasks;
 mod usage;
 
 use std::process::Command;
@@ -43,6 +44,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("scripting", scripting::run),
     ("services", services::run),
     ("off-cpu", off_cpu::run),
+    ("tasks", tasks::run),
     ("fleet", fleet::run),
     ("replay", replay::run),
     ("scale", scale::run),

@@ -69,7 +69,7 @@ programs() {
         $(unseen "within $cgroups/systemd/$service -- steps spin=100
                   within $cgroups/cpu/$container -- steps spin=100")
         sleep 1; taskset 1 kernels flood \$PPID; taskset 1 true"
-    record annotated --off-cpu -- sh -c 'python3 -S -c 0; annotated phases; annotated activities
+    record annotated --off-cpu --tasks -- sh -c 'python3 -S -c 0; annotated phases; annotated activities
         scheduling calls unix; kernels idle $PPID; python3 -S /opt/chain.py'
     phaseprof stats --format json -- scheduling calls unix | tail -n 1 > calls.json
     phaseprof stats --format json -- scheduling bursts | tail -n 1 > bursts.json

@@ -12,6 +12,7 @@ impl SavedRegisters {
     /// Go keeps its `g` in `r14` while Go code runs, and always in thread-local storage. That word is
     /// this far below the thread pointer, unless C code in the program has such storage too.
     pub const GO_G: usize = 1;
+    pub const GO_ARGUMENT: usize = 10;
     pub const GO_G_BELOW_THREAD_POINTER: u64 = 8;
     /// V8 passes the function that it calls in `rdi`. Its interpreter has its bytecode in `r12`, and
     /// the offset in that in `r9`.

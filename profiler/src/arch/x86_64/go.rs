@@ -99,11 +99,33 @@ impl GoFunction<'_> {
 
 /// Where in the goroutine's `g` a short function stores its first argument: `mov [g + offset], rax`,
 /// with `g` in r14 or in a copy of that.
-pub fn member_stored_to(code: &[u8]) -> Option<i32> {
+pub fn member_stored_to(code: &[u8]) -> Option<u16> {
     code.array_windows().find_map(|bytes: &[u8; 7]| match *bytes {
         [0x48 | 0x49, 0x89, 0x80..=0x87, low, high @ 0..16, 0, 0] => {
-            Some(i16::from_le_bytes([low, high]).into())
+            Some(u16::from_le_bytes([low, high]))
         }
         _ => None,
+    })
+}
+
+/// The first member that a function reads of its first argument: `mov register, [rax + offset]`.
+pub fn member_loaded_from(code: &[u8]) -> Option<u16> {
+    code.array_windows().find_map(|bytes: &[u8; 7]| match *bytes {
+        [0x48, 0x8b, mode, low, high @ 0..16, 0, 0] if mode & 0xc7 == 0x80 => {
+            Some(u16::from_le_bytes([low, high]))
+        }
+        _ => None,
+    })
+}
+
+/// The instructions that call `target`, in `code` that lies at `start`.
+pub fn calls_to(
+    target: u64,
+    code: &[u8],
+    start: u64,
+) -> impl Iterator<Item = std::ops::Range<u64>> {
+    (start..).zip(code.array_windows()).filter_map(move |(at, &[operation, a, b, c, d])| {
+        let to = (at + 5).wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
+        (operation == 0xe8 && to == target).then_some(at..at + 5)
     })
 }

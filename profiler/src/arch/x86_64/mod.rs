@@ -11,7 +11,7 @@ mod thread_slots;
 pub use compact::compact;
 pub use deduce::{deduce_rules, trace_rule};
 pub use frameless::{frameless_rules, may_keep_frames};
-pub use go::{GoFunction, member_stored_to};
+pub use go::{GoFunction, calls_to, member_loaded_from, member_stored_to};
 pub use instruction::{LONGEST_CALL, ends_with_call, globals_used, jumps};
 pub use probes::{BREAKPOINT_BYTES, without_probes};
 pub use registers::Registers;

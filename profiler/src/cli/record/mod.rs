@@ -41,6 +41,9 @@ pub struct Args {
     /// Sample the stacks at which threads wait too, weighted by the time waited
     #[arg(long)]
     off_cpu: bool,
+    /// Give asyncio's tasks their awaiting callers, and goroutines their creators and their waits
+    #[arg(long)]
+    tasks: bool,
     /// Give every process this attribute, such as build=1234
     #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = attribute)]
     attributes: Vec<(String, String)>,
@@ -114,7 +117,7 @@ fn options(args: &Args) -> Result<Options> {
     options.batch_interval = args.batch_interval.unwrap_or(options.batch_interval);
     (options.unwind, options.ring_bytes) = (args.unwind, args.ring_size);
     options.command.clone_from(&args.targets.command);
-    options.off_cpu = args.off_cpu;
+    (options.off_cpu, options.tasks) = (args.off_cpu, args.tasks);
     options.names = args.naming.clone().add_to(crate::names::Options::for_recording());
     Ok(options)
 }

@@ -10,7 +10,6 @@ const MOST_ENTRIES: u64 = 1 << 16;
 const LONGEST_TEXT: u64 = 256;
 /// The bits of a type's flags that say where its objects keep their attributes.
 const INLINE_VALUES: u64 = 1 << 2;
-const MANAGED_DICT: u64 = 1 << 4;
 
 /// Offsets, each named by its struct and its member.
 pub struct Objects {
@@ -99,7 +98,7 @@ impl<'a, 'b> Heap<'a, 'b> {
     fn attributes(&mut self, object: u64) -> Option<Entries> {
         let class = self.walk.word(object, At::ObjectType, self.memory);
         let flags = self.walk.word(class, At::TypeFlags, self.memory);
-        if self.minor < 11 || flags & MANAGED_DICT == 0 {
+        if self.minor < 11 || flags & flag::MANAGED_DICT == 0 {
             let offset = self.word(class, self.at.type_dict_offset);
             let dict = self.word(object, offset);
             return self.entries(dict);

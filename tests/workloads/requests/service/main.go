@@ -1,4 +1,5 @@
 // `slow`: one request in fifty is slow in a function, beside a busy goroutine. `tasks`: goroutines take turns.
+// `waits`: see waits.go.
 package main
 
 import (
@@ -65,8 +66,8 @@ func main() {
 	phaseprof.Mark("ready")
 	spin(100 * time.Millisecond)
 	time.Sleep(500 * time.Millisecond)
-	if os.Args[1] == "slow" {
-		slow()
+	if mode, ok := map[string]func(){"slow": slow, "waits": waits}[os.Args[1]]; ok {
+		mode()
 		return
 	}
 	var group sync.WaitGroup

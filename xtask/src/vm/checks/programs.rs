@@ -120,4 +120,8 @@ fn off_cpu(results: &Results) {
     let waits = rows.iter().filter(|row| row.text("kind") == "off_cpu" && row.calls("main"));
     let waited_ns: u64 = waits.map(|row| row.number("weight_ns")).sum();
     assert!(waited_ns > 400_000_000, "{waited_ns} ns");
+    let has_waker = |row: &Row| {
+        row.0["waker"] == "server" && row.0["waker_frames"].to_string().contains("main")
+    };
+    assert!(rows.iter().any(has_waker));
 }
