@@ -24,6 +24,7 @@ cases! {
     needs_rbp: "clobbers_rbp leaf",
     last_instruction: "never_returns leaf",
     cold_part: "rare leaf",
+    frame_in_rbx: "aligns_its_stack",
     tail_call: "leaf",
     prologues: "brief?",
     other_register: "counts_from_rbx clobbers_rbx leaf",

@@ -105,6 +105,13 @@ ASSEMBLY(saves_below,
          "mov -16(%rsp), %rbp; ret; .cfi_endproc")
 CALLER(rbp_in_red_zone, USE(alloca(strlen(arguments[1]))); REPEAT(1, saves_below()))
 
+// As in OpenBLAS: it has no table, and only rbx leads back.
+ASSEMBLY(aligns_its_stack,
+         "sub $16, %rsp; mov %rbx, (%rsp); mov %rbp, 8(%rsp); mov %rsp, %rbx; sub $9000, %rsp; and $-4096, %rsp;"
+         "xor %ebp, %ebp;" COUNT_DOWN ".rept 100; inc %rax; .endr;"
+         "mov %rbx, %rsp; mov (%rsp), %rbx; mov 8(%rsp), %rbp; add $16, %rsp; ret")
+CALLER(frame_in_rbx, USE(alloca(strlen(arguments[1]))); REPEAT(1, aligns_its_stack()))
+
 // Its table leaves out its frame, and so leads to a zero.
 ASSEMBLY(hides_its_frame, ".cfi_startproc; push $0;" COUNT_DOWN "pop %rax; ret; .cfi_endproc")
 CALLER(wrong_table, REPEAT(1, hides_its_frame()))
@@ -113,4 +120,5 @@ MAIN(CASE(scratch_register), CASE(frame_in_red_zone), CASE(rbp_in_red_zone), CAS
      CASE(recursion), CASE(large_frame), CASE(huge_frame), CASE(variable_frame),
      CASE(realigned_frame), CASE(needs_rbp), CASE(last_instruction), CASE(cold_part),
      CASE(tail_call), CASE(prologues), CASE(stack_probes), CASE(other_register),
-     CASE(return_in_register), CASE(frame_pointer_only), CASE(bare_assembly), CASE(dead_end))
+     CASE(return_in_register), CASE(frame_pointer_only), CASE(bare_assembly), CASE(dead_end),
+     CASE(frame_in_rbx))

@@ -1,5 +1,6 @@
 mod compact;
 mod deduce;
+mod exit;
 mod frameless;
 mod go;
 mod instruction;
@@ -10,6 +11,7 @@ mod thread_slots;
 
 pub use compact::compact;
 pub use deduce::{deduce_rules, trace_rule};
+pub use exit::Exit;
 pub use frameless::{frameless_rules, may_keep_frames};
 pub use go::{GoFunction, calls_to, member_loaded_from, member_stored_to};
 pub use instruction::{LONGEST_CALL, ends_with_call, globals_used, jumps};

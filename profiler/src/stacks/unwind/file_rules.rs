@@ -17,7 +17,7 @@ use super::go::GoRules;
 use super::implied::implied_rules;
 use super::questions::{CallerOf, Question, WholeFunction};
 use super::rows::{Rows, fill_gap};
-use crate::arch::{self, Registers};
+use crate::arch::{self, Exit, Registers};
 use crate::host::files::eh_frame::EhFrame;
 use crate::host::files::elf::{Elf, read_bytes};
 use crate::host::files::{MappedFile, PinnedFile};
@@ -35,6 +35,9 @@ const LEAST_GAP: u64 = 16;
 const MARGIN: u64 = 32 << 10;
 /// Of a function whose instructions are traced to check its table.
 const MAX_TRACED_BYTES: u64 = 64 << 10;
+
+/// Less code than this is not searched for its way out.
+const LEAST_KERNEL_BYTES: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Place {
@@ -54,6 +57,7 @@ pub struct FileRules {
     context: UnwindContext<usize>,
     places: FxHashMap<u64, Place>,
     traced: FxHashMap<u64, Option<Rule>>,
+    exits: FxHashMap<u64, Option<Exit>>,
     call_ends: FxHashMap<u64, bool>,
     /// The latest spans that were made for one place, by their start.
     spans: Vec<(u64, Rows)>,
@@ -89,7 +93,9 @@ impl FileRules {
     }
 
     pub fn memory(&self) -> usize {
-        let checked = (self.traced.capacity() + self.call_ends.capacity()) * size_of::<[u64; 2]>();
+        let checked =
+            (self.traced.capacity() + self.call_ends.capacity() + 3 * self.exits.capacity())
+                * size_of::<[u64; 2]>();
         let places = self.places.capacity() * size_of::<(u64, Place)>() + checked;
         let debug_frame = self.debug_frame.as_ref().map_or(0, DebugFrame::memory);
         let spans: usize = self.spans.iter().map(|(_, rows)| size_of_val(&rows.0[..])).sum();
@@ -142,7 +148,7 @@ impl FileRules {
                 let in_gap =
                     &code[(part.start - seen.start) as usize..(part.end - seen.start) as usize];
                 let rules = match self.deduces() || !arch::may_keep_frames(in_gap) {
-                    true => arch::deduce_rules(&code).into_iter(),
+                    true => with_exits(arch::deduce_rules(&code), &code).into_iter(),
                     false => arch::frameless_rules(&code, seen.start).into_iter(),
                 };
                 for (at, rule) in rules.take_while(|(at, _)| seen.start + at < part.end) {
@@ -324,6 +330,15 @@ impl FileRules {
         remember(&mut self.traced, offset, rule)
     }
 
+    pub fn exit(&mut self, file: &PinnedFile, offset: u64) -> Option<Exit> {
+        if let Some(exit) = self.exits.get(&offset) {
+            return *exit;
+        }
+        let len = file.size().saturating_sub(offset).min(MAX_TRACED_BYTES);
+        let code = file.read(|file| read_bytes(file, offset, len as usize));
+        remember(&mut self.exits, offset, code.ok().and_then(|code| Exit::find(&code)))
+    }
+
     /// Whether the byte at `offset` can be the last of a call.
     pub fn ends_call(&mut self, file: &PinnedFile, offset: u64) -> bool {
         if let Some(ends) = self.call_ends.get(&offset) {
@@ -333,6 +348,19 @@ impl FileRules {
         let code = file.read(|file| read_bytes(file, start, arch::LONGEST_CALL));
         remember(&mut self.call_ends, offset, code.is_ok_and(|code| arch::ends_with_call(&code)))
     }
+}
+
+/// Only the agent has the register that leads to an [`Exit`], so such places are left to it.
+fn with_exits(mut rules: Vec<(u64, Rule)>, code: &[u8]) -> Vec<(u64, Rule)> {
+    let mut until = code.len();
+    for (at, rule) in rules.iter_mut().rev() {
+        let at = (*at as usize).min(until);
+        let is_long = std::mem::replace(&mut until, at) - at >= LEAST_KERNEL_BYTES;
+        if *rule == Rule::UNCOVERED && is_long && Exit::find(&code[at..]).is_some() {
+            *rule = Rule::ODD;
+        }
+    }
+    rules
 }
 
 fn remember<T: Copy>(known: &mut FxHashMap<u64, T>, offset: u64, value: T) -> T {

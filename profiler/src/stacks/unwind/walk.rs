@@ -172,6 +172,16 @@ impl<C: CodeMap> Walk<'_, C> {
         {
             return step;
         }
+        if place.rule == Rule::ODD
+            && let Some(exit) =
+                self.rules.with(&file, |rules| rules.exit(&file.pinned, offset + cursor.returns))
+            && let Some(caller) = exit.caller(registers, &mut self.memory)
+            && self.follows_call(caller)
+        {
+            *registers = registers.after_row(caller);
+            self.doubt();
+            return Step::Caller;
+        }
         self.memory.code = (cursor.address(), place.code.into_iter().flatten().collect());
         self.step_by_row(place.rule, registers)
     }
