@@ -26,6 +26,8 @@ pub struct Control {
     pub since_ns: u64,
     /// Since when waits are timed, or 0.
     pub waits_since_ns: u64,
+    /// 1 where every wait is counted by its waker, and not only the sampled ones are timed.
+    pub counts_waits: u64,
     /// One of [`off_cpu`].
     pub off_cpu: u64,
     pub interrupts: Interrupts,

@@ -33,10 +33,22 @@ fn wake(task: Task) -> Option<()> {
         return None;
     }
     thread.asleep_since_ns = 0;
+    // Most waits of a type that only has `off_cpu` are of no interest.
+    if control.counts_waits | thread.sampled_wait_ns | thread.slot == 0 {
+        return None;
+    }
     let now = maps::now();
     let time_ns = now.saturating_sub(since_ns);
-    let waker = super::waker::of(thread.pid, &control.interrupts);
     thread.runnable_since_ns = now;
+    if thread.activity_since_ns != 0
+        && now.saturating_sub(thread.activity_since_ns) > thread.hang_ns
+    {
+        report_hang(thread, now);
+    }
+    if control.counts_waits | thread.sampled_wait_ns == 0 {
+        return None;
+    }
+    let waker = super::waker::of(thread.pid, &control.interrupts);
     if thread.sampled_wait_ns != 0 {
         if control.off_cpu != off_cpu::NOBODYS && waker.kind >= waker::SAME_PROCESS {
             let pid = if waker.kind == waker::PROCESS { waker.pid } else { thread.pid };
@@ -44,10 +56,8 @@ fn wake(task: Task) -> Option<()> {
         }
         report_end(thread, now, time_ns, waker);
     }
-    if thread.activity_since_ns != 0
-        && now.saturating_sub(thread.activity_since_ns) > thread.hang_ns
-    {
-        report_hang(thread, now);
+    if control.counts_waits == 0 {
+        return None;
     }
 
     let blocks = WaitClass::blocks(thread.wait_class, thread.open_activities != 0);

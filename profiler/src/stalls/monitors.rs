@@ -27,6 +27,8 @@ pub struct Monitors {
     level: Level,
     /// What the types' policies need, whether or not any process has those types yet.
     policy_level: Level,
+    /// Some policy holds the probe `blocked`.
+    policy_counts_waits: bool,
     off_cpu: bool,
     open: BTreeMap<MonitorId, Probes>,
     opened: u64,
@@ -48,6 +50,7 @@ impl Monitors {
             scheduler: Scheduler::take(programs)?,
             level: Level::Off,
             policy_level: Level::Off,
+            policy_counts_waits: false,
             off_cpu,
             open: BTreeMap::new(),
             opened: 0,
@@ -70,8 +73,10 @@ impl Monitors {
         let level =
             if self.off_cpu { Level::AllStacks } else { levels.max().unwrap_or(Level::Off) };
         let earlier = std::mem::replace(&mut self.policy_level, level);
+        let counts = selector.policies().any(|policy| policy.probes.contains(&Probe::Blocked));
+        let counted = std::mem::replace(&mut self.policy_counts_waits, counts);
         self.apply(programs).inspect_err(|_| {
-            self.policy_level = earlier;
+            (self.policy_level, self.policy_counts_waits) = (earlier, counted);
             let _ = self.apply(programs);
         })
     }
@@ -183,6 +188,8 @@ impl Monitors {
         for key in self.processes.0.keys().copied().collect::<Vec<_>>() {
             self.set_watch(key);
         }
+        let is_held = self.open.values().any(|probes| probes.has(Probe::Blocked));
+        self.scheduler.count_waits(is_held || self.policy_counts_waits);
         self.scheduler.set_level(level, programs)?;
         self.level = level;
         if level == Level::Off {

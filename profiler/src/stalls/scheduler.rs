@@ -61,6 +61,11 @@ impl Scheduler {
         })
     }
 
+    /// It takes effect with the next level.
+    pub fn count_waits(&mut self, is_wanted: bool) {
+        self.control.counts_waits = is_wanted.into();
+    }
+
     /// After a failure, set the level that there was before.
     pub fn set_level(&mut self, level: Level, programs: &mut Programs) -> Result<()> {
         let wanted = PROGRAMS.iter().filter(|(needed_from, ..)| *needed_from <= level).count();

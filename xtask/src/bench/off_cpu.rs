@@ -1,6 +1,6 @@
 //! What `off_cpu = true` costs PostgreSQL under `pgbench -S`, beside an agent that only samples.
 //!
-//! One agent runs throughout, and is told to turn the policy on and off. There are 30 pairs of runs of 1 s, in
+//! One agent runs throughout, and is told to turn the policy on and off. There are 60 pairs of runs of 1 s, in
 //! changing order. The CPU time of the agent and its BPF programs is from runs of 5 s.
 
 use std::fs;
@@ -13,7 +13,7 @@ use super::host::start_agent;
 use super::services::start_postgres;
 use super::usage::{Usage, changes, interval, time_bpf_programs};
 
-const PAIRS: u32 = 30;
+const PAIRS: u32 = 60;
 /// Loading the scheduler's programs takes less than this.
 const SETTLING: Duration = Duration::from_millis(600);
 
