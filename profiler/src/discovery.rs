@@ -129,6 +129,10 @@ impl Discovery {
         None
     }
 
+    pub fn awaits(&self, pid: u32) -> bool {
+        self.awaited.contains_key(&pid)
+    }
+
     /// An exec tells all that a survey would, so the events since the fork wait no longer.
     pub fn stop_waiting(&mut self, event: &Event) -> Vec<Event> {
         let is_fork = |first: &&Event| matches!(first.kind, EventKind::Forked { .. });

@@ -202,7 +202,7 @@ impl Labels {
         Some(())
     }
 
-    fn sampled(
+    pub fn sampled(
         &mut self,
         cx: &mut Context,
         id: ImageId,

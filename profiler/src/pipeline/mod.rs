@@ -96,6 +96,15 @@ impl Pipeline {
             }
             _ => cx.books.effort.add(Work::Event, 1),
         }
+        // Nearly all events are samples that change nothing in the table of processes.
+        if matches!(event.kind, EventKind::Sample(_))
+            && !self.discovery.awaits(event.pid)
+            && let Some(id) = cx.processes.image_of(&event)
+            && let EventKind::Sample(raw) = event.kind
+        {
+            labels.sampled(cx, id, event.time_ns, raw);
+            return self.pass_samples();
+        }
         self.discovery.stop_waiting(&event).into_iter().for_each(|earlier| self.apply(earlier));
         self.apply(event);
     }
@@ -160,6 +169,11 @@ impl Pipeline {
         let mut ended = Vec::new();
         for unwound in stacks.done.drain(..) {
             match unwound {
+                Unwound::Sample(sample, stack)
+                    if sample.subject.is_some() && labels.samples.labelled.is_empty() =>
+                {
+                    stalls.add(labels, sample, stack)
+                }
                 Unwound::Sample(sample, stack) => labels.unwound(cx, sample, stack),
                 Unwound::Ended(id) => ended.extend(labels.retire_later(cx, id).map(|()| id)),
             }

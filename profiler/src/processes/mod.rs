@@ -91,6 +91,13 @@ impl Processes {
         }
     }
 
+    /// `None` unless it is the latest of its process.
+    pub fn image_of(&self, event: &Event) -> Option<ImageId> {
+        self.by_pid(event.pid)
+            .filter(|image| image.kernel_image == event.image)
+            .map(|image| image.id)
+    }
+
     fn forked(
         &mut self,
         pid: u32,

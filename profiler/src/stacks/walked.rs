@@ -24,6 +24,7 @@ pub struct Walked<'a> {
 
 impl<'a> Walked<'a> {
     /// `None` if the sample has a copy that is still to be walked.
+    #[inline]
     pub fn by_kernel(raw: &'a RawSample, space: &AddressSpace) -> Option<Self> {
         let UserStack::Walked(end) = raw.user_stack else { return None };
         let (addresses, end) = match stale_at(raw, space) {
@@ -43,6 +44,7 @@ impl<'a> Walked<'a> {
     }
 
     /// The call that started a goroutine stands as its outermost frame.
+    #[inline(always)]
     fn with_creator(mut self, raw: &RawSample) -> Self {
         if let Some(creator) = raw.creator.filter(|_| self.end == StackEnd::Root) {
             self.addresses.to_mut().push(creator);

@@ -70,7 +70,9 @@ impl Waiters {
 
     /// The thread has been seen running, so the end of its wait was lost.
     pub fn ran(&mut self, tid: u32) {
-        self.begun.remove(&tid);
+        if !self.begun.is_empty() {
+            self.begun.remove(&tid);
+        }
     }
 
     pub fn is_waiting(&self, tid: u32) -> bool {

@@ -65,9 +65,15 @@ pub fn write_all(sealed: &Sealed, batches: &mut Batches) {
         group.samples.sort_by_key(|sample| sample.time_ns);
         group.markers.sort_by_key(|marker| marker.end_ns);
         writer.make_room(batches);
+        let may_be_plain =
+            !writer.ordered && group.kind == Kind::Cpu && completed.is_empty() && !marked.has_any;
         for sample in group.samples {
             writer.make_room(batches);
             let draft = &mut batches.draft;
+            if may_be_plain && matches!(sample.activities, Activities::Nothing) {
+                writer.add_plain(sample, draft);
+                continue;
+            }
             let mut annotations =
                 annotate(sample, &writer.declarations, &mut coverage, &mut variety, draft);
             let within = |(name, rough_ns)| proto::Within { name: draft.string(name), rough_ns };
@@ -204,6 +210,8 @@ struct Part {
     samples: Vec<proto::Sample>,
     /// Counts and weights. Sorting by annotations keeps their changes few.
     merged: BTreeMap<Annotations, BTreeMap<Alike, (u64, u64)>>,
+    /// The same for CPU samples that have only phases: by how many of the two kinds, and by stack.
+    plain: FxHashMap<[u32; 3], (u64, u64)>,
     markers: Vec<proto::Marker>,
 }
 
@@ -216,14 +224,26 @@ impl<'a> Writer<'a> {
 
     fn make_room(&mut self, batches: &mut Batches) {
         if batches.is_full() {
-            let Part { samples, merged, markers, .. } = &self.part;
-            if samples.len() + merged.len() + markers.len() > 0 {
+            let Part { samples, merged, plain, markers, .. } = &self.part;
+            if samples.len() + merged.len() + plain.len() + markers.len() > 0 {
                 self.close(&mut batches.draft);
             }
             if !batches.draft.profiles.is_empty() {
                 batches.start_another();
             }
         }
+    }
+
+    /// Most samples are of this kind, and need no [`Annotations`] of their own.
+    fn add_plain(&mut self, sample: &HeldSample, draft: &mut Draft) {
+        let reached = |phases: &[Phase]| Phase::reached_by(phases, sample.time_ns) as u32;
+        let Declarations { phases, parent_phases, .. } = &self.declarations;
+        let key = [reached(phases), reached(parent_phases), draft.stack(&sample.stack)];
+        draft.unwound_in_kernel +=
+            u64::from(sample.unwound_in_kernel && self.trigger() != Trigger::Hang);
+        let (count, weight_ns) = self.part.plain.entry(key).or_default();
+        draft.bytes += if *count == 0 { ENTRY_BYTES } else { 0 };
+        (*count, *weight_ns) = (*count + 1, *weight_ns + sample.weight_ns);
     }
 
     fn add_sample(
@@ -282,7 +302,15 @@ impl<'a> Writer<'a> {
     }
 
     fn close(&mut self, draft: &mut Draft) {
-        let Part { mut changes, mut samples, merged, markers, .. } = std::mem::take(&mut self.part);
+        let Part { mut changes, mut samples, mut merged, plain, markers, .. } =
+            std::mem::take(&mut self.part);
+        for ([phases_reached, parent_phases_reached, stack], (count, weight_ns)) in plain {
+            let annotations =
+                Annotations { phases_reached, parent_phases_reached, ..Annotations::default() };
+            let alike = Alike { stack, waker: 0, wait_class: 0 };
+            let sum = merged.entry(annotations).or_default().entry(alike).or_default();
+            *sum = (sum.0 + count, sum.1 + weight_ns);
+        }
         for (annotations, by_stack) in merged {
             samples.extend(by_stack.into_iter().map(|(alike, (count, weight_ns))| proto::Sample {
                 stack: alike.stack,
