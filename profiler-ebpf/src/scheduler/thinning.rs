@@ -38,7 +38,7 @@ pub fn draw(counter: u32, quota: u32, time_ns: u64) -> u32 {
     }
     let stride = 1 + rate.count.max(rate.count_before) / quota.max(1);
     rate.count += 1;
-    if stride == 1 || random() % stride.max(1) == 0 { stride } else { 0 }
+    if stride == 1 || random().is_multiple_of(stride) { stride } else { 0 }
 }
 
 #[inline(always)]
