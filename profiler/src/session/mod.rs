@@ -103,7 +103,7 @@ impl Handle {
 
 pub struct Session {
     handle: Handle,
-    sampler: JoinHandle<Result<Books>>,
+    sampler: JoinHandle<Result<(Books, crate::kernel::Programs)>>,
     sealer: JoinHandle<()>,
 }
 
@@ -148,8 +148,9 @@ impl Session {
     pub fn stop(self) -> Result<Books> {
         let _ = self.handle.with(Sampler::stop);
         let outcome = join(self.sampler)?;
+        // The programs stay until then, since frames in them can be named only while they are loaded.
         join(self.sealer)?;
-        outcome
+        outcome.map(|(books, _programs)| books)
     }
 }
 

@@ -201,7 +201,7 @@ impl Sampler {
         self.pipeline.recorder.set_period(self.cadence.period_ns());
     }
 
-    pub(super) fn run(mut self, calls: &Receiver<Call>) -> Result<Books> {
+    pub(super) fn run(mut self, calls: &Receiver<Call>) -> Result<(Books, Programs)> {
         let mut pending: Vec<Call> = Vec::new();
         loop {
             pending.extend(calls.try_iter());
@@ -310,7 +310,7 @@ impl Sampler {
         self.seal.send(sealed).map_err(|_| anyhow!("batches can no longer be written"))
     }
 
-    fn finish(mut self) -> Result<Books> {
+    fn finish(mut self) -> Result<(Books, Programs)> {
         self.source.stop();
         self.monitors.stop_sampling_waits(&mut self.programs)?;
         Source::let_settle();
@@ -319,7 +319,7 @@ impl Sampler {
         self.pipeline.close(self.source.counters()?, self.stop_grace);
         self.cut(self.pipeline.cx.now_ns)?;
         self.pipeline.labels.probed.settle();
-        Ok(self.pipeline.cx.books)
+        Ok((self.pipeline.cx.books, self.programs))
     }
 }
 
