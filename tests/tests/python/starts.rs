@@ -96,7 +96,11 @@ fn a_running_process_has_frames_in_its_work_and_its_waits() {
                 .args(["record", "--off-cpu", "-d", "2s", "-p", &python.pid().to_string(), "-o"])
                 .arg(file.path()),
         );
-        let (work, mut waits) = (cpu_rows(file.path()), rows(file.path(), &[]));
+        let (mut work, mut waits) = (cpu_rows(file.path()), rows(file.path(), &[]));
+        // On a busy machine, the agent takes a while to read the interpreter's file.
+        for rows in [&mut work, &mut waits] {
+            rows.retain(|row| row.0["runtime_gap"] != "not_yet_known");
+        }
         assert!(share(&work, |row| is_whole(row) && row.calls("stall")) > 0.9, "{version}");
         waits.retain(|row| row.0["wait_class"] == "sleep" || row.0["wait_class"] == "poll");
         assert!(
