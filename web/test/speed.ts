@@ -7,9 +7,6 @@ import { launch, Reader } from "./browser";
 const ROUNDS = 5;
 const [address] = process.argv.slice(2);
 
-/** Nobody clicks faster, and the page works ahead meanwhile. */
-const BETWEEN_CLICKS_MS = 250;
-
 /** Runs in the page: the time at which the next frame has been drawn. */
 const AFTER_FRAME = `new Promise((resolve) =>
   requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))))`;
@@ -24,7 +21,6 @@ async function timeOpening({ page }: Reader): Promise<number> {
 }
 
 async function timeClick(page: Page, click: () => Promise<void>): Promise<number> {
-  await page.waitForTimeout(BETWEEN_CLICKS_MS);
   const before = page.url();
   await page.evaluate(`void (window.answered = new Promise((resolve) =>
     addEventListener("click", (event) => resolve(${AFTER_FRAME}.then((now) => now - event.timeStamp)),

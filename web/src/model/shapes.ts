@@ -2,6 +2,7 @@ import { useEffect, useMemo } from "preact/hooks";
 import type { Profile, Recording } from "./profile";
 import { shape, type Shape, type Work } from "./shape";
 
+const LEVELS = ["mine", "code", "all"] as const;
 /** Between two pieces of work that nobody is waiting for. */
 const PAUSE_MS = 10;
 /** A click is likely to follow a press this soon, and a piece of work would hold it up. */
@@ -16,6 +17,18 @@ class Shapes {
 
   constructor(private readonly recording: Recording) {}
 
+  /** Makes every level of the first shape that is asked for. */
+  open(first: Shape) {
+    if (this.known.size === 0) for (const frames of LEVELS) this.finish({ ...first, frames });
+  }
+
+  finish(wanted: Shape): Profile {
+    for (;;) {
+      const profile = this.advance(wanted);
+      if (profile) return profile;
+    }
+  }
+
   /** Does one more piece of the work, and gives the profile if that is all. */
   advance({ frames: level, folded, wakers }: Shape): Profile | undefined {
     const frames = level === "code" && !this.recording.hasMachinery ? "all" : level;
@@ -28,12 +41,15 @@ class Shapes {
   }
 }
 
-/** A large tree takes longer to shape than a click may, so the other levels are made ahead. */
+/**
+ * A large tree takes longer to shape than a click may, so the other levels are made ahead: as the
+ * recording opens, and between clicks once something else of the shape has changed.
+ */
 export function useProfile(recording: Recording, wanted: Shape): Profile {
   const shapes = useMemo(() => new Shapes(recording), [recording]);
+  shapes.open(wanted);
   const { folded, wakers } = wanted;
   useEffect(() => {
-    const levels = ["mine", "code", "all"] as const;
     const listening = new AbortController();
     const { signal } = listening;
     let busyUntil = 0;
@@ -41,7 +57,7 @@ export function useProfile(recording: Recording, wanted: Shape): Profile {
     addEventListener("click", () => (busyUntil = performance.now() + 5 * PAUSE_MS), { signal });
     const timer = setInterval(() => {
       if (performance.now() < busyUntil) return;
-      if (levels.every((frames) => shapes.advance({ frames, folded, wakers })))
+      if (LEVELS.every((frames) => shapes.advance({ frames, folded, wakers })))
         clearInterval(timer);
     }, PAUSE_MS);
     return () => {
@@ -49,8 +65,5 @@ export function useProfile(recording: Recording, wanted: Shape): Profile {
       listening.abort();
     };
   }, [shapes, folded, wakers]);
-  for (;;) {
-    const profile = shapes.advance(wanted);
-    if (profile) return profile;
-  }
+  return shapes.finish(wanted);
 }

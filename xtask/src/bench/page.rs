@@ -7,7 +7,7 @@
 //!
 //! "Open" runs from the start of navigation until the frame that shows the table has been drawn.
 //! A click runs from the event's own timestamp until the next frame has been drawn. Each is measured
-//! in 5 fresh tabs of 1366 by 700 pixels, with a quarter of a second between clicks.
+//! in 5 fresh tabs of 1366 by 700 pixels.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
