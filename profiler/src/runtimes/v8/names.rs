@@ -123,7 +123,8 @@ impl Names {
     ) -> Option<Arc<Frame>> {
         let key = (tid, frame.identity);
         // The frame counts from the bytecode's reference, which is one more than its address.
-        let offset = (frame.position as u64 + 1).saturating_sub(heap.layout.bytecode_data);
+        let offset =
+            (u64::try_from(frame.position).ok()? + 1).saturating_sub(heap.layout.bytecode_data);
         self.frames.get((key, 0, offset)).or_else(|| {
             let function = self.function(key, frame.object, true, heap)?;
             let position = function.positions.as_ref().map(|it| it.at(offset as u32));
