@@ -56,7 +56,9 @@ pub fn with_packages(version: &str) -> PathBuf {
         stdout_of(Command::new(python).args(["-m", "venv"]).arg(folder));
         let greenlet = has_greenlets(version).then_some("greenlet");
         let packages = ["django", "gunicorn", "numpy", "pytest"].into_iter().chain(greenlet);
-        stdout_of(Command::new(folder.join("bin/pip")).args(["install", "-q"]).args(packages));
+        // The newest NumPy has no wheel for some versions, and takes long to build.
+        let install = ["install", "-q", "--only-binary", ":all:"];
+        stdout_of(Command::new(folder.join("bin/pip")).args(install).args(packages));
     });
     folder.join("bin/python3")
 }

@@ -24,7 +24,10 @@ impl Recorded {
             .args(["record", "-F", "999"])
             .args(flags.split_whitespace());
         let output = stdout_of(record.arg("--").args(command));
-        Self { rows: rows(&folder.path().join("phaseprof.pb"), &[]), folder, output }
+        // The export goes thread by thread.
+        let mut rows = rows(&folder.path().join("phaseprof.pb"), &[]);
+        rows.sort_by_key(|row| row.0.get("time_ns").and_then(Value::as_u64));
+        Self { rows, folder, output }
     }
 
     pub fn path(&self) -> PathBuf {
