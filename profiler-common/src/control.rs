@@ -56,6 +56,10 @@ pub struct Process {
     pub threads_paid_until_ns: u64,
     /// When the agent was last woken for its JIT's new code. The lowest bit says that there is more.
     pub new_code_ns: u64,
+    /// When the probes on its allocator will have their whole burst again, and when the agent was last
+    /// told that they have none left.
+    pub heap_paid_until_ns: u64,
+    pub told_heap_ns: u64,
     pub sampled: u32,
     pub exited: u32,
 }
@@ -91,6 +95,10 @@ pub struct Plan {
     /// 1 if some of its threads may be [`MutedThread`]s.
     pub mutes_threads: u16,
     pub mapping_count: u16,
+    /// The least that a sample of its pages stands for, or 0 if they are not sampled.
+    pub page_bytes: u32,
+    /// The same for its allocations.
+    pub heap_bytes: u32,
     pub request: Source,
     pub runtime: Table,
     /// In order of address.
@@ -127,4 +135,8 @@ pub struct Counters {
     pub events_limited: u64,
     /// Goroutines' waits whose CPU had no room for a stack, since another's program was preempted there.
     pub task_waits_missed: u64,
+    /// Samples of memory that were missed in that way, or found the ring half full.
+    pub memory_missed: u64,
+    /// Those that could not be followed, with [`crate::memory::MAX_BLOCKS`] entered.
+    pub memory_limit: u64,
 }

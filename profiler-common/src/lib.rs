@@ -4,6 +4,7 @@
 pub mod allowance;
 pub mod cgroup;
 pub mod control;
+pub mod memory;
 pub mod record;
 pub mod region;
 pub mod request;

@@ -47,6 +47,13 @@ pub mod kind {
     pub const HANG_SEEN: u32 = 20;
     /// As [`WAIT_BEGAN`], but of a goroutine, and at its wait's end.
     pub const TASK_WAITED: u32 = 21;
+    /// This and the next are a [`super::Sample`] whose weight is in bytes.
+    pub const TOUCHED: u32 = 22;
+    pub const ALLOCATED: u32 = 23;
+    /// A [`crate::memory::Released`].
+    pub const RELEASED: u32 = 24;
+    /// A bare header. The probes on the process's allocator are over their budget.
+    pub const HEAP_HOT: u32 = 25;
 }
 
 #[repr(C)]

@@ -86,6 +86,7 @@ fields! {
         MmUprobes = "mm_struct"."uprobes_state",
         UprobesArea = "uprobes_state"."xol_area",
         AreaAddress = "xol_area"."vaddr",
+        PageMapping = "page"."mapping",
     }
 }
 
@@ -116,8 +117,12 @@ pub struct Settings {
     /// The kernel's numbers for [`crate::cgroup::Hierarchy`]'s two of cgroup v1, or 0.
     pub systemd_hierarchy: u32,
     pub controller_hierarchy: u32,
-    /// 0 unless tasks are followed. Otherwise each CPU has a second room for samples, this far after its first.
-    pub task_rooms: u32,
+    /// 0 unless tasks or memory are followed. Otherwise each CPU has a second room for samples, this far
+    /// after its first.
+    pub second_rooms: u32,
+    pub follows_tasks: u32,
+    /// How long a process pays for each nanosecond that probes on its allocator take, or 0.
+    pub heap_price: u32,
 }
 
 impl Settings {
@@ -132,6 +137,8 @@ impl Settings {
         has_cookies: 0,
         systemd_hierarchy: 0,
         controller_hierarchy: 0,
-        task_rooms: 0,
+        second_rooms: 0,
+        follows_tasks: 0,
+        heap_price: 0,
     };
 }

@@ -12,7 +12,7 @@ use profiler_common::region::state::{self, State, ThreadState, WAYS};
 use profiler_common::request::{Label, MAX_LABELS, SpanBytes, source};
 use profiler_common::settings::{Field, unwind_mode};
 use profiler_common::stack_end::StackEnd;
-use profiler_common::unwind::RED_ZONE;
+use profiler_common::unwind::{Cursor, RED_ZONE, SavedRegisters};
 
 use crate::go::read_go_thread;
 use crate::maps::{self, Urgency, at_most, setting};
@@ -48,6 +48,8 @@ pub struct Capture {
     /// Only for a room whose program can be preempted.
     pub is_taken: u32,
     used: usize,
+    /// The address of the innermost user frame.
+    leaf: u64,
     /// Where the copy is being read from, and the address at which it ends.
     copy_from: u64,
     copy_until: u64,
@@ -175,6 +177,17 @@ impl Capture {
         process: &mut Process,
         plan: Option<&Plan>,
     ) -> Urgency {
+        self.add_user_stack_from(UserRegisters::cursor, task, process, plan)
+    }
+
+    #[inline(always)]
+    pub fn add_user_stack_from(
+        &mut self,
+        leaf: impl FnOnce(UserRegisters) -> Cursor,
+        task: Task,
+        process: &mut Process,
+        plan: Option<&Plan>,
+    ) -> Urgency {
         let mm = task.mm();
         if process.mm == 0 {
             process.mm = mm.0;
@@ -189,8 +202,9 @@ impl Capture {
             self.sample.end = StackEnd::UnsupportedAbi as u8;
             return Urgency::NextRound;
         }
-        let start = registers.cursor();
+        let start = leaf(registers);
         let sp = start.sp;
+        self.leaf = start.address();
         self.walk.start(start, self.room);
         let has_runtime = self.runtime.take_table(process, plan, self.sample.header.time_ns);
         let room = self.room;
@@ -238,6 +252,8 @@ impl Capture {
         // SAFETY: the tail has room for this after the frames, and any bits are a `StackCopy`.
         let copy = unsafe { &mut *self.end::<StackCopy>(RUNTIME_END) };
         registers.copy_to(&mut copy.registers);
+        copy.registers.0[SavedRegisters::IP] = self.leaf;
+        copy.registers.0[SavedRegisters::SP] = sp;
         (copy.stopped_at, copy.go) = (self.walk.cursor, *self.walk.go_thread());
         self.used += size_of::<StackCopy>();
 

@@ -59,6 +59,8 @@ pub fn enter(pid: u32, now: u64, task: Task, program: u64) -> bool {
         functions_paid_until_ns: 0,
         threads_paid_until_ns: 0,
         new_code_ns: 0,
+        heap_paid_until_ns: 0,
+        told_heap_ns: 0,
         sampled: 0,
         exited: 0,
     };

@@ -11,11 +11,9 @@ use profiler_common::runtime::mix;
 use profiler_common::scheduler::WaitClass;
 use profiler_common::unwind::SavedRegisters;
 
-use crate::maps::{self, setting};
-use crate::repeat::{DONE, repeat_on};
 use crate::scheduler::thinning::{self, PLACES, STACKS};
 use crate::task::Task;
-use crate::{sample, user};
+use crate::{maps, sample, user};
 
 /// The stacks in an epoch: of one place and order of length, and on one CPU.
 const QUOTAS: (u32, u32) = (64, 512);
@@ -93,16 +91,10 @@ fn take(register: usize, kind: u32) -> Option<()> {
     if stride == 0 || !is_wanted || !maps::is_sampled(process, plan, time_ns) {
         return None;
     }
-    // Other programs can interrupt this one, so it has a room of its own. It can be preempted too.
-    let room = maps::cpu() + setting!(task_rooms);
-    let capture = sample::capture(room)?;
-    if capture.is_taken != 0 {
+    let Some((room, capture)) = sample::take_second_room() else {
         maps::count(|counters| &mut counters.task_waits_missed);
         return None;
-    }
-    capture.is_taken = 1;
-    // Nothing is written to the room before that.
-    repeat_on(capture, 0, || DONE);
+    };
     capture.begin(
         room,
         Header { kind, pid, time_ns, image: process.image },

@@ -18,6 +18,7 @@ mod fork;
 mod go;
 mod goroutine_waits;
 mod maps;
+mod memory;
 mod probes;
 mod rename;
 mod repeat;

@@ -167,10 +167,10 @@ pub fn send_event<T: Pod>(record: &T, len: usize, urgency: Urgency) {
     }
 }
 
-/// For what can be sent another time. It leaves half of the ring free.
+/// For what matters less than a sample of time does. It leaves half of the ring free.
 #[inline(always)]
-pub fn send_if_roomy<T: Pod>(record: &T, len: usize) -> bool {
-    send(record, len, Urgency::NextRound, setting!(ring_bytes) / 2)
+pub fn send_if_roomy<T: Pod>(record: &T, len: usize, urgency: Urgency) -> bool {
+    send(record, len, urgency, setting!(ring_bytes) / 2)
 }
 
 /// `value`, or `limit` if that is less, in a form that the verifier can follow. LLVM drops a check

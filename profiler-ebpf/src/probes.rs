@@ -31,3 +31,10 @@ pub fn read(probes: &mut Probes) {
         pending = probe_member(pending, Field::ReturnNext);
     }
 }
+
+/// Whether a return probe has taken the place of the return address at `sp`.
+#[inline(always)]
+pub fn is_diverted(task: Task, sp: u64) -> bool {
+    let steps = [Field::TaskUprobes, Field::UprobesReturns, Field::ReturnStack];
+    steps.into_iter().fold(task.0 as u64, probe_member) == sp
+}

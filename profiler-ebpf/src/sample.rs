@@ -9,7 +9,8 @@ use profiler_common::control::{MutedThread, Plan};
 use profiler_common::record::{Description, Header, annotated, kind};
 
 use crate::capture::Capture;
-use crate::maps::{self, MUTED_THREADS, Urgency};
+use crate::maps::{self, MUTED_THREADS, Urgency, setting};
+use crate::repeat::{DONE, repeat_on};
 use crate::task::Task;
 use crate::{describe, x86_64};
 
@@ -36,6 +37,18 @@ fn scratch<'a>(room: u32) -> Option<&'a mut SampleScratch> {
 #[inline(always)]
 pub fn capture<'a>(room: u32) -> Option<&'a mut Capture> {
     scratch(room).map(|scratch| &mut scratch.capture)
+}
+
+/// For a program that others can interrupt. `None` while one that was preempted has it. To give it back,
+/// clear `is_taken`.
+#[inline(always)]
+pub fn take_second_room<'a>() -> Option<(u32, &'a mut Capture)> {
+    let room = maps::cpu() + setting!(second_rooms);
+    let capture = capture(room).filter(|capture| capture.is_taken == 0)?;
+    capture.is_taken = 1;
+    // Nothing is written to the room before that.
+    repeat_on(capture, 0, || DONE);
+    Some((room, capture))
 }
 
 #[perf_event]

@@ -40,7 +40,7 @@ static UPROBES_WANTED: Array<u32, 1> = Array::new();
 /// A new program may need probes before it gets far.
 #[inline(always)]
 pub fn exec_urgency() -> Urgency {
-    if UPROBES_WANTED.get(0) == Some(&1) || setting!(task_rooms) != 0 {
+    if UPROBES_WANTED.get(0) == Some(&1) || setting!(follows_tasks) != 0 {
         Urgency::Now
     } else {
         Urgency::NextRound
@@ -59,8 +59,8 @@ fn on_function(ctx: ProbeContext) -> u32 {
 }
 
 /// While a probe's program runs, the task points to that probe. See [`path_len_of`].
-#[inline(always)]
-fn number_from_path() -> u32 {
+#[inline(never)]
+pub fn number_from_path() -> u32 {
     let steps =
         [Field::TaskUprobes, Field::UprobesDispatch, Field::DispatchProbe, Field::ProbePath];
     let path: u64 = steps.into_iter().fold(Task::current().0 as u64, probe_member);

@@ -9,8 +9,11 @@ use profiler_common::unwind::{Cursor, SavedRegisters};
 
 use crate::maps::setting;
 use crate::task::{Task, probe, probe_member, read};
+use crate::user;
 
 pub const PAGE: usize = 4096;
+/// What a return takes off the stack.
+pub const RETURN_ADDRESS: u64 = 8;
 /// From the thread pointer, in glibc and musl: the address of the list of its thread-local blocks.
 pub const THREAD_BLOCKS: u64 = 8;
 
@@ -76,6 +79,23 @@ pub fn has_interrupted_kernel(timer: &PerfEventContext) -> bool {
     let registers = timer.as_ptr().cast::<SavedRegisters>();
     // SAFETY: the context is a `bpf_perf_event_data`, which starts with the registers.
     unsafe { (&raw const (*registers).0[SavedRegisters::CS]).read_volatile() & 3 == 0 }
+}
+
+/// What the thread was touching, for a program on perf's event for page faults.
+#[inline(always)]
+pub fn fault_address(fault: &PerfEventContext) -> u64 {
+    // SAFETY: the context is a `bpf_perf_event_data`: the registers, the period, and the address.
+    unsafe { fault.as_ptr().cast::<SavedRegisters>().add(1).cast::<u64>().add(1).read_volatile() }
+}
+
+/// The frame that a function has returned to, or is just about to.
+#[inline(always)]
+pub fn caller(registers: UserRegisters, has_returned: bool) -> Cursor {
+    let cursor = Cursor { returns: 1, ..registers.cursor() };
+    match has_returned {
+        true => cursor,
+        false => Cursor { ip: user::word(cursor.sp), sp: cursor.sp + RETURN_ADDRESS, ..cursor },
+    }
 }
 
 /// The address of this CPU's preemption count, or 0 if the current task does not lead to it.

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use crate::Requests;
+use crate::{Kind, Requests};
 
 /// A flag that is repeated selects any of its values. Different flags, different attributes' keys,
 /// and every `--after` and `--before` must all hold.
@@ -54,6 +54,9 @@ pub struct Filter {
     /// Up to this time
     #[arg(long = "until", value_name = "TIME", value_parser = parse_time)]
     pub until_unix_ns: Option<u64>,
+    /// Only cpu or off_cpu; or memory instead of time: resident, allocated or live
+    #[arg(long, value_name = "KIND", value_parser = parse_kind)]
+    pub kind: Option<Kind>,
     #[command(flatten)]
     pub requests: Requests,
 }
@@ -78,10 +81,13 @@ pub enum FilterError {
     Length(String),
     #[error("`slower-than` and `faster-than` are of intervals: name their marker with `during`")]
     NoMarker,
+    #[error("there is no kind {0:?}: choose from {names}", names = Kind::ALL.map(Kind::name).join(", "))]
+    Kind(String),
 }
 
 impl Filter {
-    /// The flags without their dashes, which are also the parameters of a query string.
+    /// The flags without their dashes, which are also the parameters of a query string. `kind` is the
+    /// reader's own to apply.
     #[rustfmt::skip]
     pub const NAMES: [&str; 21] = [
         "type", "thread", "pid", "host", "trigger", "phase", "after", "before", "parent-phase",
@@ -114,7 +120,11 @@ impl Filter {
         let kept = old.iter().map(|(name, value)| (*name, value.as_str()));
         let kept = kept
             .filter(|(name, value)| subject(name, value).is_none_or(|it| !replaced.contains(&it)));
-        Self::from_pairs(kept.chain(more.iter().copied()))
+        Ok(Self { kind: self.kind, ..Self::from_pairs(kept.chain(more.iter().copied()))? })
+    }
+
+    pub fn memory_kind(&self) -> Option<Kind> {
+        self.kind.filter(|kind| kind.is_memory())
     }
 
     /// Does what `--name value` does.
@@ -195,6 +205,11 @@ pub(crate) fn parse_attribute(text: &str) -> Result<(String, String), FilterErro
     let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
     let (key, value) = pair.ok_or_else(|| FilterError::Attribute(text.into()))?;
     Ok((key.into(), value.into()))
+}
+
+pub fn parse_kind(text: &str) -> Result<Kind, FilterError> {
+    let kind = Kind::ALL.into_iter().find(|kind| kind.name() == text.replace('-', "_"));
+    kind.ok_or_else(|| FilterError::Kind(text.into()))
 }
 
 fn parse_time(text: &str) -> Result<u64, FilterError> {

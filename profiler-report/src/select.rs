@@ -24,9 +24,24 @@ pub trait Visitor {
     fn marker(&mut self, _marker: &Marker<'_>) -> io::Result<()> {
         Ok(())
     }
+
+    /// It adds nothing up. So it is shown memory beside time, and with a kind nothing but that kind.
+    fn lists_rows(&self) -> bool {
+        false
+    }
+
+    /// Otherwise it is shown only each process's last level of memory.
+    fn follows_levels(&self) -> bool {
+        self.lists_rows()
+    }
+
+    /// A part of it that is to be shown every level all the same.
+    fn history(&mut self) -> Option<&mut dyn Visitor> {
+        None
+    }
 }
 
-/// One profile: what a thread did in one batch, on the CPU or off it.
+/// One profile: what a thread did in one batch, of one kind.
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
     pub batch: &'a Batch,
@@ -88,6 +103,7 @@ pub struct Sample<'a> {
     pub thread: Thread<'a>,
     pub stack: u32,
     pub count: u64,
+    /// For memory, it is in bytes.
     pub weight_ns: u64,
     /// Of the monotonic clock. Only ordered profiles have times.
     pub time_ns: Option<u64>,
@@ -238,14 +254,19 @@ impl Filter {
         }
         let batch = &*batch.without_unknown_kinds();
         visitor.batch(batch)?;
-        let mut selected = 0;
-        for profile in &batch.profiles {
+        let (mut selected, lists_rows) = (0, visitor.lists_rows());
+        let shows_markers = self.kind.is_none_or(|kind| !lists_rows && !kind.is_level());
+        for profile in batch.profiles.iter().chain(batch.memory_profiles()) {
             let process = &batch.processes[profile.process as usize];
             let thread = Thread { batch, process, profile };
-            if self.selects_thread(thread) {
+            let is_usual = lists_rows || !profile.kind().is_memory();
+            let is_of_kind = self.kind.map_or(is_usual, |kind| kind == profile.kind());
+            let has_markers = shows_markers && !profile.markers.is_empty();
+            if (is_of_kind || has_markers) && self.selects_thread(thread) {
                 visitor.thread(thread)?;
-                selected += self.visit_samples(thread, visitor)?;
-                selected += self.visit_markers(thread, visitor)?;
+                let samples = if is_of_kind { self.visit_samples(thread, visitor)? } else { 0 };
+                let markers = if has_markers { self.visit_markers(thread, visitor)? } else { 0 };
+                selected += samples + if is_of_kind { markers } else { 0 };
             }
         }
         Ok(selected)

@@ -5,6 +5,7 @@ use std::fmt::Write as _;
 
 use profiler_proto::{Batch, Change};
 
+use crate::Kind;
 use crate::filter::{Filter, timestamp};
 use crate::text::{duration, printable};
 
@@ -15,6 +16,7 @@ const MAX_VALUES: usize = 30;
 pub(crate) struct Vocabulary {
     values: BTreeMap<&'static str, BTreeSet<String>>,
     span_unix_ns: Option<(u64, u64)>,
+    kinds: BTreeSet<Kind>,
     /// Of the intervals that `values` names.
     longest_ns: BTreeMap<String, u64>,
 }
@@ -37,7 +39,8 @@ impl Vocabulary {
                 self.insert("attributes", &format!("{key}={value}"));
             }
         }
-        for profile in &batch.profiles {
+        for profile in batch.profiles.iter().chain(batch.memory_profiles()) {
+            self.kinds.insert(profile.kind());
             self.insert("threads", batch.string(profile.thread_type));
             self.insert("threads", batch.string(profile.thread_name));
             self.insert("threads", batch.string(profile.runtime_thread));
@@ -84,6 +87,19 @@ impl Vocabulary {
 
     /// One line, and one more for each kind of value that the filter tests.
     pub fn explain(&self, filter: &Filter) -> String {
+        if let Some(kind) =
+            filter.kind.filter(|kind| *kind != Kind::Cpu && !self.kinds.contains(kind))
+        {
+            let flag = match kind {
+                Kind::Resident => "--memory",
+                Kind::Allocated | Kind::Live => "--heap",
+                Kind::Cpu | Kind::OffCpu => "--off-cpu",
+            };
+            return format!(
+                "the input holds no samples of the kind `{}`: record with {flag}",
+                kind.name()
+            );
+        }
         let pairs = filter.to_pairs();
         let Some((start, end)) = self.span_unix_ns.filter(|_| !pairs.is_empty()) else {
             return "the input holds no samples".into();

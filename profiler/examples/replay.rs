@@ -30,17 +30,15 @@ fn main() -> Result<()> {
     let options = kernel::Options {
         follow_all: false,
         tasks: false,
+        memory: false,
+        heap_budget: 1.0,
         unwind: Unwind::Auto,
         ring_bytes: 64 << 20,
         table_pages: TABLE_PAGES,
     };
     let mut programs = Programs::load(&options)?;
     let mut source = Source::start(&mut programs, PERIOD_NS)?;
-    let selector = Selector::new(
-        None,
-        Fallback::ExecutableName,
-        Defaults { frequency: FREQUENCY, manual: true, ordered: false, off_cpu: false },
-    );
+    let selector = Selector::new(None, Fallback::ExecutableName, Defaults::new(FREQUENCY, true));
     let (maps, tables) = (
         Box::new(Maps::take(&mut programs)?),
         Tables::new(Unwind::Auto, TABLE_PAGES, Default::default()),
@@ -52,6 +50,12 @@ fn main() -> Result<()> {
         Default::default(),
         Settings::new("host", monotonic_ns(), PERIOD_NS),
     )?;
+    // With them a sample has more frames, so only a rate without them can be held against an older one.
+    pipeline
+        .stacks
+        .interpreters
+        .recognizer
+        .take_if(|_| std::env::args().any(|it| it == "--runtimes=off"));
     pipeline.follow_running(|other| other == pid, || {});
 
     let (start, mut recorded) = (Instant::now(), Vec::new());

@@ -19,6 +19,10 @@ impl<Task: Ord> Agenda<Task> {
         self.0.push(Reverse((due_ns, task, image)));
     }
 
+    pub fn first_ns(&self) -> Option<u64> {
+        self.0.peek().map(|it| it.0.0)
+    }
+
     pub fn next_due(&mut self, now_ns: u64) -> Option<(u64, ImageId, Task)> {
         self.0.peek().filter(|Reverse((due_ns, ..))| *due_ns <= now_ns)?;
         self.0.pop().map(|Reverse((due_ns, task, image))| (due_ns, image, task))

@@ -18,6 +18,7 @@ pub mod host;
 pub mod kernel;
 mod kubernetes;
 pub mod labels;
+mod memory;
 pub mod model;
 mod names;
 pub mod pipeline;

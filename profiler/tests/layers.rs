@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["context"],
     &["discovery", "stacks"],
     &["labels"],
-    &["stalls"],
+    &["memory", "stalls"],
     &["window"],
     &["pipeline"],
     &["control", "session"],

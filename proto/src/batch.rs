@@ -3,6 +3,19 @@
 use crate::loss::Unit;
 use crate::{Batch, Loss, Profile};
 
+fn enter(lost: &mut Vec<Loss>, samples_taken: &mut u64, reason: &str, unit: Unit, count: u64) {
+    if count == 0 {
+        return;
+    }
+    if unit == Unit::Samples {
+        *samples_taken = samples_taken.saturating_add(count);
+    }
+    match lost.iter_mut().find(|loss| loss.reason == reason && loss.unit == unit as i32) {
+        Some(loss) => loss.count = loss.count.saturating_add(count),
+        None => lost.push(Loss { reason: reason.to_owned(), unit: unit.into(), count }),
+    }
+}
+
 impl Batch {
     pub fn string(&self, index: u32) -> &str {
         &self.strings[index as usize]
@@ -15,16 +28,12 @@ impl Batch {
 
     /// Counts a loss. Lost samples were taken too, so they are added to `samples_taken`.
     pub fn add_loss(&mut self, reason: &str, unit: Unit, count: u64) {
-        if count == 0 {
-            return;
-        }
-        if unit == Unit::Samples {
-            self.samples_taken = self.samples_taken.saturating_add(count);
-        }
-        match self.lost.iter_mut().find(|loss| loss.reason == reason && loss.unit == unit as i32) {
-            Some(loss) => loss.count = loss.count.saturating_add(count),
-            None => self.lost.push(Loss { reason: reason.to_owned(), unit: unit.into(), count }),
-        }
+        enter(&mut self.lost, &mut self.samples_taken, reason, unit, count);
+    }
+
+    pub fn add_memory_loss(&mut self, reason: &str, unit: Unit, count: u64) {
+        let memory = self.memory.get_or_insert_default();
+        enter(&mut memory.lost, &mut memory.samples_taken, reason, unit, count);
     }
 
     /// The samples that this batch holds, without the repeats in `hang` profiles.

@@ -196,6 +196,14 @@ impl BatchBuilder {
         self
     }
 
+    /// One sample of a kind of memory.
+    pub fn memory(mut self, kind: profile::Kind, stack: &str, bytes: u64) -> Self {
+        self.switch_to(kind);
+        let stack = self.stack(stack, "root");
+        self.push(Sample { stack, count: 1, weight_ns: bytes, ..Sample::default() });
+        self
+    }
+
     /// Gives the last wait a reason, and the stack of its waker.
     pub fn because(mut self, reason: &str, waker: &str) -> Self {
         let (wait_reason, waker) = (self.tables.string(reason), self.stack(waker, "root"));
@@ -230,6 +238,7 @@ impl BatchBuilder {
         let Batch { version, strings, modules, frames, stacks, .. } = self.tables.into_batch();
         let mut batch = Batch { version, strings, modules, frames, stacks, ..self.batch };
         batch.profiles.retain(|profile| profile.samples.len() + profile.markers.len() > 0);
+        batch.set_memory_apart();
         let host = u64::from(crc32fast::hash(batch.host.as_bytes()));
         batch.id = [host.to_be_bytes(), batch.start_ns.to_be_bytes()].concat();
         batch.samples_taken += batch.samples_delivered();

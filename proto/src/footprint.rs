@@ -15,6 +15,7 @@ const MAX_NESTING: u32 = 100;
 #[derive(Clone, Copy)]
 enum Parent {
     Batch,
+    Memory,
     Module,
     Frame,
     Stack,
@@ -41,8 +42,11 @@ fn field(parent: Parent, number: u32) -> Field {
         (Parent::Batch, 11) => Field::Parent(Parent::Frame, size_of::<Frame>()),
         (Parent::Batch, 12) => Field::Parent(Parent::Stack, size_of::<Stack>()),
         (Parent::Batch, 13) => Field::Parent(Parent::Process, size_of::<Process>()),
-        (Parent::Batch, 14) => Field::Parent(Parent::Profile, size_of::<Profile>()),
-        (Parent::Batch, 16) => Field::Leaf(size_of::<Loss>()),
+        (Parent::Batch, 14) | (Parent::Memory, 1) => {
+            Field::Parent(Parent::Profile, size_of::<Profile>())
+        }
+        (Parent::Batch, 20) => Field::Parent(Parent::Memory, 0),
+        (Parent::Batch, 16) | (Parent::Memory, 3) => Field::Leaf(size_of::<Loss>()),
         (Parent::Batch, 19) | (Parent::CounterGroup, 8) => {
             Field::Parent(Parent::CounterGroup, size_of::<CounterGroup>())
         }

@@ -43,7 +43,11 @@ impl Batch {
         }
         self.check_stacks()?;
         self.processes.iter().try_for_each(|process| self.check_process(process))?;
-        self.profiles.iter().try_for_each(|profile| self.check_profile(profile))?;
+        let of_memory = self.memory.iter().flat_map(|memory| &memory.profiles);
+        self.profiles
+            .iter()
+            .chain(of_memory)
+            .try_for_each(|profile| self.check_profile(profile))?;
         self.counters.iter().try_for_each(|group| self.check_counters(group))
     }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Query};
 use axum::http::request::Parts;
-use profiler_report::Filter;
 use profiler_report::frames::Mine;
+use profiler_report::{Filter, Kind, parse_kind};
 
 use super::refusal::Refusal;
 use crate::naming::BuildId;
@@ -70,6 +70,12 @@ impl Parameters {
         let globs = self.0.extract_if(.., |(name, _)| name == "mine").map(|(_, glob)| glob);
         Mine::from_globs(&Vec::from_iter(globs))
             .map_err(|why| Refusal::bad_request(format!("mine: {why}")))
+    }
+
+    /// One kind serves both sides too.
+    pub fn take_kind(&mut self) -> Result<Option<Kind>, Refusal> {
+        self.take(&format!("{BASELINE}kind"));
+        self.take("kind").as_deref().map(parse_kind).transpose().map_err(Refusal::bad_request)
     }
 
     /// The filters whose names start with `base.`, if there are any.

@@ -8,6 +8,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::{Html, IntoResponse as _, Response};
+use profiler_report::Filter;
 use profiler_report::page::collector_html;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
@@ -100,11 +101,12 @@ pub async fn page_document(
     State(shared): State<Arc<Shared>>,
     mut parameters: Parameters,
 ) -> Result<Response, Refusal> {
-    let (by, mine) = (parameters.take("by"), parameters.take_mine()?);
+    let (by, mine, kind) =
+        (parameters.take("by"), parameters.take_mine()?, parameters.take_kind()?);
     let (baseline, filter) = (parameters.take_baseline()?, parameters.into_filter()?);
     answer(shared, move |source| {
-        let filter = with_fixed_lengths(source, filter)?;
-        let baseline = baseline.map(|it| with_fixed_lengths(source, it)).transpose()?;
+        let complete = |filter| with_fixed_lengths(source, filter).map(|it| Filter { kind, ..it });
+        let (filter, baseline) = (complete(filter)?, baseline.map(complete).transpose()?);
         let document = page::document(source, &filter, baseline.as_ref(), by.as_deref(), mine)?;
         Ok(Found::Other(Json(document).into_response()))
     })

@@ -1,15 +1,15 @@
 //! What the page shows for one selection, or for two.
 
 use anyhow::Result;
-use profiler_report::Filter;
 use profiler_report::frames::{Frames, Mine};
 use profiler_report::page::{Document, Page, Part};
+use profiler_report::{Filter, with_last_levels};
 
-use super::{Source, Sum};
+use super::{Source, Stored, Sum, scope};
 use crate::digest;
 use crate::parts::MINUTE_NS;
 use crate::parts::labels::Dimension;
-use crate::store::Grouping;
+use crate::store::{Grouping, Listing};
 
 /// What the page can select by, with no further query.
 const KEPT: [Dimension; 5] =
@@ -27,10 +27,22 @@ pub fn document(
     mine: Mine,
 ) -> Result<Document> {
     let page = match baseline {
-        Some(baseline) => Page::comparison(&title(baseline), &title(filter)),
+        Some(baseline) => Page::comparison(&title(baseline), &title(filter), filter),
         None => Page::new(&title(filter), filter),
     };
     let mut page = page.by(by).opening_on(&Frames { level: None, mine });
+    // The store keeps no sums of memory.
+    if filter.memory_kind().is_some() {
+        for (part, filter) in
+            [(Part::Selection, filter)].into_iter().chain(baseline.map(|it| (Part::Baseline, it)))
+        {
+            let batches = Stored::find(source.store, &[scope::of_batches(filter)], Listing::All)?;
+            with_last_levels(filter, page.part(part), |page| {
+                source.read(&batches, |batch| Ok(filter.visit(&batch, page).map(drop)?))
+            })?;
+        }
+        return Ok(page.finish());
+    }
     let mut show = |part, filter: &Filter, step_ns: Option<u64>| {
         let tested = filter.attributes.iter().map(|(key, _)| key.clone());
         let grouping = Grouping {

@@ -171,7 +171,9 @@ impl Walk {
             return self.native.holds(FUNCTION) && self.function(self.slots[FUNCTION], out, heap);
         }
         let (position, place) = ((context / 2) as i32, self.native.callers_sp as u32);
-        *out = Frame { position, place, kind: kind::TYPED, ..Frame::default() };
+        // Two zeros would become a call of `memset`, for which old verifiers count 32 bytes of stack.
+        let identity = core::hint::black_box(0);
+        *out = Frame { object: 0, identity, position, check: 0, place, kind: kind::TYPED };
         context.is_multiple_of(2) && (1..MOST_TYPES).contains(&(context / 2))
     }
 

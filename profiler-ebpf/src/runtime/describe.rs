@@ -5,7 +5,7 @@ use profiler_common::record::{Function, Header, kind};
 use profiler_common::runtime::{EPOCH_BITS, Gap, MAX_FRAMES, MAX_PARTS, Span, mark, mix};
 
 use super::{Pass, Section, interpreters, seen};
-use crate::maps::{self, at_most};
+use crate::maps::{self, Urgency, at_most};
 use crate::repeat::{DONE, GO_ON, repeat_on};
 use crate::{sample, user};
 
@@ -71,5 +71,5 @@ fn send(description: &mut Description, pass: &mut Pass, sample: &Header) -> Gap 
     (record.first_line, record.tag, record.flags) =
         (parts.first_line, pass.tag, parts.flags.into());
     (record.name_width, record.file_width) = (parts.name_width, parts.file_width);
-    if maps::send_if_roomy(record, len) { Gap::None } else { Gap::CodeLimited }
+    if maps::send_if_roomy(record, len, Urgency::NextRound) { Gap::None } else { Gap::CodeLimited }
 }

@@ -84,7 +84,7 @@ fn start_with<I: Interpreter>(room: u32, walk: impl Fn(&mut Walks) -> &mut I) ->
         salt: sample.header.image,
         pointer: task.thread_pointer(),
         is_main: sample.tid == sample.header.pid,
-        wants_tasks: crate::maps::setting!(task_rooms) != 0,
+        wants_tasks: crate::maps::setting!(follows_tasks) != 0,
         frame_register: task.user_registers().get(SavedRegisters::INTERPRETER_FRAME),
         place_register: task.user_registers().get(SavedRegisters::INTERPRETER_PLACE),
     };

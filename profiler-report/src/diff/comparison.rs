@@ -60,6 +60,9 @@ pub struct FunctionChange {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Diff {
+    /// It is of memory, and not of time.
+    #[serde(skip)]
+    pub in_bytes: bool,
     #[serde(flatten)]
     pub scale: Scale,
     pub a: SideSummary,
@@ -103,7 +106,14 @@ impl Diff {
             divisor: divisors[side as usize],
             lost: sides.exposure(side).lost.clone(),
         });
-        Ok(Self { scale, a, b, overall: yardstick.compare(wholes), functions })
+        Ok(Self {
+            in_bytes: sides.in_bytes,
+            scale,
+            a,
+            b,
+            overall: yardstick.compare(wholes),
+            functions,
+        })
     }
 
     /// The functions whose own time grew beyond noise, and for which the user's code is to blame.

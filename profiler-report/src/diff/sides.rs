@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use profiler_proto::frame::Kind;
 use profiler_proto::loss::Unit;
-use profiler_proto::{Batch, Frame, Numbered};
+use profiler_proto::{Batch, Frame, Loss, Numbered};
 use serde::{Deserialize, Serialize};
 
 use super::blame::SourceLine;
@@ -77,7 +77,11 @@ pub struct Exposure {
 
 impl Exposure {
     pub fn add_losses(&mut self, batch: &Batch) {
-        for loss in batch.lost.iter().filter(|loss| loss.unit() != Unit::Events) {
+        self.add(batch.lost.iter().filter(|loss| loss.unit() != Unit::Events));
+    }
+
+    fn add<'a>(&mut self, losses: impl Iterator<Item = &'a Loss>) {
+        for loss in losses {
             let sum = self.lost.entry(loss.reason.clone()).or_default();
             *sum = sum.saturating_add(loss.count);
         }
@@ -90,6 +94,8 @@ impl Exposure {
 
 /// Its memory follows the number of distinct stacks.
 pub struct Sides {
+    /// They will be shown a kind of memory.
+    pub in_bytes: bool,
     mine: Mine,
     /// The first is [`OTHER_CODE`].
     functions: Numbered<Function>,
@@ -111,7 +117,7 @@ impl Sides {
         let other_code = Function { name: OTHER_CODE.into(), kernel: false, file: String::new() };
         let (lines, stacks, evidence, exposures) = Default::default();
         let functions = Numbered::from_iter([other_code]);
-        Self { mine: mine.clone(), functions, lines, stacks, evidence, exposures }
+        Self { in_bytes: false, mine: mine.clone(), functions, lines, stacks, evidence, exposures }
     }
 
     /// A visitor that adds to one side: its time on the CPU, or else its waits.
@@ -205,6 +211,9 @@ impl Visitor for Collector<'_> {
         self.stacks = vec![None; batch.stacks.len()];
         self.frames = vec![None; batch.frames.len()];
         self.has_samples = false;
+        if self.sides.in_bytes {
+            self.sides.exposures[self.side as usize].add(batch.memory_losses().iter());
+        }
         Ok(())
     }
 
@@ -215,7 +224,9 @@ impl Visitor for Collector<'_> {
         if !std::mem::replace(&mut self.has_samples, true) {
             let batch = sample.thread.batch;
             let exposure = &mut self.sides.exposures[self.side as usize];
-            exposure.add_losses(batch);
+            if !self.sides.in_bytes {
+                exposure.add_losses(batch);
+            }
             if self.windows.insert((batch.host.clone(), batch.start_ns, batch.end_ns)) {
                 exposure.recorded_ns += u128::from(batch.end_ns.saturating_sub(batch.start_ns));
             }

@@ -7,7 +7,7 @@ use super::comparison::{Diff, FunctionChange, Scale};
 use super::gate::Gate;
 use super::noise::Change;
 use super::sides::Function;
-use crate::text::{counted, duration, printable};
+use crate::text::{bytes, counted, duration, printable};
 
 /// `titles` say what A and B are. `slower` is [`Diff::slower`] of the user's own functions. At most
 /// `top` functions are listed.
@@ -19,8 +19,10 @@ pub fn write_text(
     titles: &[String; 2],
     top: usize,
 ) -> io::Result<()> {
+    let (amount, noun, worse): (fn(u64) -> String, _, _) =
+        if diff.in_bytes { (bytes, "Memory", "More") } else { (duration, "Time", "Slower") };
     for (letter, side, title) in [("A", &diff.a, &titles[0]), ("B", &diff.b, &titles[1])] {
-        let (title, time) = (printable(title), duration(side.weight_ns));
+        let (title, time) = (printable(title), amount(side.weight_ns));
         write!(out, "{letter}: {title}: {time} in {}", counted(side.samples, "sample", "samples"))?;
         for (reason, count) in &side.lost {
             write!(out, ", {count} lost to {}", printable(reason))?;
@@ -29,13 +31,13 @@ pub fn write_text(
     }
     let value = |value: f64| match &diff.scale {
         Scale::Share => format!("{:.1}%", value * 100.0),
-        _ => duration(value as u64),
+        _ => amount(value as u64),
     };
     let basis = match &diff.scale {
-        Scale::Time => "Time".into(),
+        Scale::Time => noun.into(),
         Scale::Share => "Share of each side".into(),
-        Scale::Rate => "Time per second".into(),
-        Scale::Marker(name) => format!("Time per `{}`", printable(name)),
+        Scale::Rate => format!("{noun} per second"),
+        Scale::Marker(name) => format!("{noun} per `{}`", printable(name)),
     };
     let overall = &diff.overall;
     match diff.scale {
@@ -57,7 +59,7 @@ pub fn write_text(
     }
     writeln!(out, "\nChanges are percentages of all of A. A * marks those beyond sampling noise.")?;
     if !slower.is_empty() {
-        writeln!(out, "\nSlower in your code, with the other code that it calls:")?;
+        writeln!(out, "\n{worse} in your code, with the other code that it calls:")?;
         for row in slower.iter().take(top) {
             let line = row.mine.as_ref().map(at_line).unwrap_or_default();
             writeln!(out, "{:>9}  {}{line}", starred(&row.own), name(&row.function))?;

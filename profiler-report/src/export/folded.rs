@@ -9,7 +9,7 @@ use crate::stacks::Call;
 use crate::text::printable;
 
 /// Writes sorted lines, with the summary's labels as their first frames. The numbers are samples,
-/// or microseconds with `off_cpu`, since waits differ in length.
+/// or microseconds with `off_cpu`, since waits differ in length, or bytes of memory.
 pub fn write(summary: &Summary, off_cpu: bool, out: &mut dyn Write) -> io::Result<()> {
     let stacks = &summary.stacks;
     let names: Vec<String> = stacks.functions().iter().map(|it| fold(&it.name)).collect();
@@ -41,7 +41,12 @@ pub fn write(summary: &Summary, off_cpu: bool, out: &mut dyn Write) -> io::Resul
             for (depth, (name, suffix)) in frames(same[0].0).enumerate() {
                 write!(out, "{}{name}{suffix}", if depth == 0 { "" } else { ";" })?;
             }
-            writeln!(out, " {}", if off_cpu { weight.ns.div_ceil(1000) } else { weight.samples })?;
+            let number = match summary.memory_kind() {
+                Some(_) => weight.ns,
+                None if off_cpu => weight.ns.div_ceil(1000),
+                None => weight.samples,
+            };
+            writeln!(out, " {number}")?;
         }
     }
     Ok(())

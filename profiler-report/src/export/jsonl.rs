@@ -32,7 +32,10 @@ struct Origin<'a> {
 struct SampleRow<'a> {
     kind: &'a str,
     count: u64,
-    weight_ns: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    weight_ns: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     time_ns: Option<u64>,
     #[serde(flatten)]
@@ -109,15 +112,20 @@ impl<W: Write> Jsonl<W> {
 }
 
 impl<W: Write> Visitor for Jsonl<W> {
+    fn lists_rows(&self) -> bool {
+        true
+    }
+
     fn sample(&mut self, sample: &Sample<'_>) -> io::Result<()> {
         let (thread, is_off_cpu) = (sample.thread, sample.thread.is_off_cpu());
-        let (mut frames, mut waker_frames) = (Vec::new(), Vec::new());
+        let (kind, mut frames, mut waker_frames) = (thread.profile.kind(), Vec::new(), Vec::new());
         sample.waker_frames().for_each(|frame| push_frame(thread.batch, frame, &mut waker_frames));
         sample.frames().for_each(|frame| push_frame(thread.batch, frame, &mut frames));
         self.write(&SampleRow {
-            kind: if is_off_cpu { "off_cpu" } else { "cpu" },
+            kind: kind.name(),
             count: sample.count,
-            weight_ns: sample.weight_ns,
+            weight_ns: (!kind.is_memory()).then_some(sample.weight_ns),
+            bytes: kind.is_memory().then_some(sample.weight_ns),
             time_ns: sample.time_ns,
             origin: origin(thread),
             phases: sample.phases().collect(),

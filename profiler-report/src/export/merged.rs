@@ -10,7 +10,7 @@ use super::labels::{self, Activities, Label};
 use super::{address_at, segment_at};
 use crate::stacks::placeholder;
 use crate::summary::Weight;
-use crate::{Key, Sample, Thread, Visitor};
+use crate::{Key, Kind, Sample, Thread, Visitor};
 
 /// What tells samples apart. Sorted, each type's of each host are together.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +18,7 @@ pub struct SampleKey {
     /// Strings.
     pub host: u32,
     pub process_type: u32,
-    pub is_off_cpu: bool,
+    pub kind: Kind,
     /// An index into [`Merged::label_sets`].
     pub labels: u32,
     pub link: Link,
@@ -82,6 +82,16 @@ pub struct Location {
     pub lines: Vec<(usize, u32)>,
 }
 
+/// What pprof and OTLP call a kind of memory. Those of heaps have the names that Go gives them.
+pub fn memory_type(kind: Kind) -> Option<&'static str> {
+    match kind {
+        Kind::Resident => Some("resident_space"),
+        Kind::Allocated => Some("alloc_space"),
+        Kind::Live => Some("inuse_space"),
+        Kind::Cpu | Kind::OffCpu => None,
+    }
+}
+
 impl Merger {
     pub fn new(activities: Activities) -> Self {
         Self {
@@ -99,6 +109,11 @@ impl Merger {
             stacks: Vec::new(),
             last: None,
         }
+    }
+
+    /// Samples of memory come with none of another kind.
+    pub fn memory_type(&self) -> Option<&'static str> {
+        memory_type(self.samples.first_key_value()?.0.kind)
     }
 
     pub fn string(&mut self, text: &str) -> u32 {
@@ -147,12 +162,12 @@ impl Merger {
         let thread = sample.thread;
         if !self.keys.is_empty() {
             let labels = labels::by_keys(sample, &self.keys, &mut self.tables);
-            let (labels, is_off_cpu) =
-                (self.label_sets.insert_full(labels).0 as u32, thread.is_off_cpu());
+            let (labels, kind) =
+                (self.label_sets.insert_full(labels).0 as u32, thread.profile.kind());
             return SampleKey {
                 host: 0,
                 process_type: 0,
-                is_off_cpu,
+                kind,
                 labels,
                 link: Link::default(),
                 stack: 0,
@@ -161,7 +176,8 @@ impl Merger {
         let Stack { end, runtime_gap, .. } = thread.batch.stacks[sample.stack as usize];
         let end = [end, runtime_gap];
         if let Some((annotations, last_end, key)) = &self.last
-            && (annotations, *last_end, false) == (sample.annotations, end, key.is_off_cpu)
+            && (annotations, *last_end, false)
+                == (sample.annotations, end, key.kind == Kind::OffCpu)
         {
             return *key;
         }
@@ -169,7 +185,7 @@ impl Merger {
         let key = SampleKey {
             host: self.string(&thread.batch.host),
             process_type: self.string(thread.process_type()),
-            is_off_cpu: thread.is_off_cpu(),
+            kind: thread.profile.kind(),
             labels: self.label_sets.insert_full(labels).0 as u32,
             link: Link {
                 trace_id: sample.annotations.request.trace_id().unwrap_or(0).to_be_bytes(),

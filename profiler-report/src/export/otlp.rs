@@ -1,10 +1,10 @@
 //! OpenTelemetry's profiles, in the layout of version 1.10. They are alpha upstream.
 //!
 //! The bytes are both an `ExportProfilesServiceRequest` and a `ProfilesData`. Each process is a
-//! resource, with a profile for its CPU time and another for its waits. Without ids, the processes of
+//! resource, with a profile for each kind. Without ids, the processes of
 //! one type, host and container are one resource.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 
 use md5::Digest as _;
@@ -12,11 +12,11 @@ use opentelemetry_proto::tonic::common::v1::{AnyValue, InstrumentationScope, Key
 use opentelemetry_proto::tonic::profiles::v1development as otlp;
 use opentelemetry_proto::tonic::resource::v1::Resource;
 use profiler_proto::frame::Kind;
-use profiler_proto::{Batch, Numbered};
+use profiler_proto::{Batch, Numbered, profile};
 use prost::Message as _;
 
 use super::labels::{Activities, Label, Value};
-use super::merged::{Link, Merged, Merger, SampleKey};
+use super::merged::{Link, Merged, Merger, SampleKey, memory_type};
 use super::parts::{self, ID_KEYS, Ids, MAX_BYTES, MAX_SAMPLES, Part};
 use super::signed;
 use crate::frames::runtimes;
@@ -29,7 +29,11 @@ pub struct Otlp(Merger);
 pub fn encode(batch: &Batch, ids: Ids) -> Vec<Vec<u8>> {
     let mut bodies = Vec::new();
     let make = |merger, number| message(merger, ids, number);
-    parts::split(batch, |_| true, make, |message| bodies.push(message.encode_to_vec()));
+    let of_memory =
+        BTreeSet::from_iter(batch.memory_profiles().map(|profile| Some(profile.kind())));
+    for kind in [None].into_iter().chain(of_memory) {
+        parts::split(batch, kind, |_| true, make, |message| bodies.push(message.encode_to_vec()));
+    }
     bodies
 }
 
@@ -128,9 +132,9 @@ const BUILD_ID: &str = "process.executable.build_id.gnu";
 const CONTENT_HASH: &str = "process.executable.build_id.htlhash";
 const FRAME_TYPE: &str = "profile.frame.type";
 #[rustfmt::skip]
-const WORDS: [&str; 17] = [
+const WORDS: [&str; 22] = [
     "samples", "count", "cpu", "off_cpu", "nanoseconds", "native", "kernel", "jit", "cpython",
-    "jvm", "v8js", "ruby", "php", "perl",
+    "jvm", "v8js", "ruby", "php", "perl", "resident_space", "alloc_space", "inuse_space", "space", "bytes",
     BUILD_ID, CONTENT_HASH, FRAME_TYPE,
 ];
 
@@ -200,7 +204,7 @@ impl Encoder<'_> {
         };
         let attributes = attributes.iter().map(pair).collect();
         let scope = InstrumentationScope { name: "phaseprof".into(), ..Default::default() };
-        let kinds = samples.chunk_by(|(a, _), (b, _)| a.is_off_cpu == b.is_off_cpu);
+        let kinds = samples.chunk_by(|(a, _), (b, _)| a.kind == b.kind);
         let profiles = kinds.map(|samples| self.profile(samples)).collect();
         otlp::ResourceProfiles {
             resource: Some(Resource { attributes, ..Default::default() }),
@@ -229,7 +233,11 @@ impl Encoder<'_> {
                 } else {
                     in_table(self.links.insert_full(key.link).0)
                 },
-                values: vec![signed(if key.is_off_cpu { weight.ns } else { weight.samples })],
+                values: vec![signed(if key.kind == profile::Kind::Cpu {
+                    weight.samples
+                } else {
+                    weight.ns
+                })],
                 ..Default::default()
             }
         });
@@ -238,10 +246,13 @@ impl Encoder<'_> {
             samples: samples.collect(),
             time_unix_nano: merged.start_unix_ns,
             duration_nano: merged.duration_ns,
-            profile_id: id.chain_update([u8::from(first.is_off_cpu)]).finalize().to_vec(),
+            profile_id: id.chain_update([first.kind as u8]).finalize().to_vec(),
             ..Default::default()
         };
-        if first.is_off_cpu {
+        if let Some(name) = memory_type(first.kind) {
+            profile.sample_type = Some(self.value_type(name, "bytes"));
+            profile.period_type = Some(self.value_type("space", "bytes"));
+        } else if first.kind == profile::Kind::OffCpu {
             profile.sample_type = Some(self.value_type("off_cpu", "nanoseconds"));
         } else {
             profile.sample_type = Some(self.value_type("samples", "count"));

@@ -8,7 +8,7 @@ use profiler_proto::{Batch, Frame, Line, Module};
 
 use super::labels::Activities;
 use super::merged::Merger;
-use crate::{Filter, Sample, Thread, Visitor};
+use crate::{Filter, Kind, Sample, Thread, Visitor};
 
 pub const MAX_SAMPLES: usize = 16_000;
 /// As uncompressed pprof. The limit is 4 MiB, but a profile above the rate limiter's burst of 2 MB
@@ -35,6 +35,7 @@ pub trait Part {
 /// half is merged anew, so that it holds only its own frames and names.
 pub fn split<P: Part>(
     batch: &Batch,
+    kind: Option<Kind>,
     is_wanted: impl Fn(Thread<'_>) -> bool,
     make: impl Fn(Merger, usize) -> P,
     mut take: impl FnMut(P),
@@ -44,7 +45,9 @@ pub fn split<P: Part>(
     while let Some(range) = ranges.pop() {
         let merger = Merger::new(Activities::Joined);
         let mut slice = Slice { merger, is_wanted: &is_wanted, range, seen: 0 };
-        Filter::default().visit(batch, &mut slice).expect("merging does not fail");
+        Filter { kind, ..Filter::default() }
+            .visit(batch, &mut slice)
+            .expect("merging does not fail");
         let range = slice.range.start..slice.range.end.min(slice.seen);
         if range.is_empty() {
             continue;

@@ -1,5 +1,4 @@
-//! Batches of nothing but repeats wait here, until it is known whether the input holds anything
-//! else. A pipe cannot be read twice.
+//! Batches wait here until the rest of the input shows whether they count. A pipe cannot be read twice.
 
 use std::io::Seek as _;
 

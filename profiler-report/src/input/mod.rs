@@ -11,13 +11,13 @@ use anyhow::{Result, bail};
 use profiler_proto::Batch;
 
 use self::decode::Item;
-use self::held::Held;
+pub(crate) use self::held::Held;
 use self::source::{Source, Tolerance};
 use crate::frames::{Frames, Level};
 use crate::select::is_repeat;
 use crate::source::SourceMaps;
 use crate::vocabulary::Vocabulary;
-use crate::{Filter, Visitor};
+use crate::{Filter, Visitor, with_last_levels};
 
 const NOTHING_IS_MINE: &str = "no frame is yours: give --mine a pattern for your source files or \
     your program, which `report --by line` and `report --by module` list";
@@ -110,6 +110,15 @@ impl Input {
     /// Shows `visitor` all that `filter` selects. Unless the filter names triggers, snapshots count
     /// if the selected hosts and time hold no ordinary profile, and hangs if they hold nothing else.
     pub fn visit(
+        self,
+        filter: &Filter,
+        observer: &mut dyn Observer,
+        visitor: &mut dyn Visitor,
+    ) -> Result<Reading> {
+        with_last_levels(filter, visitor, |visitor| self.visit_all(filter, observer, visitor))
+    }
+
+    fn visit_all(
         mut self,
         filter: &Filter,
         observer: &mut dyn Observer,
@@ -124,7 +133,7 @@ impl Input {
             }
             anyhow::Ok(())
         };
-        let mut is_decided = !filter.triggers.is_empty();
+        let mut is_decided = !filter.triggers.is_empty() || filter.memory_kind().is_some();
         let mut held = Held::new()?;
         let (frames, mut has_mine) = (self.frames.clone(), false);
         let mut source_maps = self.source_maps.take();

@@ -9,13 +9,14 @@ use rustc_hash::FxHashMap;
 use super::Part;
 use super::calls::{Calls, ROOT, Tables};
 use super::document::{self, Context, Document, Hang, Loss, Measure};
+use super::levels::Levels;
 use super::requests::Requests;
 use super::rows::{Row, Rows};
 use super::tasks::Tasks;
 use super::time::Span;
 use crate::frames::{Level, Place, Role};
 use crate::summary::BatchTotals;
-use crate::{Marker, Sample, Thread, Visitor};
+use crate::{Kind, Marker, Sample, Thread, Visitor};
 
 const MOST_ROWS: usize = 400_000;
 const MOST_MARKERS: usize = 200_000;
@@ -44,7 +45,10 @@ pub struct Contents {
     requests: Requests,
     /// Both sides hold what `diff` compares, so idle waits are not kept apart.
     is_comparison: bool,
+    is_of_memory: bool,
     samples: Rows,
+    /// In their place, where the page shows a level of memory over time.
+    levels: Option<Levels>,
     /// The same with no stacks, so its times stay fine for much longer.
     load: Rows,
     /// Once a timeline comes on its own, the selection's times say nothing.
@@ -60,8 +64,10 @@ pub struct Contents {
 }
 
 impl Contents {
-    pub fn new(is_comparison: bool) -> Self {
+    pub fn new(is_comparison: bool, memory_kind: Option<Kind>) -> Self {
         Self {
+            is_of_memory: memory_kind.is_some(),
+            levels: memory_kind.filter(|kind| kind.is_level() && !is_comparison).map(Levels::new),
             part: Part::Selection,
             calls: Calls::new(is_comparison),
             requests: Requests::default(),
@@ -83,9 +89,11 @@ impl Contents {
 
     pub fn begin_batch(&mut self, batch: &Batch) {
         self.calls.begin_batch(batch);
+        self.levels.iter_mut().for_each(|levels| levels.begin_batch(batch));
+        let add = if self.is_of_memory { BatchTotals::add_memory } else { BatchTotals::add };
         match self.part {
-            Part::Selection => self.books.add(batch),
-            Part::Baseline => self.baseline_books.add(batch),
+            Part::Selection => add(&mut self.books, batch),
+            Part::Baseline => add(&mut self.baseline_books, batch),
             Part::Timeline => {}
         }
     }
@@ -97,7 +105,10 @@ impl Contents {
 
     /// A small batch can stand for a vast tree, as where deep stacks differ at their roots.
     fn check_size(&self) -> io::Result<()> {
-        let entries = self.samples.count() + self.load.count() + self.contexts.len();
+        let entries = self.samples.count()
+            + self.load.count()
+            + self.contexts.len()
+            + self.levels.as_ref().map_or(0, Levels::count);
         if self.calls.bytes()
             + self.tasks.name_bytes
             + self.label_bytes
@@ -183,7 +194,9 @@ impl Contents {
         let (processes, threads) = self.tasks.finish(whole);
         let mut contexts: Vec<(Context, u32)> = self.contexts.into_iter().collect();
         contexts.sort_unstable_by_key(|&(_, index)| index);
-        let load = self.own_load.or((!self.samples.is_exact()).then_some(self.load));
+        let load = self
+            .own_load
+            .or((!self.samples.is_exact() || self.levels.is_some()).then_some(self.load));
         let marker = |(thread, Span { start, end }, name)| document::Marker {
             thread,
             start: ms(start),
@@ -209,7 +222,10 @@ impl Contents {
             contexts: contexts.into_iter().map(|(context, _)| context).collect(),
             requests_left_out: self.requests.left_out,
             requests: self.requests.finish(),
-            samples: self.samples.finish(whole, &positions),
+            samples: match self.levels {
+                Some(levels) => levels.finish(whole, &positions),
+                None => self.samples.finish(whole, &positions),
+            },
             load: load.map(|load| load.finish(whole, &positions)),
             markers: self.markers.into_iter().map(marker).collect(),
             markers_left_out: self.markers_left_out,
@@ -231,8 +247,7 @@ impl Visitor for Contents {
         let measure = match sample.thread.trigger() {
             "hang" => Measure::Hang,
             _ if sample.is_idle() && !self.is_comparison => Measure::Idle,
-            _ if sample.thread.is_off_cpu() => Measure::OffCpu,
-            _ => Measure::Cpu,
+            _ => sample.thread.profile.kind().into(),
         };
         let thread = self.thread_index(sample.thread);
         let context = self.context(sample, thread, measure);
@@ -243,8 +258,17 @@ impl Visitor for Contents {
             self.own_load.get_or_insert_with(|| Rows::new(MOST_ROWS)).add(context, ROOT, row);
             return Ok(());
         }
-        let row = row.of_request(self.requests.index_of(sample));
-        let mut node = self.calls.leaf(sample.thread.batch, sample.stack);
+        let (request, batch) = (self.requests.index_of(sample), sample.thread.batch);
+        let (row, mut node) = (row.of_request(request), self.calls.leaf(batch, sample.stack));
+        if let Some(levels) = &mut self.levels {
+            levels.add(sample, [context, node, request]);
+            // The timeline divides a weight by its milliseconds.
+            let window = Span::new(batch.start_unix_ns, batch.end_unix_ns);
+            let area = sample.weight_ns as f64 * window.offset_ms(window.end);
+            self.load.add(context, ROOT, Row::new(window, sample.count, area as u64));
+            self.tasks.seen(thread, window.end);
+            return Ok(());
+        }
         if !sample.wait_class.is_empty() || !sample.waker.is_empty() {
             node = self.calls.note(node, &self.note_on_wait(sample), Role::WAKER);
         }

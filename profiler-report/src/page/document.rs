@@ -9,6 +9,7 @@ use flate2::write::GzEncoder;
 use serde::Serialize;
 
 use super::sources::Source;
+use crate::Kind;
 use crate::diff::{Diff, Gate, Scale};
 use crate::frames::{Level, Role};
 
@@ -50,7 +51,7 @@ pub struct Document {
 
 impl Document {
     /// A comparison opens on the measure and the scale that `diff` used, with its gate's verdict.
-    pub fn judged_by(self, diff: &Diff, gate: Option<&Gate>, off_cpu: bool) -> Self {
+    pub fn judged_by(self, diff: &Diff, gate: Option<&Gate>, kind: Kind) -> Self {
         let divisors = [diff.a.divisor, diff.b.divisor];
         let given = |label, per: &str| Some(Given { label, per: per.into(), divisors });
         let (scale, given) = match &diff.scale {
@@ -60,7 +61,7 @@ impl Document {
             Scale::Marker(name) => ("given", given(format!("Per {name}"), name)),
         };
         let judgement = Judgement {
-            measure: if off_cpu { Measure::OffCpu } else { Measure::Cpu },
+            measure: kind.into(),
             scale,
             given,
             gate: gate.map(|gate| Verdict { passed: gate.passed, limit: gate.limit.0 }),
@@ -177,6 +178,21 @@ pub enum Measure {
     OffCpu,
     Idle,
     Hang,
+    Resident,
+    Allocated,
+    Live,
+}
+
+impl From<Kind> for Measure {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Cpu => Self::Cpu,
+            Kind::OffCpu => Self::OffCpu,
+            Kind::Resident => Self::Resident,
+            Kind::Allocated => Self::Allocated,
+            Kind::Live => Self::Live,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]

@@ -5,6 +5,7 @@
 mod calls;
 mod contents;
 mod document;
+mod levels;
 mod requests;
 mod rows;
 mod sources;
@@ -50,15 +51,21 @@ impl Page {
             title: title.into(),
             baseline: None,
             level: Level::Code,
-            contents: Contents::new(false),
+            contents: Contents::new(false, filter.memory_kind()),
             hangs,
         }
     }
 
     /// A differential flame graph. It matches functions as `diff` does.
-    pub fn comparison(baseline: &str, title: &str) -> Self {
+    pub fn comparison(baseline: &str, title: &str, filter: &Filter) -> Self {
         let (title, baseline) = (title.into(), Some(baseline.into()));
-        Self { title, baseline, level: Level::Code, contents: Contents::new(true), hangs: None }
+        Self {
+            title,
+            baseline,
+            level: Level::Code,
+            contents: Contents::new(true, filter.memory_kind()),
+            hangs: None,
+        }
     }
 
     /// The page opens on these frames. It must still be shown them all, since its reader can switch.
@@ -90,6 +97,10 @@ impl Page {
 }
 
 impl Visitor for Page {
+    fn follows_levels(&self) -> bool {
+        self.baseline.is_none()
+    }
+
     fn batch(&mut self, batch: &Batch) -> io::Result<()> {
         self.contents.begin_batch(batch);
         if let Some(hangs) = &self.hangs {

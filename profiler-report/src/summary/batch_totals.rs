@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use profiler_proto::Batch;
 use profiler_proto::loss::Unit;
+use profiler_proto::{Batch, Loss};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{entry, increase};
@@ -43,7 +43,7 @@ fn known_unit<'de, D: Deserializer<'de>>(input: D) -> Result<UnitName, D::Error>
 }
 
 impl BatchTotals {
-    pub fn add(&mut self, batch: &Batch) {
+    fn add_window(&mut self, batch: &Batch) {
         if self.batches == 0 || batch.start_unix_ns < self.start_unix_ns {
             self.start_unix_ns = batch.start_unix_ns;
         }
@@ -52,6 +52,26 @@ impl BatchTotals {
         if !self.hosts.contains(&batch.host) {
             self.hosts.insert(batch.host.clone());
         }
+    }
+
+    /// The books of memory, in place of those of time.
+    pub fn add_memory(&mut self, batch: &Batch) {
+        // The last levels come again, with no id.
+        if batch.id.is_empty() {
+            return;
+        }
+        self.add_window(batch);
+        let Some(memory) = &batch.memory else { return };
+        increase(&mut self.samples_taken, memory.samples_taken);
+        for loss in memory.lost.iter().filter(|loss| loss.unit == Unit::Samples as i32) {
+            increase(&mut self.samples_lost, loss.count);
+        }
+        self.samples_delivered = self.samples_taken.saturating_sub(self.samples_lost);
+        self.add_losses(&memory.lost);
+    }
+
+    pub fn add(&mut self, batch: &Batch) {
+        self.add_window(batch);
         increase(&mut self.samples_taken, batch.samples_taken);
         increase(&mut self.samples_lost, batch.samples_lost());
         increase(&mut self.unwound_in_kernel, batch.unwound_in_kernel);
@@ -62,7 +82,11 @@ impl BatchTotals {
                 increase(&mut self.with_user_stack, sample.count);
             }
         }
-        for loss in &batch.lost {
+        self.add_losses(&batch.lost);
+    }
+
+    fn add_losses(&mut self, losses: &[Loss]) {
+        for loss in losses {
             let lost = entry(&mut self.lost, &loss.reason);
             increase(&mut lost.count, loss.count);
             lost.unit = match Unit::try_from(loss.unit) {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Counters, Distribution, Group, PhaseRow, StackWeights, Summary, Weight};
+use super::{Counters, Distribution, Group, Grower, PhaseRow, StackWeights, Summary, Weight};
 use crate::stacks::{FunctionId, kind_name};
 
 impl Summary {
     /// Each list of functions has at most `top` entries.
     pub fn to_json(&self, top: usize) -> Value {
-        let books = &self.books;
+        let (books, memory_kind) = (&self.books, self.memory_kind());
         let lost = books.lost.iter().map(|(reason, lost)| (reason.clone(), json!(lost.count)));
         let units = books.lost.iter().map(|(reason, lost)| (reason.clone(), json!(lost.unit)));
         let groups = self.groups().into_iter().map(|(labels, group)| {
@@ -29,7 +29,7 @@ impl Summary {
             })
         });
         let waits = self.waiting.by(|cause, _| Some((cause.waker.clone(), cause.class.clone())));
-        let mut rest = json!({
+        let common = json!({
             "start_ns": books.start_unix_ns,
             "end_ns": books.end_unix_ns,
             "batches": books.batches,
@@ -37,10 +37,16 @@ impl Summary {
             "samples_taken": books.samples_taken,
             "samples_delivered": books.samples_delivered,
             "samples_lost": books.samples_lost,
-            "unwound_in_kernel": books.unwound_in_kernel,
             "lost": Map::from_iter(lost),
             "lost_units": Map::from_iter(units),
             "groups": Vec::from_iter(groups),
+        });
+        if let Some(kind) = memory_kind {
+            let memory = json!({"kind": kind.name(), "growing": self.growing_json(top)});
+            return merge(merge(self.group_json(&self.all, top), common), memory);
+        }
+        let mut rest = json!({
+            "unwound_in_kernel": books.unwound_in_kernel,
             "phases": Vec::from_iter(self.phases().iter().map(|row| self.phase_json(row, top))),
             "markers": Vec::from_iter(markers),
             "waits": waits_json(&waits.into_iter().collect(), "weight_ns"),
@@ -50,10 +56,32 @@ impl Summary {
         if let Some(wall_time) = self.wall_time() {
             rest["wall_time"] = json!(wall_time);
         }
-        merge(self.group_json(&self.all, top), rest)
+        merge(merge(self.group_json(&self.all, top), common), rest)
+    }
+
+    fn growing_json(&self, top: usize) -> Option<Vec<Value>> {
+        let growth = self.growth.as_ref().filter(|growth| growth.can_tell())?;
+        let grower = |it: Grower| {
+            let calls = growth.stacks.calls(it.stack).iter();
+            json!({
+                "stack": Vec::from_iter(calls.map(|call| &growth.stacks.function(call.function()).name)),
+                "processes": it.processes,
+                "bytes": it.last_bytes,
+                "grown_bytes": it.grown_bytes,
+                "bytes_per_second": it.bytes_per_second,
+            })
+        };
+        Some(growth.growers().into_iter().take(top).map(grower).collect())
+    }
+
+    fn in_unit(&self, time: &'static str, memory: &'static str) -> &'static str {
+        if self.memory_kind().is_some() { memory } else { time }
     }
 
     fn group_json(&self, group: &Group, top: usize) -> Value {
+        if self.memory_kind().is_some() {
+            return self.weights_json(&group.cpu, top);
+        }
         merge(
             self.weights_json(&group.cpu, top),
             json!({"off_cpu": self.weights_json(&group.off_cpu, top)}),
@@ -62,12 +90,12 @@ impl Summary {
 
     fn weights_json(&self, weights: &StackWeights, top: usize) -> Value {
         let functions = weights.functions(&self.stacks).into_iter().take(top).map(|time| {
-            let total = json!({"total": time.total.samples, "total_ns": time.total.ns});
+            let total = json!({"total": time.total.samples, self.in_unit("total_ns", "total_bytes"): time.total.ns});
             merge(self.function_json(time.function, time.own), total)
         });
         json!({
             "samples": weights.total.samples,
-            "weight_ns": weights.total.ns,
+            self.in_unit("weight_ns", "bytes"): weights.total.ns,
             "whole": weights.whole,
             "no_user_stack": weights.no_user_stack,
             "whole_share": weights.whole_share(),
@@ -85,7 +113,7 @@ impl Summary {
             "module": &*function.module,
             "kind": kind_name(function.kind),
             "self": own.samples,
-            "self_ns": own.ns,
+            self.in_unit("self_ns", "self_bytes"): own.ns,
         });
         if !function.file.is_empty() {
             json["file"] = (*function.file).into();

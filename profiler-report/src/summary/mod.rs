@@ -3,6 +3,7 @@
 mod batch_totals;
 mod counters;
 mod distribution;
+mod growth;
 mod json;
 mod phases;
 mod stack_weights;
@@ -10,7 +11,7 @@ mod totals;
 mod waiting;
 mod wall_time;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use profiler_proto::Batch;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::batch_totals::{BatchTotals, Lost};
 pub use self::counters::Counters;
 pub use self::distribution::Distribution;
+pub use self::growth::{Grower, Growth};
 pub use self::phases::PhaseRow;
 use self::phases::Phases;
 pub use self::stack_weights::{FunctionTime, StackWeights, Weight};
@@ -27,7 +29,7 @@ pub use self::totals::{Stays, Totals};
 pub use self::waiting::{Cause, Wait, Waiting};
 pub use self::wall_time::WallTime;
 use crate::stacks::{StackId, Stacks};
-use crate::{Filter, Key, Marker, Sample, Thread, Visitor};
+use crate::{Filter, Key, Kind, Marker, Sample, Thread, Visitor};
 
 /// A server may start a thread for each request, and number it.
 const MOST_THREADS: usize = 10_000;
@@ -43,6 +45,10 @@ pub struct Summary {
     pub markers: BTreeMap<String, Markers>,
     /// By process type.
     pub counters: BTreeMap<String, Counters>,
+    /// Only for a level of memory.
+    pub growth: Option<Growth>,
+    /// What the input holds, whether or not it was asked for.
+    pub memory_kinds: BTreeSet<Kind>,
     keys: Vec<Key>,
     filter: Filter,
     groups: Vec<(Vec<String>, Group)>,
@@ -53,6 +59,7 @@ pub struct Summary {
 
 #[derive(Default)]
 pub struct Group {
+    /// Or the memory, if a kind of that was asked for.
     pub cpu: StackWeights,
     pub off_cpu: StackWeights,
 }
@@ -113,7 +120,13 @@ impl Summary {
 
     /// Leaves out the phases and counters that `filter` rules out, which are not samples.
     pub fn within(self, filter: &Filter) -> Self {
-        Self { filter: filter.clone(), ..self }
+        let growth = filter.kind.filter(|kind| kind.is_level()).map(Growth::new);
+        Self { filter: filter.clone(), growth, ..self }
+    }
+
+    /// If there is one, weights are bytes.
+    pub fn memory_kind(&self) -> Option<Kind> {
+        self.filter.memory_kind()
     }
 
     /// After it has been shown sums, which lack all of this.
@@ -164,7 +177,12 @@ impl Summary {
 impl Visitor for Summary {
     fn batch(&mut self, batch: &Batch) -> io::Result<()> {
         self.stacks.begin_batch(batch);
+        if self.memory_kind().is_some() {
+            self.books.add_memory(batch);
+            return Ok(());
+        }
         self.books.add(batch);
+        self.memory_kinds.extend(batch.memory_profiles().map(|profile| profile.kind()));
         for group in &batch.counters {
             let name = batch.string(group.name);
             if self.filter.selects_type(name) {
@@ -199,6 +217,10 @@ impl Visitor for Summary {
     fn marker(&mut self, marker: &Marker<'_>) -> io::Result<()> {
         entry(&mut self.markers, marker.name).add(marker);
         Ok(())
+    }
+
+    fn history(&mut self) -> Option<&mut dyn Visitor> {
+        self.growth.as_mut().map(|growth| growth as _)
     }
 }
 

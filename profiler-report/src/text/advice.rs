@@ -18,7 +18,12 @@ pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
     let gap = runtime_gap(summary);
     let runtimes = Vec::from_iter(unread_runtimes(summary, gap.is_some()).into_iter().chain(gap));
     let names = missing_names(summary, !runtimes.is_empty());
-    let advice = Vec::from_iter(too_few(summary).into_iter().chain(runtimes).chain(names));
+    let doubts = if summary.memory_kind().is_some() {
+        of_heaps(summary)
+    } else {
+        Vec::from_iter(too_few(summary))
+    };
+    let advice = Vec::from_iter(doubts.into_iter().chain(runtimes).chain(names));
     for (finding, remedy) in &advice {
         page.line(&[(Style::Warning, &format!("! {finding}"))])?;
         page.line(&[(Style::Plain, &format!("  {remedy}"))])?;
@@ -28,6 +33,36 @@ pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
 
 /// What is wrong, and what to do about it.
 type Advice = (String, &'static str);
+
+const OF_HEAPS: [(&str, &str, &str); 4] = [
+    (
+        "heap_backed_off",
+        "Probes on an allocator passed their budget and came off, so bytes are missing.",
+        "`allocated` has only the time with probes, and `live` starts anew after each pause. Raise --heap-budget, or use --memory.",
+    ),
+    (
+        "heap_no_allocator",
+        "No allocator was found in some process.",
+        "A program that is linked statically needs its symbols. --memory needs nothing.",
+    ),
+    (
+        "heap_go_profile_off",
+        "A Go program keeps no profile of its allocations.",
+        "The linker leaves it out unless the program can write one: import `net/http/pprof`, or use --memory.",
+    ),
+    (
+        "heap_go_unreadable",
+        "A Go program's own profile could not be read.",
+        "Its version may be too new. Use --memory.",
+    ),
+];
+
+fn of_heaps(summary: &Summary) -> Vec<Advice> {
+    let is_of_heap = summary.memory_kind() != Some(crate::Kind::Resident);
+    let told =
+        OF_HEAPS.into_iter().filter(|it| is_of_heap && summary.books.lost.contains_key(it.0));
+    told.map(|(_, finding, remedy)| (finding.into(), remedy)).collect()
+}
 
 fn too_few(summary: &Summary) -> Option<Advice> {
     let mostly_wait = summary.wall_time().is_some_and(|time| time.running_ns < time.total_ns / 10);

@@ -3,6 +3,7 @@
 mod advice;
 mod chain;
 mod escape;
+mod memory;
 mod names;
 mod numbers;
 mod overview;
@@ -18,7 +19,7 @@ use console::Term;
 
 pub use self::escape::printable;
 pub(crate) use self::names::{brief, collapsed};
-pub use self::numbers::{counted, duration, percent};
+pub use self::numbers::{bytes, counted, duration, percent};
 pub use self::source::write_source;
 use self::table::Page;
 use crate::Summary;
@@ -65,6 +66,9 @@ impl Options {
 
 pub fn write(summary: &Summary, options: &Options, out: &mut dyn Write) -> io::Result<()> {
     let page = &mut Page { out, options };
+    if summary.memory_kind().is_some() {
+        return memory::write(page, summary);
+    }
     advice::write(page, summary)?;
     overview::write(page, summary)?;
     // A question about requests is one about their waits as much as about their CPU time.
@@ -82,5 +86,6 @@ pub fn write(summary: &Summary, options: &Options, out: &mut dyn Write) -> io::R
     if !is_of_requests {
         waits::write(page, summary)?;
     }
-    sections::counters(page, summary)
+    sections::counters(page, summary)?;
+    memory::mention(page, summary)
 }

@@ -20,6 +20,15 @@ pub fn duration(ns: u64) -> String {
     format!("{value:.decimals$} {unit}")
 }
 
+/// To three figures: `512 B`, `7.25 MiB`.
+pub fn bytes(bytes: u64) -> String {
+    let power = (1..=5).take_while(|power| bytes as f64 >= 999.5 * 1024f64.powi(power - 1)).last();
+    let Some(power) = power else { return format!("{bytes} B") };
+    let value = bytes as f64 / 1024f64.powi(power);
+    let decimals = usize::from(value < 9.995) + usize::from(value < 99.95);
+    format!("{value:.decimals$} {}iB", ["K", "M", "G", "T", "P"][power as usize - 1])
+}
+
 /// `1,234,567`
 pub fn count(number: u64) -> String {
     let mut text = number.to_string();
@@ -63,6 +72,7 @@ mod tests {
     fn rounding_moves_to_the_next_unit() {
         let durations = [999, 999_499, 999_500, 9_996_000, 600_000_000_000].map(duration);
         assert_eq!(durations, ["999 ns", "999 µs", "1.00 ms", "10.0 ms", "10.0 min"]);
+        assert_eq!([999, 1000, 200 << 20].map(bytes), ["999 B", "0.98 KiB", "200 MiB"]);
         assert_eq!([0, 999, 1000, 1_234_567].map(count), ["0", "999", "1,000", "1,234,567"]);
         assert_eq!([0.0, 1e-9, 0.999_999, 1.0].map(percent), ["0%", "<0.1%", "99.9%", "100%"]);
     }

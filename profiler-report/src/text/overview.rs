@@ -2,7 +2,7 @@
 
 use std::io;
 
-use super::numbers::{count, counted, duration, percent, share};
+use super::numbers::{bytes, count, counted, duration, percent, share};
 use super::table::{Page, Style};
 use crate::Summary;
 use crate::filter::timestamp;
@@ -15,11 +15,15 @@ pub fn write(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
     if books.batches == 0 {
         return page.line(&[(Style::Strong, "No samples")]);
     }
-    let time = if cpu.total.samples == 0 { "No".into() } else { duration(cpu.total.ns) + " of" };
+    let amount = match summary.memory_kind() {
+        Some(kind) => format!("{} {}", bytes(cpu.total.ns), kind.name()),
+        None if cpu.total.samples == 0 => "No CPU time".into(),
+        None => duration(cpu.total.ns) + " of CPU time",
+    };
     let samples = counted(cpu.total.samples, "sample", "samples");
     let window = duration(books.end_unix_ns.saturating_sub(books.start_unix_ns));
     let rest = format!(" in {samples}, over {window}");
-    page.line(&[(Style::Strong, &format!("{time} CPU time")), (Style::Plain, &rest)])?;
+    page.line(&[(Style::Strong, &amount), (Style::Plain, &rest)])?;
     let hosts = match books.hosts.first() {
         Some(host) if books.hosts.len() == 1 => host.clone(),
         _ => counted(books.hosts.len() as u64, "host", "hosts"),

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::io;
 
 use super::names::{brief, collapsed};
-use super::numbers::{bar, count, duration, percent, share};
+use super::numbers::{bar, bytes, count, duration, percent, share};
 use super::table::Column::{Bar, Name, Note, Number, Path};
 use super::table::Page;
 use crate::stacks::{FunctionId, file_name};
@@ -38,14 +38,16 @@ pub fn groups(page: &mut Page<'_>, summary: &Summary) -> io::Result<()> {
         return Ok(());
     }
     let keys: Vec<String> = summary.keys().iter().map(ToString::to_string).collect();
-    let mut columns = vec![(Number, "share"), (Bar, ""), (Number, "CPU"), (Number, "off CPU")];
+    let (measure, amount): (_, fn(u64) -> String) =
+        if summary.memory_kind().is_some() { ("memory", bytes) } else { ("CPU", duration) };
+    let mut columns = vec![(Number, "share"), (Bar, ""), (Number, measure), (Number, "off CPU")];
     columns.extend([(Number, "samples"), (Number, "whole")]);
     let column_of = |key: &Key| if *key == Key::Line { Path } else { Name };
     columns.extend(summary.keys().iter().map(column_of).zip(keys.iter().map(String::as_str)));
     columns.push((Note, "top functions"));
     let rows = groups.iter().map(|(labels, group)| {
         let (cpu, part) = (&group.cpu, share(group.cpu.total.ns, summary.all.cpu.total.ns));
-        let mut row = vec![percent(part), bar(part), duration(cpu.total.ns)];
+        let mut row = vec![percent(part), bar(part), amount(cpu.total.ns)];
         row.extend([time_if_any(group.off_cpu.total.ns), count(cpu.total.samples)]);
         row.push(cpu.whole_share().map(percent).unwrap_or_default());
         row.extend_from_slice(labels);

@@ -119,7 +119,7 @@ fn own_function<'a>(stacks: &'a Stacks, stack: StackId, mine: &Mine) -> &'a Func
 
 /// Every wait ends in the scheduler, so a place is the call that the user's code made and the user's
 /// functions that led to it. In a stack with none of those, it is the innermost calls outside the kernel.
-fn place_of(stacks: &Stacks, stack: StackId, mine: &Mine) -> String {
+pub fn place_of(stacks: &Stacks, stack: StackId, mine: &Mine) -> String {
     let functions = functions_of(stacks, stack);
     let own = Vec::from_iter(
         (0..functions.len()).filter(|&at| mine.holds(&functions[at].place())).take(CALLS_IN_PLACE),

@@ -51,7 +51,7 @@ impl Ledger {
                 }
             }
         }
-        for loss in &batch.lost {
+        for loss in batch.lost.iter().chain(batch.memory_losses()) {
             *self.lost.entry(loss.reason.clone()).or_default() += loss.count;
         }
     }

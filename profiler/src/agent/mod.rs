@@ -82,6 +82,7 @@ pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
         stop_grace: STOP_GRACE,
         runtimes: config.runtimes,
         host: config.host.clone(),
+        heap_budget: config.heap_budget,
         kubernetes: config.kubernetes.clone(),
         history: Reach { bytes: config.snapshot_memory as usize, age: config.snapshot_age },
         names,

@@ -96,6 +96,7 @@ fn warn_of_fixed_keys(old: &Config, new: &Config) {
     let keys = [
         ("host", old.host != new.host),
         ("runtimes", old.runtimes != new.runtimes),
+        ("heap_budget", old.heap_budget != new.heap_budget),
         ("spool_dir", old.spool_dir != new.spool_dir),
         ("snapshot_memory", old.snapshot_memory != new.snapshot_memory),
         ("snapshot_age", old.snapshot_age != new.snapshot_age),

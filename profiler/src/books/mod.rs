@@ -21,6 +21,8 @@ const UNACCOUNTED: &str = "unaccounted";
 pub const BAD_ENVIRONMENT_ATTRIBUTE: &str = "bad_environment_attribute";
 pub const EVENTS_LOST: &str = "events_lost";
 pub const EVENTS_LIMITED: &str = "events_limited";
+pub const MEMORY_LIMIT: &str = "memory_limit";
+pub const MEMORY_MISSED: &str = "memory_missed";
 pub const MAPPINGS_LIMITED: &str = "mappings_limited";
 pub const PROCESS_LIMIT: &str = "process_limit";
 pub const PROCESS_UNKNOWN: &str = "process_unknown";
@@ -28,6 +30,11 @@ pub const SIDE_BAND_LOST: &str = "side_band_lost";
 pub const TIMER_THROTTLED: &str = "timer_throttled";
 /// Without a configuration there can be any number of types. Further ones count in the total alone.
 const MAX_TYPES: usize = 1024;
+
+/// Memory has books of its own.
+pub fn is_of_memory(reason: &str) -> bool {
+    reason.starts_with("memory_") || reason.starts_with("heap_")
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct SampleCounts {
@@ -96,6 +103,8 @@ impl Books {
         let before = std::mem::replace(&mut self.kernel, now);
         self.lose(RING_FULL, Unit::Samples, now.ring_full - before.ring_full);
         self.lose(TASK_WAIT_MISSED, Unit::Events, now.task_waits_missed - before.task_waits_missed);
+        self.lose(MEMORY_MISSED, Unit::Samples, now.memory_missed - before.memory_missed);
+        self.lose(MEMORY_LIMIT, Unit::Samples, now.memory_limit - before.memory_limit);
         self.lose(PROCESS_LIMIT, Unit::Events, now.process_limit - before.process_limit);
         self.lose(EVENTS_LIMITED, Unit::Events, now.events_limited - before.events_limited);
         self.lose(EVENTS_LOST, Unit::Events, now.events_lost - before.events_lost);

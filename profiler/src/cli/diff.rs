@@ -10,7 +10,7 @@ use profiler_proto::Batch;
 use profiler_report::diff::{Diff, FunctionChange, Gate, Limit, Scale, Side, Sides, write_text};
 use profiler_report::frames::{Frames, Level};
 use profiler_report::page::{Page, Part};
-use profiler_report::{Filter, Marker, Sample, Thread, Visitor};
+use profiler_report::{Filter, Kind, Marker, Sample, Thread, Visitor};
 
 use super::input::{Selection, SourceFolders};
 use super::{Usage, input, output, page};
@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(long, value_name = "MARKER", conflicts_with = "scale")]
     per: Option<String>,
     /// Compare the time spent waiting, instead of that on the CPU
-    #[arg(long)]
+    #[arg(long, conflicts_with = "kind")]
     off_cpu: bool,
     /// Exit with 1 if the whole or any function grew by more than this much of A, such as 5%
     #[arg(long, value_name = "PERCENT")]
@@ -100,17 +100,19 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     }
     let folders = args.sources.open()?;
     let (mut sides, all) = (Sides::new(&args.frames.mine), &Frames::default());
+    let kind = args.filter.kind.unwrap_or(if args.off_cpu { Kind::OffCpu } else { Kind::Cpu });
+    sides.in_bytes = kind.is_memory();
     let mut page = matches!(args.format, Format::Html).then(|| {
         let [a, b] = [0, 1].map(|at| page::title(std::slice::from_ref(inputs[at]), &filters[at]));
-        Page::comparison(&a, &b).opening_on(&args.frames)
+        Page::comparison(&a, &b, &args.filter).opening_on(&args.frames)
     });
     for ((side, input), filter) in [Side::A, Side::B].into_iter().zip(inputs).zip(&filters) {
         let input = std::slice::from_ref(input);
         // Waits differ in length, and a store does not keep by how much.
-        if page.is_none() && !args.off_cpu && add_summed(&mut sides, side, input, filter)? {
+        if page.is_none() && kind == Kind::Cpu && add_summed(&mut sides, side, input, filter)? {
             continue;
         }
-        let mut collector = sides.collector(side, args.off_cpu);
+        let mut collector = sides.collector(side, kind == Kind::OffCpu);
         let part = if side == Side::A { Part::Baseline } else { Part::Selection };
         match &mut page {
             Some(page) => {
@@ -130,11 +132,15 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         Format::Text => Ok(write_text(out, &diff, &slower, gate.as_ref(), &titles, args.top)?),
         Format::Html => {
             let document = page::finish(page.expect("made for this format"), folders.as_ref());
-            Ok(document.judged_by(&diff, gate.as_ref(), args.off_cpu).write_html(out)?)
+            Ok(document.judged_by(&diff, gate.as_ref(), kind).write_html(out)?)
         }
         Format::Json => {
             let outcome = Outcome { diff: &diff, slower: &slower, gate: gate.as_ref() };
-            let json = serde_json::to_string_pretty(&outcome)?;
+            let mut json = serde_json::to_string_pretty(&outcome)?;
+            if diff.in_bytes {
+                // A string's own quotes are escaped, so this finds only the keys.
+                json = json.replace("\"weight_ns\": ", "\"bytes\": ");
+            }
             Ok(writeln!(out, "{json}")?)
         }
     })?;
@@ -208,7 +214,7 @@ fn title(input: &Path, own_filters: &[String]) -> String {
 
 fn advise(diff: &Diff, gate: Option<&Gate>) {
     let (a, b) = (diff.overall.a, diff.overall.b);
-    if diff.scale == Scale::Time && a.max(b) > a.min(b) * UNLIKE_RATIO {
+    if diff.scale == Scale::Time && !diff.in_bytes && a.max(b) > a.min(b) * UNLIKE_RATIO {
         log::info!("if A and B did not do the same work, try --scale share or --scale rate");
     }
     if let Some(gate) = gate.filter(|gate| gate.passed && gate.resolution > gate.limit.0) {

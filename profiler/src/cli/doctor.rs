@@ -5,7 +5,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use crate::host::kernel_symbols;
-use crate::kernel::{self, Feature, FunctionProbe, Programs, Source, Unwind, requirements};
+use crate::kernel::{
+    self, AllocatorProbes, Feature, FunctionProbe, PageHooks, Programs, Source, requirements,
+};
 use crate::stalls::scheduler::{Level, Scheduler};
 
 pub fn run() -> Result<ExitCode> {
@@ -29,6 +31,8 @@ pub fn run() -> Result<ExitCode> {
         let extras = [
             ("phases from uprobes", FunctionProbe::load(programs).map(drop)),
             ("monitors and off-CPU stacks", try_scheduler(programs)),
+            ("profiles of resident memory", PageHooks::attach(programs).map(drop)),
+            ("profiles of heaps", AllocatorProbes::load(programs).map(drop)),
         ];
         lines.extend(extras.map(|(name, outcome)| match outcome {
             Ok(()) => format!("ok    {name}"),
@@ -61,14 +65,7 @@ fn balances_memory() -> bool {
 
 /// No process is entered, so none is sampled. The source holds maps that later programs need.
 fn try_programs() -> Result<(Programs, Source)> {
-    let options = kernel::Options {
-        follow_all: false,
-        tasks: false,
-        unwind: Unwind::Auto,
-        ring_bytes: 4096,
-        table_pages: 1,
-    };
-    let mut programs = Programs::load(&options)?;
+    let mut programs = Programs::load(&kernel::Options::SMALLEST)?;
     let source = Source::start(&mut programs, 1_000_000_000)?;
     Ok((programs, source))
 }

@@ -51,12 +51,7 @@ fn explain_type(Args { pid, config, socket, .. }: &Args) -> Result<String> {
         }
         None => {
             log::info!("there is no agent and no --config, so this is what `record` would do");
-            let defaults = Defaults {
-                frequency: crate::config::DEFAULT_FREQUENCY,
-                manual: true,
-                ordered: false,
-                off_cpu: false,
-            };
+            let defaults = Defaults::new(crate::config::DEFAULT_FREQUENCY, true);
             Selector::new(None, Fallback::ExecutableName, defaults)
         }
     };

@@ -11,7 +11,7 @@ use profiler_report::export::folded;
 use profiler_report::export::jsonl::Jsonl;
 use profiler_report::export::otlp::Otlp;
 use profiler_report::export::pprof::Pprof;
-use profiler_report::{Key, Summary};
+use profiler_report::{Key, Kind, Summary};
 
 use super::input::{Selection, SourceFolders};
 use super::{Usage, output, page};
@@ -28,7 +28,7 @@ pub struct Args {
     #[arg(long, value_name = "KEY", value_delimiter = ',')]
     by: Vec<Key>,
     /// Folded and firefox: write the stacks that waited, instead of those that ran
-    #[arg(long)]
+    #[arg(long, conflicts_with = "kind")]
     off_cpu: bool,
     #[command(flatten)]
     sources: SourceFolders,
@@ -71,6 +71,10 @@ fn check(args: &Args) -> Result<(), &'static str> {
         Err("--by is for --format folded, pprof and html: the others keep their labels anyway")
     } else if args.off_cpu && !matches!(args.format, Format::Folded | Format::Firefox) {
         Err("--off-cpu is for --format folded and firefox, which show one kind of time at once")
+    } else if args.selection.filter.memory_kind().is_some()
+        && matches!(args.format, Format::Firefox | Format::Chromium)
+    {
+        Err("that format holds only time: for memory, use jsonl, folded, pprof, otlp or html")
     } else if args.sources.is_given() && args.format != Format::Html {
         Err("--source-dir is for --format html: no other format holds source text")
     } else {
@@ -80,6 +84,7 @@ fn check(args: &Args) -> Result<(), &'static str> {
 
 fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
     let selection = &args.selection;
+    let off_cpu = args.off_cpu || selection.filter.kind == Some(Kind::OffCpu);
     match args.format {
         Format::Jsonl => drop(selection.visit(&mut Jsonl(out))?),
         Format::Html => page::write(selection, &args.sources, page::lanes_by(&args.by)?, out)?,
@@ -102,7 +107,7 @@ fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
             chromium.finish()?;
         }
         Format::Firefox => {
-            let mut firefox = Firefox::new(args.off_cpu);
+            let mut firefox = Firefox::new(off_cpu);
             selection.visit(&mut firefox)?;
             if firefox.has_invented_times() {
                 log::warn!("samples are in their phase, not at their time: use `record --ordered`");
@@ -110,9 +115,9 @@ fn export(args: &Args, out: &mut dyn Write) -> Result<()> {
             firefox.finish(out)?;
         }
         Format::Folded => {
-            let mut summary = Summary::new(&args.by);
+            let mut summary = Summary::new(&args.by).within(&selection.filter);
             selection.visit_sums(&args.by, &mut summary)?;
-            folded::write(&summary, args.off_cpu, out)?;
+            folded::write(&summary, off_cpu, out)?;
         }
     }
     Ok(())

@@ -45,7 +45,7 @@ impl Selection {
             Usage("a percentile takes two readings, which a pipe does not allow: save it to a file, or give a time such as 100ms".into())
         );
         self.filter.check().map_err(|error| Usage(error.to_string()))?;
-        let filter = Filter { requests, ..self.filter.clone() };
+        let filter = Filter { requests, kind: None, ..self.filter.clone() };
         let (summary, _) = Self { inputs: self.inputs.clone(), filter, frames: Frames::default() }
             .summarize(Level::All, &[])?;
         self.filter.requests.fix_lengths(summary.markers.values());
@@ -98,7 +98,7 @@ pub fn visit_summed(
     question: Question,
     visitor: &mut dyn Visitor,
 ) -> Result<Option<(Reading, Totals)>> {
-    let [path] = inputs else { return Ok(None) };
+    let ([path], None) = (inputs, filter.memory_kind()) else { return Ok(None) };
     let Some(url) = as_url(path).filter(|_| filter.check().is_ok()) else { return Ok(None) };
     let Some((sum, totals)) = Download::start_sum(url, filter, question)? else { return Ok(None) };
     let mut input = Input::default().showing(frames).with_source_maps();

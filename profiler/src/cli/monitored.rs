@@ -74,15 +74,14 @@ impl Monitored {
         }
         let config = args.targets.load_config()?;
         // The timer also brings the counters of a thread that never leaves its CPU up to date.
-        let defaults =
-            Defaults { frequency: DEFAULT_FREQUENCY, manual: true, ordered: false, off_cpu: false };
+        let defaults = Defaults::new(DEFAULT_FREQUENCY, true);
         let options = args.targets.options(config.as_ref(), defaults, &[])?;
         let session = Session::start(Options { history, ..options }, drop)?;
         let monitor = session.handle().open_monitor(probes)?;
         let mut first = session.handle().read_monitor(monitor.id, None, by)?;
         // An activation that was under way has been counted by now, and must not be subtracted.
         first.groups.clear();
-        let watch = Watch::start(&args.targets, signals, args.duration)?;
+        let watch = Watch::start(&args.targets, signals, args.duration, None)?;
         Ok((Self::Own(Box::new(Own { monitor, session, watch })), first))
     }
 

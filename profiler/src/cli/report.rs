@@ -62,7 +62,13 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         let by = page::lanes_by(&args.by)?;
         return page::open(&args.selection, &args.sources, by).map(|()| ExitCode::SUCCESS);
     }
+    let is_of_memory = args.selection.filter.memory_kind().is_some();
     if let Some(function) = &args.source {
+        if is_of_memory {
+            bail!(Usage(
+                "--source shows time: for the lines that took memory, use --by line".into()
+            ));
+        }
         return show_source(args, function).map(|()| ExitCode::SUCCESS);
     }
     if args.sources.is_given() {
@@ -73,7 +79,11 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         (Key::Thread, Format::Text) => Key::ShownThread,
         _ => key.clone(),
     };
-    let keys = if is_by_type { vec![Key::Type] } else { args.by.iter().map(shown).collect() };
+    let keys = match is_by_type {
+        true if is_of_memory => vec![Key::Type, Key::Phase],
+        true => vec![Key::Type],
+        false => args.by.iter().map(shown).collect(),
+    };
     let (summary, reading) = args.selection.summarize(args.format.usual_level(), &keys)?;
     output::write(None, |out| match args.format {
         Format::Text => {

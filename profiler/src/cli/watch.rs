@@ -1,7 +1,8 @@
 //! Starts the command, if there is one, and says when profiling is over: the targets have ended, the
 //! time is up, or the user has had enough.
 
-use std::io;
+use std::io::{self, Read as _, Write as _};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
@@ -31,6 +32,9 @@ pub fn is_ended_within(signals: &Signals, limit: Duration) -> bool {
         .any(|signal| ENDING.contains(&signal.si_signo))
 }
 
+/// Gets the command's process id, before its exec.
+type Prepare<'a> = &'a (dyn Fn(u32) + Sync);
+
 pub struct Watch {
     signals: Signals,
     child: Option<Child>,
@@ -44,8 +48,14 @@ pub struct Watch {
 
 impl Watch {
     /// The session must be running, so that the command is sampled from its first instruction.
-    pub fn start(args: &TargetArgs, signals: Signals, duration: Option<Duration>) -> Result<Self> {
-        let child = if args.command.is_empty() { None } else { Some(spawn(args, signals)?) };
+    pub fn start(
+        args: &TargetArgs,
+        signals: Signals,
+        duration: Option<Duration>,
+        prepare: Option<Prepare>,
+    ) -> Result<Self> {
+        let child =
+            if args.command.is_empty() { None } else { Some(spawn(args, signals, prepare)?) };
         Ok(Self {
             signals,
             child,
@@ -156,7 +166,29 @@ fn living(session: &Session) -> usize {
     count.unwrap_or(0)
 }
 
-fn spawn(args: &TargetArgs, signals: Signals) -> Result<Child, Usage> {
+fn spawn_prepared(mut command: Command, prepare: Prepare) -> io::Result<Child> {
+    let (mut ours, mut its) = UnixStream::pair()?;
+    // SAFETY: the calls are safe between fork and exec.
+    unsafe {
+        command.pre_exec(move || {
+            its.write_all(&std::process::id().to_ne_bytes()).and_then(|()| its.read_exact(&mut [0]))
+        });
+    }
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            let mut pid = [0; 4];
+            ours.read_exact(&mut pid)?;
+            prepare(u32::from_ne_bytes(pid));
+            ours.write_all(&[0])
+        });
+        let child = command.spawn();
+        // If there is no child, this ends the thread.
+        drop(command);
+        child
+    })
+}
+
+fn spawn(args: &TargetArgs, signals: Signals, prepare: Option<Prepare>) -> Result<Child, Usage> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     let caller = Caller::of_sudo().filter(|_| !args.as_root);
@@ -170,7 +202,11 @@ fn spawn(args: &TargetArgs, signals: Signals) -> Result<Child, Usage> {
             Ok(())
         });
     }
-    command.spawn().map_err(|error| {
+    let child = match prepare {
+        Some(prepare) => spawn_prepared(command, prepare),
+        None => command.spawn(),
+    };
+    child.map_err(|error| {
         let remedy = match (error.kind(), caller) {
             (io::ErrorKind::NotFound, Some(_)) => {
                 "give its full path, since sudo has a PATH of its own"

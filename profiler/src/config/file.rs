@@ -16,7 +16,7 @@ use super::upload::{Upload, UploadTable};
 use super::values::{FilePath, Frequency, Percent, Size, Span, parsed};
 use super::{
     BATCH_INTERVALS, Budget, Config, DEFAULT_CONTROL_SOCKET, DEFAULT_FREQUENCY,
-    DEFAULT_METRICS_ADDRESS,
+    DEFAULT_HEAP_BUDGET, DEFAULT_METRICS_ADDRESS,
 };
 use crate::usage::Usage;
 
@@ -24,10 +24,10 @@ use crate::usage::Usage;
 const LEAST_SPOOL: u64 = 16 << 10;
 /// TOML gives a key to the table above it, so these are often written in the wrong place.
 #[rustfmt::skip]
-const TOP_KEYS: [&str; 15] = [
+const TOP_KEYS: [&str; 16] = [
     "frequency", "batch_interval", "host", "spool_dir", "spool_limit", "snapshot_memory",
     "snapshot_age", "control_socket", "metrics_listen", "cpu_budget", "memory_budget", "rule_sets",
-    "runtimes", "attributes", "environment_attributes",
+    "runtimes", "attributes", "environment_attributes", "heap_budget",
 ];
 
 #[derive(Deserialize)]
@@ -45,6 +45,7 @@ struct File {
     metrics_listen: Option<SocketAddr>,
     cpu_budget: Option<Percent>,
     memory_budget: Option<Size>,
+    heap_budget: Option<Percent>,
     runtimes: Option<bool>,
     #[serde(default)]
     rule_sets: Vec<RuleSet>,
@@ -102,6 +103,7 @@ pub(super) fn parse(text: &str, path: &Path) -> Result<Config, Mistake> {
             cpu: file.cpu_budget.map_or(0.1, |budget| budget.0),
             memory: file.memory_budget.map_or(512 << 20, |budget| budget.0),
         },
+        heap_budget: file.heap_budget.map_or(DEFAULT_HEAP_BUDGET, |budget| budget.0),
         runtimes: file.runtimes.unwrap_or(true),
         uploads: uploads(file.upload, folder)?,
         types,

@@ -20,12 +20,13 @@ use std::time::Duration;
 pub use kubernetes::Kubernetes;
 pub use types::{Conditions, PhaseProbe, Probe, Settings, ThreadRule, TypeEntry, expand_captures};
 pub use upload::{Protocol, Upload};
-pub use values::{Glob, MAX_NAME_BYTES, parse_size};
+pub use values::{Glob, MAX_NAME_BYTES, parse_size, percent};
 
 use crate::model::Attributes;
 use crate::usage::Usage;
 
 pub const DEFAULT_FREQUENCY: u32 = 99;
+pub const DEFAULT_HEAP_BUDGET: f64 = 0.1;
 pub const BATCH_INTERVALS: std::ops::RangeInclusive<Duration> =
     Duration::from_millis(100)..=Duration::from_secs(600);
 pub const DEFAULT_PATH: &str = "/etc/phaseprof/agent.toml";
@@ -49,6 +50,8 @@ pub struct Config {
     /// Where Prometheus can scrape.
     pub metrics_listen: Option<SocketAddr>,
     pub budget: Budget,
+    /// The share of one CPU that a process may lose to probes on its allocator.
+    pub heap_budget: f64,
     /// Whether interpreters' own frames are read.
     pub runtimes: bool,
     pub uploads: Vec<Upload>,

@@ -141,7 +141,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     }
 }
 
-fn percent(text: &str) -> Result<f64, String> {
+pub fn percent(text: &str) -> Result<f64, String> {
     let number = text.strip_suffix('%').and_then(|number| number.trim().parse::<f64>().ok());
     let number = number.filter(|number| number.is_finite() && *number > 0.0);
     let advice = r#"this is not a percentage above 0; write it as in "2%" or "0.5%""#;

@@ -62,6 +62,10 @@ impl Host for FakeHost {
         Some(self.quickly(pid)?.facts.cgroup)
     }
 
+    fn anonymous_bytes(&self, _: u32) -> Option<u64> {
+        None
+    }
+
     fn survey(&self, pid: u32) -> Option<Survey> {
         let FakeProcess { parent, facts, .. } = self.slowly(pid)?;
         let stat =

@@ -42,6 +42,11 @@ impl Host for Linux {
         path.or_else(|| proc_fs::cgroup(pid))
     }
 
+    fn anonymous_bytes(&self, pid: u32) -> Option<u64> {
+        let of = |task| TaskStatus::of(pid, task)?.anonymous_bytes();
+        of(pid).or_else(|| of(proc_fs::living_task(pid)?))
+    }
+
     fn survey(&self, pid: u32) -> Option<Survey> {
         let stat = proc_fs::stat(pid)?;
         if stat.is_kernel_thread {

@@ -35,6 +35,8 @@ pub trait Host: Send + Sync {
     fn executable(&self, pid: u32) -> Option<String>;
     /// Quick. `id` is what the kernel programs saw.
     fn cgroup(&self, pid: u32, id: u64) -> Option<String>;
+    /// Quick. `None` once the process has let go of its memory.
+    fn anonymous_bytes(&self, pid: u32) -> Option<u64>;
 
     fn survey(&self, pid: u32) -> Option<Survey>;
     fn facts(&self, pid: u32) -> Option<Facts>;

@@ -123,6 +123,15 @@ impl TaskStatus {
         self.numbers("PPid:").next()
     }
 
+    /// A task that has let go of its memory has none.
+    pub fn anonymous_bytes(&self) -> Option<u64> {
+        Some(u64::from(self.numbers("RssAnon:").next()?) << 10)
+    }
+
+    pub fn filters_system_calls(&self) -> bool {
+        self.numbers("Seccomp:").any(|mode| mode != 0)
+    }
+
     /// The user that owns the files which it makes.
     pub fn file_user(&self) -> Option<u32> {
         self.numbers("Uid:").last()

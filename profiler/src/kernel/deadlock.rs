@@ -12,9 +12,9 @@ use super::btf::with_kernel_types;
 const OVERRIDE: &str = "PHASEPROF_KERNEL_HAS_USERCOPY_FIX";
 
 pub fn check() -> Result<()> {
-    let system = rustix::system::uname();
-    let version = version(&system.release().to_string_lossy(), &system.version().to_string_lossy());
-    let Some([major, minor, patch]) = version.filter(|it| has_the_bug(*it)) else { return Ok(()) };
+    let Some([major, minor, patch]) = running_version().filter(|it| has_the_bug(*it)) else {
+        return Ok(());
+    };
     if std::env::var_os(OVERRIDE).is_some_and(|it| it == "1") || !hardens_usercopy() {
         return Ok(());
     }
@@ -24,6 +24,11 @@ pub fn check() -> Result<()> {
          `hardened_usercopy=off`. If its vendor has backported the fix to `copy_from_user_nofault`, \
          set {OVERRIDE}=1"
     )
+}
+
+pub fn running_version() -> Option<[u32; 3]> {
+    let system = rustix::system::uname();
+    version(&system.release().to_string_lossy(), &system.version().to_string_lossy())
 }
 
 fn has_the_bug([major, minor, patch]: [u32; 3]) -> bool {

@@ -3,6 +3,7 @@
 use std::mem::offset_of;
 
 use bytemuck::Pod;
+use profiler_common::memory::Released;
 use profiler_common::record::{self, Header, annotated, kind};
 use profiler_common::request::{Label, Text};
 use profiler_common::runtime::family;
@@ -10,8 +11,8 @@ use profiler_common::stack_end::StackEnd;
 use profiler_common::uprobe::Hit;
 
 use super::event::{
-    Announcement, Description, Event, EventKind, RawFunction, RawSample, RuntimeStack, StackCopy,
-    UserStack,
+    Announcement, Description, Event, EventKind, MemorySample, RawFunction, RawSample,
+    RuntimeStack, StackCopy, UserStack,
 };
 use crate::model::{Annotated, Request, text_of};
 
@@ -39,9 +40,12 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
         kind::WAIT_ENDED => EventKind::WaitEnded(Box::new(reader.value()?)),
         kind::QUEUED => EventKind::Queued(Box::new(reader.value()?)),
         kind::HANG_SEEN => EventKind::HangSeen(Box::new(reader.value()?)),
-        kind::SAMPLE | kind::WAIT_BEGAN | kind::WAKER | kind::TASK_WAITED => {
-            EventKind::Sample(Box::new(sample(reader)?))
-        }
+        kind::SAMPLE
+        | kind::WAIT_BEGAN
+        | kind::WAKER
+        | kind::TASK_WAITED
+        | kind::TOUCHED
+        | kind::ALLOCATED => EventKind::Sample(Box::new(sample(reader)?)),
         kind::FUNCTION => EventKind::Function(Box::new(function(reader)?)),
         kind::FORK => EventKind::Forked { parent: reader.value::<record::Fork>()?.parent },
         kind::EXEC => EventKind::Execed(Box::new(description(bytes)?)),
@@ -64,6 +68,8 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
         }
         kind::PROBE_HIT => EventKind::ProbeHit(reader.value::<Hit>()?.cookie),
         kind::PROBE_HOT => EventKind::ProbeHot(reader.value::<Hit>()?.cookie),
+        kind::RELEASED => EventKind::Released { block: reader.value::<Released>()?.block },
+        kind::HEAP_HOT => EventKind::HeapHot,
         _ => return None,
     };
     Some(Event { time_ns: header.time_ns, pid: header.pid, image: header.image, kind })
@@ -116,6 +122,11 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
         wakes: (sample.header.kind == kind::WAKER)
             .then_some((sample.waiter_tid, sample.wait_began_ns)),
         runtime,
+        memory: match sample.header.kind {
+            kind::TOUCHED => Some(MemorySample::Page),
+            kind::ALLOCATED => Some(MemorySample::Allocation),
+            _ => None,
+        },
     })
 }
 

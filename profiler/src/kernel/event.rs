@@ -51,6 +51,12 @@ pub enum EventKind {
     /// The process has entered the function of a `[[type.phase]]`.
     ProbeHit(Cookie),
     ProbeHot(Cookie),
+    /// The page or the allocation that was sampled at this time has been given back.
+    Released {
+        block: u64,
+    },
+    /// The probes on the process's allocator are over their budget.
+    HeapHot,
     /// The kernel has stopped a timer until its next tick, for firing too often.
     Throttled,
     /// Some `Mapped` events are missing, of any process.
@@ -85,6 +91,16 @@ pub struct RawSample {
     /// Set if the thread was ending another's wait: that thread or 0 for a goroutine, and when its wait began.
     pub wakes: Option<(u32, u64)>,
     pub runtime: Option<Box<RuntimeStack>>,
+    /// If it is set, the weight is in bytes.
+    pub memory: Option<MemorySample>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemorySample {
+    Page,
+    Allocation,
+    /// A stack of Go's own profile, which the agent has read. The weight is its number there.
+    GoBucket,
 }
 
 #[derive(Clone, Debug)]
@@ -112,6 +128,30 @@ pub struct RawFunction {
 }
 
 impl RawSample {
+    /// For a stack that the kernel did not take. `generation` is a time at which it was true.
+    pub fn of_frames(frames: Vec<u64>, end: StackEnd, generation: u64) -> Self {
+        Self {
+            tid: 0,
+            inner_tid: 0,
+            thread_start_ns: 0,
+            thread_name: [0; 16],
+            weight_ns: 0,
+            annotated: Annotated::NoRegion,
+            request: None,
+            frames,
+            kernel_frames: 0,
+            generation,
+            user_stack: UserStack::Walked(end),
+            activation: 0,
+            wait_class: None,
+            waited_since_ns: None,
+            creator: None,
+            wakes: None,
+            runtime: None,
+            memory: None,
+        }
+    }
+
     pub fn kernel(&self) -> &[u64] {
         &self.frames[..self.kernel_frames]
     }

@@ -21,19 +21,23 @@ pub struct FunctionProbe {
 }
 
 /// Gives a handle that another thread can keep.
-pub(super) fn load_uprobe(programs: &mut Programs, name: &'static str) -> Result<UProbe> {
+pub(super) fn load_uprobe(
+    programs: &mut Programs,
+    name: &'static str,
+    kind: ProbeKind,
+) -> Result<UProbe> {
     if programs.program::<UProbe>(name)?.fd().is_err() {
         programs.verify(name, UProbe::load)?;
     }
     let info = programs.program::<UProbe>(name)?.info()?;
     // SAFETY: the program is a uprobe, and not a kprobe.
-    let program = unsafe { UProbe::from_program_info(info, name.into(), ProbeKind::Entry) };
+    let program = unsafe { UProbe::from_program_info(info, name.into(), kind) };
     program.context("uprobes need CAP_SYS_ADMIN")
 }
 
 impl FunctionProbe {
     pub fn load(programs: &mut Programs) -> Result<Self> {
-        let program = load_uprobe(programs, PROGRAM)?;
+        let program = load_uprobe(programs, PROGRAM, ProbeKind::Entry)?;
         let has_cookies = programs.features().has(Feature::AttachCookies);
         let cookies = (!has_cookies).then(|| programs.take_map("UPROBE_COOKIES")).transpose()?;
         Ok(Self { program, cookies })

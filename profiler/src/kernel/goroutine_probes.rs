@@ -5,8 +5,8 @@ use std::num::NonZeroU32;
 use std::os::fd::AsRawFd as _;
 
 use anyhow::{Context as _, Result};
-use aya::programs::UProbe;
 use aya::programs::uprobe::{UProbeLink, UProbeScope};
+use aya::programs::{ProbeKind, UProbe};
 
 use super::function_probe::load_uprobe;
 use super::programs::Programs;
@@ -28,11 +28,15 @@ const PROGRAMS: [&str; 5] =
 pub struct GoroutineProbes(Vec<UProbe>);
 
 /// The probes last as long as this.
-pub struct Probes(Vec<UProbeLink>);
+pub struct Probes(pub(super) Vec<UProbeLink>);
 
 impl GoroutineProbes {
     pub fn load(programs: &mut Programs) -> Result<Self> {
-        PROGRAMS.iter().map(|name| load_uprobe(programs, name)).collect::<Result<_>>().map(Self)
+        PROGRAMS
+            .iter()
+            .map(|name| load_uprobe(programs, name, ProbeKind::Entry))
+            .collect::<Result<_>>()
+            .map(Self)
     }
 
     /// `places` are offsets in the file. Other processes that run it are not stopped.

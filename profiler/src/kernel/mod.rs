@@ -1,5 +1,6 @@
 //! The kernel's side, as the agent sees it: one stream of events out, and writes to its maps in.
 
+mod allocator_probes;
 mod btf;
 mod deadlock;
 mod decode;
@@ -11,6 +12,7 @@ mod locked_memory;
 mod map_writer;
 mod mapping_shares;
 mod object;
+mod pages;
 mod programs;
 mod refusal;
 pub mod requirements;
@@ -21,16 +23,19 @@ mod syscall;
 mod timers;
 mod x86_64;
 
+pub use allocator_probes::{AllocatorEvent, AllocatorProbes};
 pub use btf::with_kernel_types;
+pub use deadlock::running_version;
 pub use decode::until_nul;
 pub use event::{
-    Announcement, Description, DroppedMappings, Event, EventKind, RawFunction, RawSample,
-    RuntimeStack, StackCopy, UserStack,
+    Announcement, Description, DroppedMappings, Event, EventKind, MemorySample, RawFunction,
+    RawSample, RuntimeStack, StackCopy, UserStack,
 };
 pub use features::{Feature, Features};
 pub use function_probe::FunctionProbe;
 pub use goroutine_probes::{GoEvent, GoroutineProbes, Probes};
 pub use map_writer::{MapWriter, Maps};
+pub use pages::{Blocks, PageHooks};
 pub use programs::{Options, Programs, Shared, Unwind};
 pub use source::{Interrupter, Source};
 pub use syscall::{loaded_programs, read_all, read_program_info};

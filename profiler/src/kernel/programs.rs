@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 use aya::maps::{Map, MapError};
 use aya::programs::{BtfTracePoint, PerfEvent, Program, ProgramError};
 use aya::{Ebpf, EbpfLoader};
+use profiler_common::memory::{MAX_BLOCKS, PLACES, THREAD_SLOTS};
 use profiler_common::settings::Settings;
 
 use super::btf::with_kernel_types;
@@ -23,6 +24,12 @@ const TRACEPOINTS: [(&str, &str); 4] = [
 
 /// That wait at once.
 const MOST_GOROUTINES: u32 = 1 << 17;
+const MEMORY_ENTRIES: [(&str, u32); 4] = [
+    ("BLOCKS", MAX_BLOCKS),
+    ("MEMORY_PLACES", PLACES),
+    ("LATEST_PAGES", THREAD_SLOTS),
+    ("HEAP_CALLS", THREAD_SLOTS),
+];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Unwind {
@@ -39,10 +46,26 @@ pub enum Unwind {
 pub struct Options {
     pub follow_all: bool,
     pub tasks: bool,
+    pub memory: bool,
+    /// The share of one CPU that a process may lose to probes on its allocator.
+    pub heap_budget: f64,
     pub unwind: Unwind,
     /// A power of two, and at least a page.
     pub ring_bytes: u32,
     pub table_pages: u32,
+}
+
+impl Options {
+    /// For a trial, in which no process is followed.
+    pub const SMALLEST: Self = Self {
+        follow_all: false,
+        tasks: false,
+        memory: false,
+        heap_budget: 1.0,
+        unwind: Unwind::Auto,
+        ring_bytes: 4096,
+        table_pages: 1,
+    };
 }
 
 /// A type of `profiler-common` as a map's value.
@@ -87,7 +110,7 @@ impl Programs {
         });
         let (features, mut settings, btf) = read?;
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
-        settings.task_rooms = if options.tasks { cpus } else { 0 };
+        settings.second_rooms = if options.tasks || options.memory { cpus } else { 0 };
         adjust(&mut settings);
         let settings = Shared(settings);
 
@@ -97,7 +120,10 @@ impl Programs {
             .map_max_entries("EVENTS", options.ring_bytes)
             .map_max_entries("TABLE_PAGES", options.table_pages)
             .map_max_entries("GOROUTINES", if options.tasks { MOST_GOROUTINES } else { 1 })
-            .map_max_entries("SAMPLE_SCRATCH", cpus + settings.0.task_rooms);
+            .map_max_entries("SAMPLE_SCRATCH", cpus + settings.0.second_rooms);
+        for (map, entries) in MEMORY_ENTRIES.into_iter().filter(|_| options.memory) {
+            loader.map_max_entries(map, entries);
+        }
         let mut patched = None;
         if !features.has(Feature::MapsOnDemand) {
             patched = Some(object::with_preallocated_maps(PROGRAMS)?);
@@ -197,13 +223,7 @@ mod tests {
 
     #[test]
     fn a_refusal_shows_the_verdict_and_the_release_and_keeps_the_log() {
-        let options = Options {
-            follow_all: false,
-            tasks: false,
-            unwind: Unwind::Auto,
-            ring_bytes: 4096,
-            table_pages: 1,
-        };
+        let options = Options::SMALLEST;
         let beyond_the_task = |it: &mut Settings| it.offsets[Field::TaskTid as usize] = 30_000;
         let message =
             format!("{:#}", Programs::load_with(&options, beyond_the_task).err().unwrap());

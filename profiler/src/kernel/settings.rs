@@ -53,6 +53,12 @@ pub fn for_kernel(btf: &Btf, features: Features, options: &Options) -> Result<Se
         has_cookies: features.has(Feature::AttachCookies).into(),
         systemd_hierarchy: number_of(Hierarchy::Systemd).unwrap_or(0),
         controller_hierarchy: number_of(Hierarchy::Controller).unwrap_or(0),
-        task_rooms: 0,
+        second_rooms: 0,
+        follows_tasks: options.tasks.into(),
+        heap_price: if options.heap_budget < 1.0 {
+            (1.0 / options.heap_budget).ceil().min(1e6) as u32
+        } else {
+            0
+        },
     })
 }

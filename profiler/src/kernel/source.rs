@@ -134,6 +134,8 @@ impl Source {
             sum.samples_taken += cpu.samples_taken;
             sum.ring_full += cpu.ring_full;
             sum.task_waits_missed += cpu.task_waits_missed;
+            sum.memory_missed += cpu.memory_missed;
+            sum.memory_limit += cpu.memory_limit;
             sum.events_lost += cpu.events_lost;
             sum.process_limit += cpu.process_limit;
             sum.events_limited += cpu.events_limited;

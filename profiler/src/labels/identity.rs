@@ -3,6 +3,7 @@
 use std::sync::{Arc, LazyLock};
 
 use profiler_common::control::{MAX_MAPPINGS, Mapping, Plan};
+use profiler_common::memory::LEAST_BYTES;
 
 use super::selection::{Claims, Selector, Typed, Window, cgroup_attributes};
 use super::threads::Threads;
@@ -77,6 +78,8 @@ impl Identity {
             keep: keep.clamp(1, Plan::KEEP_ALL.into()) as u32,
             mutes_threads: policy.mutes_threads().into(),
             mapping_count: 0,
+            page_bytes: if policy.memory { LEAST_BYTES } else { 0 },
+            heap_bytes: if policy.heap { LEAST_BYTES } else { 0 },
             request: Default::default(),
             runtime: Default::default(),
             mappings: [Mapping::default(); MAX_MAPPINGS],
@@ -94,38 +97,41 @@ impl Identity {
         let time_ns = time_ns.max(image.start_ns);
         let trigger = self.window(image, time_ns).filter(|it| it.start_ns <= time_ns)?.trigger;
         let (typed, thread) = (self.typed.as_ref()?, self.threads.entry(tid));
+        if let Some(known) =
+            thread.name_at(time_ns).0.subject.as_ref().filter(|it| it.trigger == trigger)
+        {
+            self.was_profiled = true;
+            return Some(known.clone());
+        }
         let runtime_thread = thread.runtime_name().cloned();
         let (inner_tid, (name, declared_type)) = (thread.inner_tid, thread.name_at(time_ns));
-        if name.subject.as_ref().is_none_or(|known| known.trigger != trigger) {
-            let make = || label_of(image, typed, &self.claims, &self.environment_attributes);
-            let process = self.label.get_or_insert_with(make).clone();
-            let thread_name =
-                if name.bytes.is_empty() { process.name.clone() } else { text_of(&name.bytes) };
-            let thread_type = typed.policy.thread_type(
-                declared_type,
-                &thread_name,
-                runtime_thread.as_deref(),
-                tid == image.pid,
-            );
-            if !typed.policy.samples_thread(&thread_type) {
-                return None;
-            }
-            let (ordered, off_cpu) = (typed.policy.ordered, typed.policy.off_cpu);
-            let subject = Subject {
-                process,
-                tid,
-                inner_tid,
-                thread_name,
-                runtime_thread,
-                thread_type,
-                trigger,
-                ordered,
-                off_cpu,
-            };
-            name.subject = Some(Arc::new(subject));
+        let make = || label_of(image, typed, &self.claims, &self.environment_attributes);
+        let process = self.label.get_or_insert_with(make).clone();
+        let thread_name =
+            if name.bytes.is_empty() { process.name.clone() } else { text_of(&name.bytes) };
+        let thread_type = typed.policy.thread_type(
+            declared_type,
+            &thread_name,
+            runtime_thread.as_deref(),
+            tid == image.pid,
+        );
+        if !typed.policy.samples_thread(&thread_type) {
+            return None;
         }
+        let (ordered, off_cpu) = (typed.policy.ordered, typed.policy.off_cpu);
+        let subject = Subject {
+            process,
+            tid,
+            inner_tid,
+            thread_name,
+            runtime_thread,
+            thread_type,
+            trigger,
+            ordered,
+            off_cpu,
+        };
         self.was_profiled = true;
-        name.subject.clone()
+        Some(name.subject.insert(Arc::new(subject)).clone())
     }
 }
 

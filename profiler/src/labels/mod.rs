@@ -211,12 +211,14 @@ impl Labels {
     ) -> Option<()> {
         let is_another =
             |thread: &Thread| thread.start_ns != 0 && thread.start_ns != raw.thread_start_ns;
-        if self.types.get_mut(id)?.threads.get(raw.tid).is_some_and(is_another) {
+        let mut identity = self.types.get_mut(id)?;
+        if identity.threads.get(raw.tid).is_some_and(is_another) {
             self.samples.release(cx, &mut self.types, id, raw.tid, u64::MAX);
             cx.kernel.set_muted(raw.tid, None);
-            *self.types.get_mut(id)?.threads.entry(raw.tid) = Thread::default();
+            identity = self.types.get_mut(id)?;
+            *identity.threads.entry(raw.tid) = Thread::default();
         }
-        let (image, identity) = (cx.processes.get(id)?, self.types.get_mut(id)?);
+        let image = cx.processes.get(id)?;
         let has_type = identity.typed().is_some();
         let (tid, thread) = (raw.tid, identity.threads.seen(raw.tid, raw.inner_tid));
         thread.start_ns = raw.thread_start_ns;

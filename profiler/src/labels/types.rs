@@ -155,7 +155,7 @@ impl Types {
         Some(())
     }
 
-    pub(super) fn subject(
+    pub fn subject(
         &mut self,
         cx: &Context,
         id: ImageId,

@@ -103,6 +103,8 @@ pub struct Wait {
 pub enum SampleKind {
     Cpu,
     OffCpu(Box<Wait>),
+    /// Its weight is in bytes.
+    Memory(profiler_proto::profile::Kind),
 }
 
 impl SampleKind {
@@ -111,6 +113,7 @@ impl SampleKind {
         match self {
             Self::Cpu => profiler_proto::profile::Kind::Cpu,
             Self::OffCpu(_) => profiler_proto::profile::Kind::OffCpu,
+            Self::Memory(kind) => *kind,
         }
     }
 

@@ -1,7 +1,7 @@
 //! From the stream of events to sealed windows: passes each stage's output to the next.
 //!
 //! ```text
-//! kernel ─► processes ─► labels admit ─► stacks ─► labels ─► stalls ─► window
+//! kernel ─► processes ─► labels admit ─► stacks ─► labels ─► stalls, memory ─► window
 //!   ▲           ▲                          │
 //!   │       discovery                      │
 //!   └────────── plans and tables ──────────┘
@@ -25,10 +25,12 @@ use crate::discovery::{self, Discovery};
 use crate::kernel::{Event, EventKind, UserStack};
 use crate::labels::Labels;
 use crate::labels::selection::Selector;
+use crate::memory::Memory;
+use crate::model::ImageId;
 use crate::names::{self, Namer};
 use crate::processes::Change;
 use crate::stacks::unwind::Tables;
-use crate::stacks::{Stacks, Unwound};
+use crate::stacks::{Admitted, Stacks, Unwound};
 use crate::stalls::Stalls;
 use crate::window::{Recorder, Settings};
 
@@ -38,6 +40,7 @@ pub struct Pipeline {
     pub stacks: Stacks,
     pub labels: Labels,
     pub stalls: Stalls,
+    pub memory: Memory,
     pub recorder: Recorder,
     /// The process table's output.
     changes: Vec<Change>,
@@ -57,6 +60,7 @@ impl Pipeline {
             stacks: Stacks::new(&cx, tables, Namer::start(names)?),
             labels: Labels::new(&cx, selector),
             stalls: Stalls::default(),
+            memory: Memory::default(),
             recorder: Recorder::new(settings),
             changes: Vec::new(),
             had_copies: false,
@@ -77,8 +81,17 @@ impl Pipeline {
                 cx.processes.distrusted_ns = cx.now_ns;
                 return cx.books.lose(SIDE_BAND_LOST, Unit::Events, *records);
             }
+            EventKind::Released { .. } | EventKind::HeapHot
+                if !self.discovery.awaits(event.pid) =>
+            {
+                return cx
+                    .processes
+                    .image_of(&event)
+                    .into_iter()
+                    .for_each(|id| self.pass_to_memory(id, &event));
+            }
             EventKind::Sample(sample) => {
-                cx.books.received += 1;
+                cx.books.received += u64::from(sample.memory.is_none());
                 self.had_copies |= matches!(sample.user_stack, UserStack::Unfinished(_));
             }
             EventKind::Mapped(_) => cx.books.effort.add(Work::Mapping, 1),
@@ -97,7 +110,7 @@ impl Pipeline {
             _ => cx.books.effort.add(Work::Event, 1),
         }
         // Nearly all events are samples that change nothing in the table of processes.
-        if matches!(event.kind, EventKind::Sample(_))
+        if matches!(&event.kind, EventKind::Sample(raw) if raw.memory.is_none())
             && !self.discovery.awaits(event.pid)
             && let Some(id) = cx.processes.image_of(&event)
             && let EventKind::Sample(raw) = event.kind
@@ -126,12 +139,16 @@ impl Pipeline {
     fn pass_changes(&mut self) {
         let mut changes = std::mem::take(&mut self.changes);
         for change in changes.drain(..) {
-            let Self { cx, labels, stacks, .. } = self;
+            if let Change::Passed(id, event) = &change {
+                self.pass_to_memory(*id, event);
+            }
+            let Self { cx, labels, stacks, memory, .. } = self;
             match change {
                 Change::Began(id) => {
                     discovery::complete(cx, id);
                     stacks.begin(cx, id);
                     labels.begin(cx, id, self.discovery.take_region(id));
+                    memory.revisit(cx, id);
                 }
                 Change::Described(id) => {
                     discovery::complete(cx, id);
@@ -140,6 +157,7 @@ impl Pipeline {
                 Change::MappedFile(id) => {
                     labels.probed.revisit(id);
                     stacks.mapped_file(id);
+                    memory.revisit(cx, id);
                 }
                 Change::ReplacedCode(id) => stacks.code_replaced(id),
                 Change::Passed(id, Event { kind: EventKind::Function(function), .. }) => {
@@ -149,6 +167,7 @@ impl Pipeline {
                 Change::Stranger(event) => self.discovery.look_up(cx, event, &mut self.changes),
                 Change::Ended(id) => {
                     labels.end(cx, id);
+                    memory.end(cx, id);
                     self.pass_samples();
                     self.stacks.end(id);
                 }
@@ -159,28 +178,49 @@ impl Pipeline {
         if self.changes.is_empty() { self.changes = changes } else { self.pass_changes() }
     }
 
+    fn pass_to_memory(&mut self, id: ImageId, event: &Event) {
+        let Self { cx, memory, .. } = self;
+        match &event.kind {
+            EventKind::Sample(raw) if raw.memory.is_some() => {
+                memory.sampled(cx, id, event.time_ns, raw)
+            }
+            EventKind::Released { block } => memory.released(id, *block),
+            EventKind::HeapHot => memory.heap_is_hot(cx, id),
+            _ => None,
+        };
+    }
+
+    #[inline]
     fn pass_samples(&mut self) {
-        let Self { cx, labels, stacks, stalls, recorder, .. } = self;
-        let (admitted, labelled) = (&labels.samples.admitted, &labels.samples.labelled);
-        if admitted.len() + stacks.done.len() + labelled.len() + stalls.done.len() == 0 {
-            return;
+        let (admitted, labelled) = (&self.labels.samples.admitted, &self.labels.samples.labelled);
+        if admitted.len() + self.stacks.done.len() + labelled.len() + self.stalls.done.len() > 0 {
+            self.pass_waiting_samples();
         }
+    }
+
+    fn pass_waiting_samples(&mut self) {
+        let Self { cx, labels, stacks, stalls, memory, recorder, .. } = self;
         labels.samples.admitted.drain(..).for_each(|sample| stacks.add(cx, sample));
+        let mut pass_on = |labels: &mut Labels, sample: Admitted, stack| match sample.raw.memory {
+            None => stalls.add(labels, sample, stack),
+            Some(_) => stalls.done.extend(memory.label(labels, sample, stack)),
+        };
         let mut ended = Vec::new();
         for unwound in stacks.done.drain(..) {
             match unwound {
                 Unwound::Sample(sample, stack)
                     if sample.subject.is_some() && labels.samples.labelled.is_empty() =>
                 {
-                    stalls.add(labels, sample, stack)
+                    pass_on(labels, sample, stack)
                 }
                 Unwound::Sample(sample, stack) => labels.unwound(cx, sample, stack),
                 Unwound::Ended(id) => ended.extend(labels.retire_later(cx, id).map(|()| id)),
             }
         }
-        let mut labelled = std::mem::take(&mut labels.samples.labelled);
-        labelled.drain(..).for_each(|(sample, stack)| stalls.add(labels, sample, stack));
-        labels.samples.labelled = labelled;
+        if !labels.samples.labelled.is_empty() {
+            let labelled = std::mem::take(&mut labels.samples.labelled);
+            labelled.into_iter().for_each(|(sample, stack)| pass_on(labels, sample, stack));
+        }
         ended.into_iter().for_each(|id| stalls.end(id));
         for mut sample in stalls.done.drain(..) {
             cx.books.deliver(&sample);
@@ -193,11 +233,13 @@ impl Pipeline {
 
     /// What is not needed after each event.
     fn pass_the_rest(&mut self) {
-        let Self { cx, labels, stacks, stalls, recorder, .. } = self;
+        let Self { cx, labels, stacks, stalls, memory, recorder, .. } = self;
+        memory.replanned.drain(..).for_each(|id| stacks.plans.revisit(id));
         stalls.asides.drain(..).for_each(|aside| recorder.add_aside(aside));
         labels.retired.drain(..).for_each(|id| stacks.forget(cx, id));
         for id in std::mem::take(&mut labels.types.retyped) {
             stacks.retyped(cx, id, labels.types.typed(id).is_some());
+            memory.revisit(cx, id);
         }
         std::mem::take(&mut labels.logs.done).into_iter().for_each(|logged| recorder.enter(logged));
         cx.books

@@ -55,11 +55,14 @@ impl Pipeline {
     /// Gives the workers and the kernel what has come up for them.
     pub fn dispatch(&mut self) {
         self.pass_changes();
+        self.memory.tend(&mut self.cx, &mut self.labels);
         self.pass_samples();
         self.pass_the_rest();
-        let Self { cx, labels, stacks, .. } = self;
+        let Self { cx, labels, stacks, memory, .. } = self;
         labels.dispatch(cx, |id| stacks.generated(id));
-        stacks.plans.publish(cx, |image, now_ns| labels.types.schedule(image, now_ns));
+        stacks.plans.publish(cx, |image, now_ns| {
+            Some(memory.coarsen_plan(image.id, labels.types.schedule(image, now_ns)?))
+        });
         stacks.dispatch(cx);
     }
 
@@ -136,7 +139,8 @@ impl Pipeline {
     /// Seals the window at `end_ns`. Call [`Self::follow_logs`] just before.
     pub fn cut(&mut self, end_ns: u64, end_unix_ns: u64) -> Sealed {
         self.finalize(end_ns, GRACE);
-        let sealed = self.recorder.cut(end_ns, end_unix_ns, &self.labels.annotations);
+        let mut sealed = self.recorder.cut(end_ns, end_unix_ns, &self.labels.annotations);
+        sealed.add_levels(self.memory.cut(&self.cx, &self.labels), &self.labels.annotations);
         self.labels.sweep(&mut self.cx, end_ns);
         self.stacks.sweep(&self.cx);
         self.dispatch();

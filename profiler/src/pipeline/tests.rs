@@ -153,6 +153,7 @@ fn raw_sample(tid: u32, name: &str) -> RawSample {
         wakes: None,
         waited_since_ns: None,
         creator: None,
+        memory: None,
         request: None,
         runtime: None,
         tid,

@@ -21,7 +21,7 @@ mod recent;
 mod recognizer;
 pub mod requests;
 mod ruby;
-mod symbols;
+pub mod symbols;
 mod v8;
 
 use std::ops::Range;
@@ -245,7 +245,7 @@ fn table_of(tag: u16, known: impl Iterator<Item = (usize, u16)>) -> Table {
 }
 
 /// What to add to an address in a file, to count it as [`Runtime::addresses`] are.
-fn code_bias(elf: &Elf<'_>) -> Option<u64> {
+pub fn code_bias(elf: &Elf<'_>) -> Option<u64> {
     elf.executable_segments().first().map(|code| code.offset.wrapping_sub(code.address))
 }
 

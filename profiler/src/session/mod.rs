@@ -3,6 +3,7 @@
 
 mod cadence;
 mod heap;
+mod memory;
 mod monitor;
 mod sampler;
 
@@ -16,7 +17,7 @@ use profiler_proto::Batch;
 pub use self::monitor::Monitor;
 pub use self::sampler::{CUT_DELAY_NS, Sampler};
 use crate::books::Books;
-use crate::config::Kubernetes;
+use crate::config::{DEFAULT_HEAP_BUDGET, Kubernetes};
 use crate::kernel::{Interrupter, Unwind};
 use crate::labels::selection::Selector;
 use crate::window::{Reach, Sealed};
@@ -45,6 +46,8 @@ pub struct Options {
     pub off_cpu: bool,
     /// Follow asyncio's tasks and goroutines.
     pub tasks: bool,
+    /// The share of one CPU that a process may lose to probes on its allocator.
+    pub heap_budget: f64,
     /// A power of two. By default it follows the rate and the number of CPUs.
     pub ring_bytes: Option<u32>,
     pub batch_interval: Duration,
@@ -67,6 +70,7 @@ impl Options {
             runtimes: true,
             off_cpu: false,
             tasks: false,
+            heap_budget: DEFAULT_HEAP_BUDGET,
             ring_bytes: None,
             batch_interval: Duration::from_secs(10),
             stop_grace: Duration::from_secs(600),

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context as _, Result, anyhow, ensure};
 
 use super::cadence::Cadence;
-use super::{Call, Options, SEALED_QUEUE, Targets, heap};
+use super::{Call, Options, SEALED_QUEUE, Targets, heap, memory};
 use crate::books::Books;
 use crate::context::Context;
 use crate::host::{Linux, fetcher};
-use crate::kernel::{self, Interrupter, Maps, Programs, Source, requirements};
+use crate::kernel::{self, Interrupter, Maps, PageHooks, Programs, Source, requirements};
 use crate::kubernetes::Cluster;
 use crate::labels::selection::Selector;
 use crate::model::{monotonic_ns, text_of};
@@ -23,7 +23,7 @@ use crate::usage::Usage;
 use crate::window::{Sealed, Settings};
 use crate::workers::{self, Workers};
 
-/// Waits come in bursts, which the timer's rate says nothing about.
+/// Waits and memory come in bursts, which the timer's rate says nothing about.
 const OFF_CPU_RING_BYTES: u32 = 16 << 20;
 /// A marker is written just after its time is read, so a cut waits this long for the last ones.
 pub const CUT_DELAY_NS: u64 = 50_000_000;
@@ -51,6 +51,7 @@ pub struct Sampler {
     pub pipeline: Pipeline,
     pub programs: Programs,
     pub monitors: Monitors,
+    page_hooks: Option<PageHooks>,
     source: Source,
     cadence: Cadence,
     ring_bytes: u32,
@@ -77,13 +78,17 @@ impl Sampler {
         requirements::check_all()?;
         fetcher::start().context(NO_FETCHER)?;
         let cadence = Cadence::new(checked_frequency(&selector)?);
-        let least_bytes = if options.off_cpu || options.tasks { OFF_CPU_RING_BYTES } else { 0 };
+        let has_memory = memory::wishes(&selector) != (false, false);
+        let least_bytes =
+            if options.off_cpu || options.tasks || has_memory { OFF_CPU_RING_BYTES } else { 0 };
         let ring_bytes =
             options.ring_bytes.unwrap_or_else(|| cadence.ring_bytes().max(least_bytes));
         let follow_all = targets == Targets::All;
         let mut programs = Programs::load(&kernel::Options {
             follow_all,
             tasks: options.tasks,
+            memory: has_memory,
+            heap_budget: options.heap_budget,
             unwind,
             ring_bytes,
             table_pages: cadence.table_pages(),
@@ -108,6 +113,7 @@ impl Sampler {
         let cx = Context::new(maps, Arc::new(Linux::default()), workers, start_ns);
         let mut pipeline = Pipeline::new(cx, selector, tables, names, settings)
             .context("cannot start a thread")?;
+        let page_hooks = memory::start(&mut pipeline, &mut programs, options.heap_budget)?;
         let Pipeline { cx, stacks, labels, .. } = &mut pipeline;
         stacks.interpreters.recognizer.take_if(|_| !options.runtimes);
         if options.tasks {
@@ -138,6 +144,7 @@ impl Sampler {
             pipeline,
             programs,
             monitors,
+            page_hooks,
             source,
             cadence,
             ring_bytes,
@@ -166,6 +173,14 @@ impl Sampler {
     /// Decides every type anew, with no gap in sampling. A refused selector changes nothing.
     pub fn set_selector(&mut self, selector: Selector) -> Result<()> {
         let frequency = checked_frequency(&selector)?;
+        let (pages, heap) = memory::wishes(&selector);
+        ensure!(
+            (!pages || self.page_hooks.is_some())
+                && (!heap || self.pipeline.memory.heaps.is_some()),
+            Usage(
+                "the first type with `memory` or with `heap` takes a restart of the agent".into()
+            )
+        );
         self.monitors.set_policies(&selector, &mut self.programs)?;
         self.cadence.frequency = frequency;
         self.pipeline.labels.reread(&self.pipeline.cx, |_| true);
@@ -222,6 +237,10 @@ impl Sampler {
             let for_workers =
                 if self.pipeline.cx.workers.tend() { workers::SLOW } else { Duration::MAX };
 
+            let heaps_ns = self.pipeline.memory.heaps.as_ref().and_then(|it| it.next_due_ns());
+            let for_heaps = heaps_ns
+                .map(|it| Duration::from_nanos(it.saturating_sub(now_ns)).max(workers::SLOW));
+
             let pause = self.cadence.pause(round, self.ring_bytes).min(for_logs);
             match if pause.is_zero() {
                 calls.try_recv().ok()
@@ -234,13 +253,14 @@ impl Sampler {
                         .min(for_logs)
                         .min(until_cut)
                         .min(for_workers)
+                        .min(for_heaps.unwrap_or(Duration::MAX))
                         .saturating_sub(pause),
                 ),
             }
         }
     }
 
-    fn round(&mut self) -> Round {
+    pub(super) fn round(&mut self) -> Round {
         self.pipeline.collect();
         let (complete_ns, events) = self.source.drain();
         events.for_each(|event| self.pipeline.handle(event));
@@ -258,7 +278,11 @@ impl Sampler {
         self.programs.flush_log();
         match self.source.cover_new_cpus() {
             Ok(0) => {}
-            Ok(_) => self.pipeline.cx.processes.distrusted_ns = self.pipeline.cx.now_ns,
+            Ok(_) => {
+                self.pipeline.cx.processes.distrusted_ns = self.pipeline.cx.now_ns;
+                let covered = self.page_hooks.iter_mut().try_for_each(PageHooks::cover_cpus);
+                covered.unwrap_or_else(|error| log::warn!("{error:#}"));
+            }
             Err(error) => log::warn!("{error:#}"),
         }
         ensure!(fetcher::pid().is_some(), "the process that reads the targets' files was killed");
@@ -283,6 +307,7 @@ impl Sampler {
         }
         if self.backlog.0.load(Ordering::Relaxed) < SEALED_QUEUE {
             self.pipeline.account(self.source.counters()?, 0, self.follows_all);
+            self.count_memory();
             // After a long stall, one window holds it all.
             self.cut(if (due_ns..due_ns + interval_ns).contains(&settled_ns) {
                 due_ns
@@ -315,6 +340,7 @@ impl Sampler {
         self.monitors.stop_sampling_waits(&mut self.programs)?;
         Source::let_settle();
         self.round();
+        self.count_memory();
         self.account()?;
         self.pipeline.close(self.source.counters()?, self.stop_grace);
         self.cut(self.pipeline.cx.now_ns)?;

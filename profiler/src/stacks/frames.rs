@@ -1,6 +1,5 @@
 //! From a walk's addresses to a stack of frames, with the files that are open already.
 
-use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
 use profiler_common::runtime::Gap;
@@ -24,6 +23,8 @@ const MAX_KNOWN_STACKS: usize = 4096;
 pub struct Frames {
     /// By the [`key_of`] samples whose walks the kernel finished.
     known: FxHashMap<Box<[u64]>, (usize, Arc<Stack>)>,
+    /// Room for one of those keys.
+    key: Vec<u64>,
     /// A worker makes it, once the process has run generated code.
     pub jit: Arc<OnceLock<Arc<JitProcess>>>,
     /// How many stacks have lacked a file because its server did not answer.
@@ -68,9 +69,9 @@ impl Frames {
         let mut lasts = matches!(raw.user_stack, UserStack::Walked(end) if end == walked.end)
             && time_ns >= space.replaced_ns
             && found.iter().all(Option::is_none);
-        let key = key_of(raw);
+        let key = key_of(raw, &mut self.key);
         if lasts
-            && let Some((kernel_frames, stack)) = self.known.get(&*key)
+            && let Some((kernel_frames, stack)) = self.known.get(key)
             && (*kernel_frames, stack.end) == (raw.kernel_frames, walked.end)
         {
             return Some(stack.clone());
@@ -160,12 +161,15 @@ impl Frames {
 }
 
 /// Its addresses, and then its creator or its runtime's frames.
-fn key_of(raw: &RawSample) -> Cow<'_, [u64]> {
-    let Some(runtime) = &raw.runtime else {
-        return raw
-            .creator
-            .map_or(raw.frames[..].into(), |it| [&raw.frames[..], &[it]].concat().into());
-    };
-    let head = [runtime.head.gap.into(), runtime.head.thread_state];
-    [&raw.frames, &head[..], bytemuck::cast_slice(&runtime.frames)].concat().into()
+fn key_of<'a>(raw: &'a RawSample, room: &'a mut Vec<u64>) -> &'a [u64] {
+    if raw.runtime.is_none() && raw.creator.is_none() {
+        return &raw.frames;
+    }
+    room.clone_from(&raw.frames);
+    room.extend(raw.creator);
+    if let Some(runtime) = &raw.runtime {
+        room.extend([runtime.head.gap.into(), runtime.head.thread_state]);
+        room.extend_from_slice(bytemuck::cast_slice(&runtime.frames));
+    }
+    room
 }

@@ -31,7 +31,7 @@ use self::request_sources::{RequestSources, Search};
 use self::unwind::{RuleCache, Tables};
 use self::walked::Walked;
 use self::weave::Weaver;
-use crate::books::Work;
+use crate::books::{MEMORY_MISSED, Work};
 use crate::context::Context;
 use crate::host::files::FILE_TIMEOUT;
 use crate::kernel::{RawSample, UserStack};
@@ -209,7 +209,8 @@ impl Stacks {
         let bytes = sample.raw.bytes();
         if self.waiting_bytes + queue.bytes > MAX_WAITING_BYTES {
             cx.books.limited.note(image.pid, &image.facts.comm, UNWIND_BACKLOG, 1);
-            return cx.books.lose(UNWIND_BACKLOG, Unit::Samples, 1);
+            let reason = if sample.raw.memory.is_some() { MEMORY_MISSED } else { UNWIND_BACKLOG };
+            return cx.books.lose(reason, Unit::Samples, 1);
         }
         if queue.samples == 0 {
             queue.oldest_ns = sample.time_ns;

@@ -149,17 +149,11 @@ impl Scheduler {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::{Options, Unwind};
+    use crate::kernel::Options;
 
     #[test]
     fn every_level_passes_the_verifier_and_unloads() {
-        let options = Options {
-            follow_all: false,
-            tasks: false,
-            unwind: Unwind::Auto,
-            ring_bytes: 4096,
-            table_pages: 1,
-        };
+        let options = Options::SMALLEST;
         let mut programs = Programs::load(&options).unwrap();
         let mut scheduler = Scheduler::take(&mut programs).unwrap();
         for (level, loaded) in

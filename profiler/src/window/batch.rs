@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::losses;
 use super::sealed::Sealed;
+use crate::books;
 use crate::labels::annotations::{Declarations, Phase};
 use crate::model::{Frame, Module, ProcessLabel, Stack};
 
@@ -219,7 +220,10 @@ impl<'a> Batches<'a> {
         let counters = self.sealed.counters.encode(&mut |text| self.draft.string(text));
         let mut batch = proto::Batch { counters, ..self.close() };
         for lost in self.sealed.losses() {
-            batch.add_loss(lost.reason, lost.unit, lost.count);
+            match books::is_of_memory(lost.reason) {
+                true => batch.add_memory_loss(lost.reason, lost.unit, lost.count),
+                false => batch.add_loss(lost.reason, lost.unit, lost.count),
+            }
         }
         (self.take)(batch);
     }
@@ -241,6 +245,7 @@ impl<'a> Batches<'a> {
             unwound_in_kernel: draft.unwound_in_kernel,
             ..draft.tables.into_batch()
         };
+        batch.set_memory_apart();
         batch.samples_taken = batch.samples_delivered();
         let events = proto::loss::Unit::Events;
         batch.add_loss(losses::VALUES_FOLDED, events, draft.values_folded);

@@ -10,6 +10,7 @@ use super::entries::{HeldAside, HeldSample, Interval, Presence, Role, Track, sub
 use super::losses::{self, Lost};
 use super::sealed::Content;
 use super::timeline::{Timeline, entries};
+use crate::books::MEMORY_MISSED;
 use crate::labels::annotations::Activities;
 use crate::model::{Aside, Detail, ImageId, Sample, Stack, Subject};
 
@@ -35,6 +36,7 @@ pub struct OpenWindow {
     tracks: FxHashMap<TrackKey, Arc<Track>>,
     /// The addresses of the stacks and subjects whose memory is accounted for.
     accounted: FxHashSet<usize>,
+    last_subject: usize,
     /// Every image that has an entry, and the memory that its intervals take.
     images: FxHashMap<ImageId, usize>,
     shared_marker_bytes: usize,
@@ -56,6 +58,7 @@ impl OpenWindow {
             losses: Vec::new(),
             tracks: FxHashMap::default(),
             accounted: FxHashSet::default(),
+            last_subject: 0,
             images: FxHashMap::default(),
             shared_marker_bytes: 0,
         }
@@ -85,7 +88,8 @@ impl OpenWindow {
         let Sample { subject, time_ns, weight_ns, stack, unwound_in_kernel, kind, .. } = sample;
         self.advance(time_ns);
         if self.sample_bytes() >= self.sample_limit {
-            return self.lose(losses::BUDGET, Unit::Samples, 1);
+            let reason = if kind.in_batches().is_memory() { MEMORY_MISSED } else { losses::BUDGET };
+            return self.lose(reason, Unit::Samples, 1);
         }
         let mut extra = activities.heap_bytes() + kind.wait().map_or(0, size_of_val);
         extra += self.account_for(&subject) + self.account_for_stack(&stack);
@@ -154,6 +158,7 @@ impl OpenWindow {
         let images = self.images.drain().map(|(image, _)| image).collect();
         self.tracks.clear();
         self.accounted.clear();
+        self.last_subject = 0;
         self.start_ns = end_ns;
         self.advance(end_ns);
         self.account_for_the_rest();
@@ -205,7 +210,10 @@ impl OpenWindow {
     }
 
     fn account_for(&mut self, subject: &Arc<Subject>) -> usize {
-        if !self.accounted.insert(Arc::as_ptr(subject).addr()) {
+        let address = Arc::as_ptr(subject).addr();
+        if std::mem::replace(&mut self.last_subject, address) == address
+            || !self.accounted.insert(address)
+        {
             return 0;
         }
         self.images.entry(subject.process.image).or_default();

@@ -35,18 +35,23 @@ struct Groups<'a> {
     groups: Vec<Group<'a>>,
     by_value: HashMap<(&'a Subject, Kind), usize>,
     by_address: FxHashMap<(usize, Kind), usize>,
+    last: usize,
 }
 
 impl<'a> Groups<'a> {
     fn of(&mut self, subject: &'a Arc<Subject>, kind: Kind) -> &mut Group<'a> {
+        let is_of_last = |last: &Group| std::ptr::eq(last.subject, &**subject) && last.kind == kind;
+        if self.groups.get(self.last).is_some_and(is_of_last) {
+            return &mut self.groups[self.last];
+        }
         let add = || {
             self.groups.push(Group { subject, kind, samples: Vec::new(), markers: Vec::new() });
             self.groups.len() - 1
         };
         let find = || *self.by_value.entry((subject, kind)).or_insert_with(add);
-        let index =
+        self.last =
             *self.by_address.entry((Arc::as_ptr(subject).addr(), kind)).or_insert_with(find);
-        &mut self.groups[index]
+        &mut self.groups[self.last]
     }
 }
 
@@ -59,7 +64,10 @@ pub fn write_all(sealed: &Sealed, batches: &mut Batches) {
         let subject = group.subject;
         let image = subject.process.image;
         let declarations = sealed.content.declarations_of(image).cloned().unwrap_or_default();
-        let completed = completions.get(&(image, subject.inner_tid)).map_or(&[][..], Vec::as_slice);
+        // A level is repeated in later windows, which know nothing of this one's intervals.
+        let is_level = group.kind.is_level();
+        let completed = completions.get(&(image, subject.inner_tid)).filter(|_| !is_level);
+        let completed = completed.map_or(&[][..], Vec::as_slice);
         let (mut coverage, mut marked) = (Coverage::new(completed), intervals.of_thread(subject));
         let mut writer = Writer::new(sealed, &group, declarations.until(sealed.span.end_ns));
         group.samples.sort_by_key(|sample| sample.time_ns);
@@ -77,7 +85,10 @@ pub fn write_all(sealed: &Sealed, batches: &mut Batches) {
             let mut annotations =
                 annotate(sample, &writer.declarations, &mut coverage, &mut variety, draft);
             let within = |(name, rough_ns)| proto::Within { name: draft.string(name), rough_ns };
-            annotations.request.within = marked.around(sample).into_iter().map(within).collect();
+            if !is_level {
+                annotations.request.within =
+                    marked.around(sample).into_iter().map(within).collect();
+            }
             draft.backward_left_off += std::mem::take(&mut marked.left_off);
             let stack = if sample.kind.wait().is_some() {
                 let reason =
@@ -100,8 +111,10 @@ fn groups(sealed: &Sealed) -> Vec<Group<'_>> {
     let content = &sealed.content;
     let mut groups = Groups::default();
     for sample in entries(&content.samples).filter(|sample| sealed.holds(sample.time_ns)) {
-        // A snapshot would take these repeats for more samples.
-        if sealed.purpose == Purpose::Snapshot && sample.subject.trigger == Trigger::Hang {
+        // A snapshot is of time, and would take a hang's repeats for more samples.
+        let is_left_out =
+            sample.subject.trigger == Trigger::Hang || sample.kind.in_batches().is_memory();
+        if sealed.purpose == Purpose::Snapshot && is_left_out {
             continue;
         }
         groups.of(&sample.subject, sample.kind.in_batches()).samples.push(sample);
@@ -111,6 +124,10 @@ fn groups(sealed: &Sealed) -> Vec<Group<'_>> {
         if sealed.purpose == Purpose::Window || marker.track.role != Role::SealedPart {
             groups.of(&marker.track.subject, Kind::Cpu).markers.push(marker);
         }
+    }
+    for (subject, kind, samples) in &sealed.levels {
+        groups.of(subject, *kind);
+        samples.iter().for_each(|sample| groups.of(&sample.subject, *kind).samples.push(sample));
     }
     let mut seen: HashSet<_> = groups.groups.iter().map(|group| &group.subject.process).collect();
     for presence in entries(&content.presences).filter(|presence| sealed.holds(presence.time_ns)) {
@@ -210,15 +227,16 @@ struct Part {
     samples: Vec<proto::Sample>,
     /// Counts and weights. Sorting by annotations keeps their changes few.
     merged: BTreeMap<Annotations, BTreeMap<Alike, (u64, u64)>>,
-    /// The same for CPU samples that have only phases: by how many of the two kinds, and by stack.
-    plain: FxHashMap<[u32; 3], (u64, u64)>,
+    /// The same for CPU samples that have only phases: by how many of the two kinds, and by their
+    /// stack's address. Each has that stack's index first.
+    plain: FxHashMap<([u32; 2], usize), (u32, u64, u64)>,
     markers: Vec<proto::Marker>,
 }
 
 impl<'a> Writer<'a> {
     fn new(sealed: &'a Sealed, group: &Group<'a>, declarations: Declarations) -> Self {
         let Group { subject, kind, .. } = *group;
-        let ordered = subject.ordered || sealed.purpose == Purpose::Snapshot;
+        let ordered = (subject.ordered || sealed.purpose == Purpose::Snapshot) && !kind.is_memory();
         Self { sealed, subject, kind, declarations, ordered, part: Part::default() }
     }
 
@@ -238,11 +256,13 @@ impl<'a> Writer<'a> {
     fn add_plain(&mut self, sample: &HeldSample, draft: &mut Draft) {
         let reached = |phases: &[Phase]| Phase::reached_by(phases, sample.time_ns) as u32;
         let Declarations { phases, parent_phases, .. } = &self.declarations;
-        let key = [reached(phases), reached(parent_phases), draft.stack(&sample.stack)];
+        let key = ([reached(phases), reached(parent_phases)], Arc::as_ptr(&sample.stack).addr());
         draft.unwound_in_kernel +=
             u64::from(sample.unwound_in_kernel && self.trigger() != Trigger::Hang);
-        let (count, weight_ns) = self.part.plain.entry(key).or_default();
-        draft.bytes += if *count == 0 { ENTRY_BYTES } else { 0 };
+        let (_, count, weight_ns) = self.part.plain.entry(key).or_insert_with(|| {
+            draft.bytes += ENTRY_BYTES;
+            (draft.stack(&sample.stack), 0, 0)
+        });
         (*count, *weight_ns) = (*count + 1, *weight_ns + sample.weight_ns);
     }
 
@@ -304,7 +324,7 @@ impl<'a> Writer<'a> {
     fn close(&mut self, draft: &mut Draft) {
         let Part { mut changes, mut samples, mut merged, plain, markers, .. } =
             std::mem::take(&mut self.part);
-        for ([phases_reached, parent_phases_reached, stack], (count, weight_ns)) in plain {
+        for (([phases_reached, parent_phases_reached], _), (stack, count, weight_ns)) in plain {
             let annotations =
                 Annotations { phases_reached, parent_phases_reached, ..Annotations::default() };
             let alike = Alike { stack, waker: 0, wait_class: 0 };

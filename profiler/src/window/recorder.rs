@@ -135,6 +135,7 @@ impl Recorder {
             purpose,
             span,
             content,
+            levels: Vec::new(),
             counters: Default::default(),
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use profiler_proto::Batch;
+use profiler_proto::profile::Kind;
 use rustc_hash::FxHashMap;
 
 use super::Settings;
@@ -11,8 +12,9 @@ use super::entries::{HeldAside, HeldSample, Interval, Presence};
 use super::losses::{BACKWARD_SEALED, Lost};
 use super::profile;
 use super::timeline::Block;
-use crate::labels::annotations::Declarations;
-use crate::model::ImageId;
+use crate::labels::annotations::{Annotations, Declarations};
+use crate::memory::{Level, Owner};
+use crate::model::{ImageId, SampleKind, Subject};
 use crate::stalls::PolicyCounters;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +99,8 @@ pub struct Sealed {
     pub(super) purpose: Purpose,
     pub(super) span: Span,
     pub(super) content: Content,
+    /// Each stands even if it has no samples.
+    pub(super) levels: Vec<(Arc<Subject>, Kind, Vec<HeldSample>)>,
     /// They go into its last batch.
     pub counters: PolicyCounters,
 }
@@ -108,6 +112,24 @@ impl Sealed {
 
     pub fn end_ns(&self) -> u64 {
         self.span.end_ns
+    }
+
+    pub fn add_levels(&mut self, levels: Vec<Level>, annotations: &Annotations) {
+        let images = Vec::from_iter(levels.iter().map(|level| level.subject.process.image));
+        self.content.declarations.push(annotations.declarations_of(images));
+        for Level { subject, kind, parts } in levels {
+            let sample = |(Owner { subject, stack, activities }, time_ns, weight_ns)| HeldSample {
+                subject,
+                stack,
+                activities,
+                kind: SampleKind::Memory(kind),
+                time_ns,
+                weight_ns,
+                unwound_in_kernel: false,
+                extra_bytes: 0,
+            };
+            self.levels.push((subject, kind, parts.into_iter().map(sample).collect()));
+        }
     }
 
     /// For a reader that wants only stacks. Markers can outnumber samples a thousand to one.

@@ -58,6 +58,7 @@ impl<T: Timed> Timeline<T> {
         self.tail.push(entry);
         if self.tail.len() == BLOCK_LEN {
             self.freeze_tail();
+            self.tail.reserve_exact(BLOCK_LEN);
         }
     }
 

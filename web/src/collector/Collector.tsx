@@ -8,7 +8,7 @@ import type { Update, View } from "../model/view";
 import { Viewer, type Remote } from "../Viewer";
 import { useFetched } from "./fetched";
 import { Nothing } from "./Nothing";
-import { LanesPicker, Pickers } from "./Pickers";
+import { KindPicker, LanesPicker, Pickers } from "./Pickers";
 import { changed, eachSide, first, isSelfComparison, labelsRequest, LIVE } from "./query";
 import { narrowed, pageRequest, timestamp, unpinned, useQuery } from "./query";
 import type { Labels, Query } from "./query";
@@ -110,6 +110,16 @@ export function Collector(props: Props) {
           labels={labels}
           onChange={(next) => ask({ filters: next, baseline })}
         >
+          <KindPicker
+            filters={filters}
+            onChange={(next) => {
+              const kind = first(next, "kind");
+              ask(
+                eachSide(query, (side) => changed(side, { kind })),
+                { selection: {} },
+              );
+            }}
+          />
           <LanesPicker
             by={by}
             labels={labels}

@@ -1,6 +1,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { RequestPicker } from "../frame/RequestPicker";
+import { MEMORY } from "../model/document";
 import { REQUEST_FIELDS } from "../model/requests";
 import { changed, first, LIVE, type Filters, type Labels } from "./query";
 import { TimePicker } from "./TimePicker";
@@ -10,7 +11,7 @@ const RELATIONS = [
   ["before", "Before"],
   ["after", "After"],
 ];
-const PICKED = ["since", "until", LIVE, "host", "type", "thread", "attribute"];
+const PICKED = ["since", "until", LIVE, "kind", "host", "type", "thread", "attribute"];
 
 interface Props {
   name: string;
@@ -100,6 +101,26 @@ export function Pickers({ name, filters, labels, onChange, children }: Props) {
 function without(filters: Filters, filter: Filters[number]): Filters {
   const rest = filters.filter((each) => each !== filter);
   return first(rest, "during") ? rest : rest.filter(([name]) => !name.endsWith("-than"));
+}
+
+/** Chooses between time and a kind of memory, for both sides. */
+export function KindPicker({ filters, onChange }: Pick<Props, "filters" | "onChange">) {
+  const kind = first(filters, "kind");
+  return (
+    <select
+      aria-label="Kind"
+      class={kind && "set"}
+      value={kind}
+      onChange={(event) => onChange(changed(filters, { kind: event.currentTarget.value }))}
+    >
+      <option value="">Time</option>
+      {MEMORY.map((each) => (
+        <option key={each} value={each}>
+          Memory: {each}
+        </option>
+      ))}
+    </select>
+  );
 }
 
 interface LanesProps {

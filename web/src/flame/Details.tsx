@@ -1,4 +1,4 @@
-import { duration, percent, signed } from "../frame/format";
+import { percent, signed } from "../frame/format";
 import type { Comparison } from "../model/comparison";
 import type { FunctionKind } from "../model/document";
 import type { Profile } from "../model/profile";
@@ -28,7 +28,7 @@ export function Details({ profile, box, current, comparison }: Props) {
   const { fn, now, before, inlined } = box.branch;
   const { name, module, file, kind } = profile.functions;
   const amount = (weight: number, side: Tally) =>
-    `${duration(weight)}, ${percent(weight, side.weight)}`;
+    `${profile.amount(weight)}, ${percent(weight, side.weight)}`;
   const facts =
     fn === ROOT ? [] : [KIND_NAMES[kind[fn]], inlined && "inlined", module[fn], file[fn]];
   return (

@@ -4,11 +4,14 @@ import type { Profile } from "../model/profile";
 import { wholeShare, type Tally } from "../model/tally";
 import { count, duration, localTime, percent, plural } from "./format";
 
-const TIME_NAMES: Record<Measure, string> = {
+const AMOUNT_NAMES: Record<Measure, string> = {
   cpu: "CPU",
   off_cpu: "waiting",
   idle: "idle",
   hang: "in hangs",
+  resident: "resident",
+  allocated: "allocated",
+  live: "live",
 };
 
 const ESTIMATES = {
@@ -38,7 +41,7 @@ export function Summary({ profile, measure, current, baseline, idle, comparison 
   const weights =
     comparison?.scale === "given"
       ? comparison.figures(comparison.baseline.weight, current.weight)
-      : both((side) => roughly(side) + duration(side.weight));
+      : both((side) => roughly(side) + profile.amount(side.weight));
   const start = localTime(profile.start_unix_ms).replace("T", " ");
   return (
     <>
@@ -51,7 +54,7 @@ export function Summary({ profile, measure, current, baseline, idle, comparison 
           ` ${start}, for ${duration(profile.duration_ms)}`}
       </p>
       <p class="figure" id="weight" title={current.estimate && ESTIMATES[current.estimate]}>
-        <b>{weights}</b> {TIME_NAMES[measure]}
+        <b>{weights}</b> {AMOUNT_NAMES[measure]}
       </p>
       {idle && (
         <p

@@ -11,6 +11,9 @@ const MEASURE_NAMES: Record<Measure, string> = {
   off_cpu: "Off-CPU",
   idle: "Idle",
   hang: "Hangs",
+  resident: "Resident",
+  allocated: "Allocated",
+  live: "Live",
 };
 
 const LEVELS: Option<Level>[] = [

@@ -15,6 +15,15 @@ export function duration(ms: number): string {
   return `${value.toFixed(decimals)} ${unit}`;
 }
 
+export function bytes(amount: number): string {
+  const units = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"];
+  const fitting = units.findIndex((_, power) => Math.abs(amount) < 999.5 * 1024 ** power);
+  const power = fitting < 0 ? units.length - 1 : fitting;
+  const value = amount / 1024 ** power;
+  const decimals = power === 0 || Math.abs(value) >= 99.95 ? 0 : Math.abs(value) >= 9.995 ? 1 : 2;
+  return `${value.toFixed(decimals)} ${units[power]}`;
+}
+
 export function percent(part: number, whole = 1): string {
   const value = whole > 0 ? (100 * part) / whole : 0;
   if (value > 0 && value < 0.05) return "<0.1%";

@@ -1,6 +1,5 @@
 import { useRef } from "preact/hooks";
 import { Choice } from "../frame/Choice";
-import { duration } from "../frame/format";
 import type { Shown } from "../model/shown";
 import { Source } from "../source/Source";
 import { Neighbours } from "./Neighbours";
@@ -16,7 +15,7 @@ export function Chosen({ profile, view, current, comparison, update, fn, onFocus
   const { name, module, file } = profile.functions;
   const time = (column: "self" | "total") =>
     comparison?.figures(comparison.baseline[column][fn], current[column][fn]) ??
-    duration(current[column][fn]);
+    profile.amount(current[column][fn]);
   const facts = [`${time("total")} total`, `${time("self")} self`, module[fn], file[fn]];
   const summary = facts.filter(Boolean).join(" · ");
   const follow = (other: number) => {

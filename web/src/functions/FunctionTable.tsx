@@ -1,6 +1,6 @@
 import { useMemo, useRef } from "preact/hooks";
 import { functionColour } from "../flame/colours";
-import { bar, duration, percent, signed } from "../frame/format";
+import { bar, percent, signed } from "../frame/format";
 import { moveInList } from "../frame/input";
 import { useScroll } from "../frame/scroll";
 import type { Comparison } from "../model/comparison";
@@ -48,7 +48,12 @@ export function FunctionTable(props: Shown) {
     comparison ? (
       <Change comparison={comparison} column={column} fn={fn} />
     ) : (
-      <Amount weight={current[column][fn]} whole={current.weight} longest={longest[column]} />
+      <Amount
+        profile={profile}
+        weight={current[column][fn]}
+        whole={current.weight}
+        longest={longest[column]}
+      />
     );
 
   const { name, module, file, kind } = profile.functions;
@@ -95,11 +100,13 @@ export function FunctionTable(props: Shown) {
   );
 }
 
+type AmountProps = Record<"weight" | "whole" | "longest", number> & Pick<Shown, "profile">;
+
 /** `longest` is the weight whose bar fills the cell. */
-function Amount({ weight, whole, longest }: Record<"weight" | "whole" | "longest", number>) {
+function Amount({ profile, weight, whole, longest }: AmountProps) {
   return (
     <td class={weight === 0 ? "muted" : ""} style={{ backgroundSize: bar(weight / longest) }}>
-      <small>{duration(weight)}</small> <span>{percent(weight, whole)}</span>
+      <small>{profile.amount(weight)}</small> <span>{percent(weight, whole)}</span>
     </td>
   );
 }

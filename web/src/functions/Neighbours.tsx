@@ -1,5 +1,5 @@
 import { useMemo, useState } from "preact/hooks";
-import { bar, count, duration, percent, signed } from "../frame/format";
+import { bar, count, percent, signed } from "../frame/format";
 import { moveInList } from "../frame/input";
 import type { Shown } from "../model/shown";
 import { neighbours } from "../model/tally";
@@ -74,7 +74,7 @@ function List({ profile, current, comparison, fn, onFocus, title, now, before }:
         <button
           key={index}
           tabIndex={index === 0 ? 0 : -1}
-          title={`${name[other]}\n${comparison?.figures(then, weight) ?? duration(weight)}`}
+          title={`${name[other]}\n${comparison?.figures(then, weight) ?? profile.amount(weight)}`}
           style={{ backgroundSize: bar(comparison ? 0 : weight / total) }}
           onClick={() => onFocus(other)}
         >

@@ -1,4 +1,4 @@
-import { duration, percent } from "../frame/format";
+import { percent } from "../frame/format";
 import type { Scale } from "./document";
 import { both, isSignificant, isTested, threshold } from "./noise";
 import type { Evidence, Pair, Yardstick } from "./noise";
@@ -13,13 +13,15 @@ export class Comparison {
   readonly unit: string;
   private readonly sides: Pair<Record<keyof Evidence, Sums>>;
   private readonly yardstick: Yardstick;
+  private readonly amount: Profile["amount"];
 
   constructor(
-    { calls, samples, functions, judgement }: Profile,
+    { calls, samples, functions, judgement, amount }: Profile,
     readonly baseline: Tally,
     readonly current: Tally,
     readonly scale: Scale,
   ) {
+    this.amount = amount;
     const tallies = [baseline, current];
     const given = scale === "given" ? judgement?.given : undefined;
     const divisors = given?.divisors ?? both((at) => (scale === "share" ? tallies[at].weight : 1));
@@ -50,7 +52,7 @@ export class Comparison {
   /** A weight of the selection, or a change, on this scale. */
   figure(weight: number): string {
     const value = weight / this.yardstick.divisors[1];
-    return this.scale === "share" ? percent(value) : duration(value);
+    return this.scale === "share" ? percent(value) : this.amount(value);
   }
 
   /** `2.00 s → 3.00 s`, on this scale. */

@@ -1,7 +1,10 @@
 // What profiler-report/src/page/document.rs writes. Times are milliseconds from `start_unix_ms`.
 
+/** A document of one of these has no other measure, and its weights are millions of bytes. */
+export const MEMORY = ["resident", "allocated", "live"] as const;
+
 /** `idle` has the waits of threads that had nothing to do, and `off_cpu` the others. */
-export const MEASURES = ["cpu", "off_cpu", "idle", "hang"] as const;
+export const MEASURES = ["cpu", "off_cpu", "idle", "hang", ...MEMORY] as const;
 export type Measure = (typeof MEASURES)[number];
 
 export const isWaiting = (measure: Measure) => measure === "off_cpu" || measure === "idle";
@@ -122,6 +125,8 @@ export interface Samples {
   weight: number[];
   /** The sum of each sample's weight, squared, from which comes the noise. */
   squares: number[];
+  /** Set for levels of memory, to the document's end. A row then holds from `start` until `end`. */
+  lastMoment?: number;
 }
 
 export interface Hang {

@@ -1,4 +1,5 @@
-import { MEASURES, Role, type Document, type Measure } from "./document";
+import { bytes, duration } from "../frame/format";
+import { MEASURES, MEMORY, Role, type Document, type Measure } from "./document";
 import type { Tally } from "./tally";
 import type { CallTree } from "./tree";
 
@@ -7,6 +8,8 @@ export interface Recording extends Document {
   /** Of each node of the document's tree. */
   parent: Int32Array;
   measures: Measure[];
+  /** Writes a weight in its unit. */
+  amount: (weight: number) => string;
   /** In the order first reached. */
   phases: string[];
   /** Whether the levels `code` and `all` can differ. */
@@ -32,8 +35,11 @@ export function prepare(document: Document): Recording {
   const present = new Set(document.contexts.map((context) => context.measure));
   const measures = MEASURES.filter((measure) => present.has(measure));
   const has = (role: number) => document.places.role.some((each) => each & role);
+  const isOverTime = document.baseline === null && (present.has("resident") || present.has("live"));
   return {
     ...document,
+    samples: { ...document.samples, lastMoment: isOverTime ? document.duration_ms : undefined },
+    amount: MEMORY.some((kind) => present.has(kind)) ? (weight) => bytes(weight * 1e6) : duration,
     parent: parentsOf(document.tree.depth),
     measures,
     phases: [...phases],

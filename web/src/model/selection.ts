@@ -55,8 +55,15 @@ export function takes(document: Document, selection: Selection, context: Context
   );
 }
 
-/** How much of a row lies in the range. A row with no exact time is spread evenly over its span. */
+/**
+ * How much of a row lies in the range. A row with no exact time is spread evenly over its span. Of
+ * levels, those count that hold at the range's end.
+ */
 export function partIn(samples: Samples, row: number, range: Range | undefined): number {
+  if (samples.lastMoment !== undefined) {
+    const moment = Math.min(range?.[1] ?? Infinity, samples.lastMoment);
+    return Number(samples.start[row] <= moment && moment < samples.end[row]);
+  }
   if (range === undefined) return 1;
   const start = samples.start[row];
   const end = samples.end[row];

@@ -102,7 +102,7 @@ export function LaneRows({ profile, view, lane, series, peak, window, width, upd
           title={`${lane.name} ${lane.detail}`}
           onClick={toggleLane}
         >
-          <b>{lane.name}</b> <small>{lane.detail}</small> <span>{duration(lane.weight)}</span>
+          <b>{lane.name}</b> <small>{lane.detail}</small> <span>{profile.amount(lane.weight)}</span>
         </button>
       </div>
       <div class="track">

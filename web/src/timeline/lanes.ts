@@ -3,7 +3,7 @@
 import { plural } from "../frame/format";
 import type { Measure, Process } from "../model/document";
 import type { Recording } from "../model/profile";
-import type { Scope } from "../model/selection";
+import { partIn, type Scope } from "../model/selection";
 import type { View } from "../model/view";
 
 /** A lane opens into this many at first, the busiest. */
@@ -31,11 +31,13 @@ export interface Lane {
 }
 
 export function threadWeights(profile: Recording, measure: Measure): Float64Array {
-  const { context: contexts, weight } = profile.load ?? profile.samples;
+  const { load, samples } = profile;
+  const rows = samples.lastMoment === undefined ? (load ?? samples) : samples;
   const weights = new Float64Array(profile.threads.length);
-  contexts.forEach((index, row) => {
+  rows.context.forEach((index, row) => {
     const context = profile.contexts[index];
-    if (context.measure === measure) weights[context.thread] += weight[row];
+    if (context.measure === measure)
+      weights[context.thread] += rows.weight[row] * partIn(rows, row, undefined);
   });
   return weights;
 }

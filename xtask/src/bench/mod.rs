@@ -7,6 +7,7 @@ mod fleet;
 mod host;
 mod jits;
 mod library;
+mod memory;
 mod off_cpu;
 mod page;
 mod peers;
@@ -44,6 +45,8 @@ const BENCHMARKS: &[Benchmark] = &[
     ("scripting", scripting::run),
     ("services", services::run),
     ("off-cpu", off_cpu::run),
+    ("memory", memory::run),
+    ("heap", memory::run_heap),
     ("tasks", tasks::run),
     ("fleet", fleet::run),
     ("replay", replay::run),

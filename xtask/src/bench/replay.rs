@@ -10,5 +10,8 @@ use crate::shell;
 pub fn run() -> Result<()> {
     let [python, _] = start_busy_programs();
     let replay = profiler_tests::build_folder().join("examples/replay");
-    shell::run(Command::new(replay).arg(python.pid().to_string()))
+    ["--runtimes=off", "--runtimes=on"].into_iter().try_for_each(|runtimes| {
+        println!("{runtimes}");
+        shell::run(Command::new(&replay).arg(python.pid().to_string()).arg(runtimes))
+    })
 }

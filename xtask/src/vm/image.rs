@@ -50,10 +50,11 @@ fn debian_11() -> PathBuf {
 fn add_programs(bin: &Path) {
     let flags = portable::c_flags();
     let flags: Vec<&str> = flags.iter().map(String::as_str).chain(["-ldl"]).collect();
-    for name in ["steps", "kernels"] {
+    for name in ["steps", "kernels", "as_kernel"] {
         workload::compile(&format!("{name}.c"), &bin.join(name), &flags);
     }
     workload::compile_annotated("record/annotated.c", &bin.join("annotated"), &flags);
+    workload::compile_annotated("memory/known.c", &bin.join("known"), &flags);
     workload::compile_annotated("scheduling.c", &bin.join("scheduling"), &flags);
 }
 

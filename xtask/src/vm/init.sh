@@ -60,6 +60,10 @@ mount_v1() {
 load() {
     mount_v1
     phaseprof doctor > doctor.txt
+    # The rate is refused too, but only after the kernel has been checked.
+    on_6_2='as_kernel 6.2.16 phaseprof record -F 99999999 -- true'
+    $on_6_2 2> deadlock.txt
+    PHASEPROF_KERNEL_HAS_USERCOPY_FIX=1 $on_6_2 2> backported.txt
 }
 
 programs() {
@@ -71,6 +75,7 @@ programs() {
         sleep 1; taskset 1 kernels flood \$PPID; taskset 1 true"
     record annotated --off-cpu --tasks -- sh -c 'python3 -S -c 0; annotated phases; annotated activities
         scheduling calls unix; kernels idle $PPID; python3 -S /opt/chain.py'
+    record memory --memory --heap --heap-budget 100% -- known 20
     phaseprof stats --format json -- scheduling calls unix | tail -n 1 > calls.json
     phaseprof stats --format json -- scheduling bursts | tail -n 1 > bursts.json
 }

@@ -22,6 +22,9 @@ impl SavedRegisters {
     /// PHP keeps its frame in `r14`, and its instruction in `r15`.
     pub const INTERPRETER_FRAME: usize = 1;
     pub const INTERPRETER_PLACE: usize = 0;
+    /// Of a C function: its first three arguments, and its result.
+    pub const ARGUMENTS: [usize; 3] = [14, 13, 12];
+    pub const RESULT: usize = 10;
     pub const IP: usize = 16;
     pub const CS: usize = 17;
     pub const SP: usize = 19;

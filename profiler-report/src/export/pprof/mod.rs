@@ -15,7 +15,7 @@ use super::labels::{Activities, Label, Value};
 use super::merged::{Link, Merged, Merger, SampleKey};
 use super::signed;
 use crate::summary::Weight;
-use crate::{Key, Sample, Thread, Visitor};
+use crate::{Key, Kind, Sample, Thread, Visitor};
 
 /// How many samples are encoded at a time.
 const PIECE: usize = 1024;
@@ -78,14 +78,18 @@ struct Encoder {
 
 impl Encoder {
     fn new(mut merger: Merger) -> Self {
-        let types = [("samples", "count"), ("cpu", "nanoseconds"), ("off_cpu", "nanoseconds")];
+        let weight = merger.memory_type().map_or(("cpu", "nanoseconds"), |name| (name, "bytes"));
+        let types = [("samples", "count"), weight, ("off_cpu", "nanoseconds")];
         let named =
             |(name, unit)| ValueType { name: merger.string(name), unit: merger.string(unit) };
         let mut sample_types = types.map(named).to_vec();
         let (plain_unit, kernel_path) =
             (merger.string("count"), merger.string("[kernel.kallsyms]"));
-        let merged = merger.finish();
-        if !merged.samples.iter().any(|(key, _)| key.is_off_cpu) {
+        let mut merged = merger.finish();
+        if weight.1 == "bytes" {
+            merged.period_ns = 0;
+        }
+        if !merged.samples.iter().any(|(key, _)| key.kind == Kind::OffCpu) {
             sample_types.pop();
         }
         Self { merged, sample_types, plain_unit, kernel_path }
@@ -107,8 +111,11 @@ impl Encoder {
             Value::Text(text) => schema::Label { key, text, number: 0, unit: 0 },
             Value::Number(number) => schema::Label { key, text: 0, number, unit: self.plain_unit },
         };
-        let values =
-            if key.is_off_cpu { [0, 0, weight.ns] } else { [weight.samples, weight.ns, 0] };
+        let values = if key.kind == Kind::OffCpu {
+            [0, 0, weight.ns]
+        } else {
+            [weight.samples, weight.ns, 0]
+        };
         let frames = &self.merged.tables.stacks[key.stack as usize].frames;
         schema::Sample {
             location_ids: frames.iter().map(|&frame| u64::from(frame) + 1).collect(),

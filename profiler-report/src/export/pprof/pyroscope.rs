@@ -34,7 +34,13 @@ pub fn encode(batch: &Batch, process_type: &str, ids: Ids) -> Vec<Vec<u8>> {
         let bytes = profiles.push_mut(Vec::new());
         encoder.write(&encoder.merged.samples, bytes).expect("writing to memory");
     };
-    parts::split(batch, |it| it.process_type() == process_type && !it.is_off_cpu(), make, write);
+    parts::split(
+        batch,
+        None,
+        |it| it.process_type() == process_type && !it.is_off_cpu(),
+        make,
+        write,
+    );
     profiles
 }
 

@@ -54,7 +54,7 @@ pub fn keep(
                 kept.write_error = Some(error);
                 break;
             }
-            for loss in &batch.lost {
+            for loss in batch.lost.iter().chain(batch.memory_losses()) {
                 *kept.lost.entry(loss.reason.clone()).or_default() += loss.count;
             }
             kept.batches += 1;

@@ -1,5 +1,6 @@
 //! `phaseprof record`
 
+mod allocators;
 mod keeper;
 mod output;
 mod summary;
@@ -11,13 +12,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 
+use self::allocators::likely_allocators;
 use self::output::Output;
 use self::summary::Progress;
 use super::Usage;
 use super::naming::Naming;
 use super::targets::TargetArgs;
 use super::watch::{self, Watch};
-use crate::config::{BATCH_INTERVALS, DEFAULT_FREQUENCY, parse_size};
+use crate::config::{BATCH_INTERVALS, DEFAULT_FREQUENCY, parse_size, percent};
 use crate::delivery::Uploader;
 use crate::kernel::{Unwind, requirements};
 use crate::labels::selection::Defaults;
@@ -44,6 +46,15 @@ pub struct Args {
     /// Give asyncio's tasks their awaiting callers, and goroutines their creators and their waits
     #[arg(long)]
     tasks: bool,
+    /// Find out which code brought in the anonymous memory that is still resident
+    #[arg(long)]
+    memory: bool,
+    /// Sample allocations too, and follow them until they are freed
+    #[arg(long)]
+    heap: bool,
+    /// How much of one CPU --heap may cost a process. 100% is no limit [default: 10%, or the configuration's]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    heap_budget: Option<f64>,
     /// Give every process this attribute, such as build=1234
     #[arg(long = "attribute", value_name = "KEY=VALUE", value_parser = attribute)]
     attributes: Vec<(String, String)>,
@@ -104,15 +115,16 @@ fn options(args: &Args) -> Result<Options> {
     let config = args.targets.load_config()?;
     let frequency =
         args.frequency.or(config.as_ref().map(|it| it.frequency)).unwrap_or(DEFAULT_FREQUENCY);
-    let defaults =
-        Defaults { frequency, manual: true, ordered: args.ordered, off_cpu: args.off_cpu };
+    let Args { ordered, off_cpu, memory, heap, .. } = *args;
+    let defaults = Defaults { frequency, manual: true, ordered, off_cpu, memory, heap };
     // Of two with one key, the later counts.
     let attributes: Vec<_> = args.attributes.iter().rev().cloned().collect();
     let mut options = args.targets.options(config.as_ref(), defaults, &attributes)?;
     if let Some(config) = config {
         (options.batch_interval, options.host) = (config.batch_interval, config.host);
-        options.runtimes = config.runtimes;
+        (options.runtimes, options.heap_budget) = (config.runtimes, config.heap_budget);
     }
+    options.heap_budget = args.heap_budget.unwrap_or(options.heap_budget);
     options.runtimes = args.runtimes.map_or(options.runtimes, |it| it == Switch::On);
     options.batch_interval = args.batch_interval.unwrap_or(options.batch_interval);
     (options.unwind, options.ring_bytes) = (args.unwind, args.ring_size);
@@ -131,8 +143,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let (sink, batches) = mpsc::sync_channel(1);
     let session = Session::start(options, move |batch| drop(sink.send(batch)))?;
-    let started = Instant::now();
-    let mut watch = Watch::start(&args.targets, signals, args.duration)?;
+    let (started, handle) = (Instant::now(), session.handle());
+    let probe_heap =
+        |pid| {
+            let files = likely_allocators(&args.targets.command[0]);
+            drop(handle.with(move |it| {
+                it.pipeline.memory.heaps.as_mut().map(|it| it.foresee(pid, &files))
+            }));
+        };
+    let mut watch =
+        Watch::start(&args.targets, signals, args.duration, args.heap.then_some(&probe_heap))?;
     let writer = output.begin()?;
     let keeper = std::thread::spawn(move || keeper::keep(batches, writer, uploader));
     if args.targets.command.is_empty() {

@@ -70,7 +70,7 @@ pub fn print(args: &Args, books: &Books, kept: &Kept, elapsed: Duration) {
                 "no process of a listed type used the CPU: `phaseprof explain PID --config FILE` says which type one gets"
             );
         }
-        0 if args.off_cpu => {}
+        0 if args.off_cpu || args.memory || args.heap => {}
         0 => log::warn!(
             "the targets used too little CPU time to be sampled: run them for longer, or raise -F"
         ),
@@ -81,4 +81,10 @@ pub fn print(args: &Args, books: &Books, kept: &Kept, elapsed: Duration) {
     }
     let path = args.output.display();
     log::info!("wrote {}: see it with `phaseprof report {path}`", HumanBytes(kept.bytes));
+    for (_, kinds) in [(args.memory, "resident`"), (args.heap, "live` or `--kind allocated`")]
+        .iter()
+        .filter(|it| it.0)
+    {
+        log::info!("for its memory, add `--kind {kinds}");
+    }
 }

@@ -59,6 +59,8 @@ const INLINE_INDEX_TABLE: u64 = 2;
 const INLINE_TREE_DATA: u64 = 3;
 
 pub struct Call {
+    /// For a caller, that of the mark which stands for the inlined call.
+    pub address: u64,
     pub function: Vec<u8>,
     pub file: Option<Vec<u8>>,
     pub line: u32,
@@ -229,6 +231,7 @@ impl GoTable {
             string_at(file, self.files + u64::from(at)).ok()
         };
         Some(Call {
+            address,
             function: string_at(file, name).ok().filter(|name| !name.is_empty())?,
             file: source(),
             line: value(LINE_TABLE).and_then(|line| line.try_into().ok()).unwrap_or(0),

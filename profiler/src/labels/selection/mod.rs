@@ -81,4 +81,13 @@ pub struct Defaults {
     pub ordered: bool,
     /// Every type records its waits.
     pub off_cpu: bool,
+    /// Every type has profiles of its resident memory, or of its heap.
+    pub memory: bool,
+    pub heap: bool,
+}
+
+impl Defaults {
+    pub const fn new(frequency: u32, manual: bool) -> Self {
+        Self { frequency, manual, ordered: false, off_cpu: false, memory: false, heap: false }
+    }
 }

@@ -66,7 +66,9 @@ impl Schedule {
 
     pub fn window(&self, seed: u64, process_start_ns: u64, time_ns: u64) -> Option<Window> {
         // 53 bits are what an `f64` holds exactly.
-        if (draw(seed, 0) >> 11) as f64 >= self.fraction * (1u64 << 53) as f64 {
+        if self.fraction < 1.0
+            && (draw(seed, 0) >> 11) as f64 >= self.fraction * (1u64 << 53) as f64
+        {
             return None;
         }
         let started_ns = process_start_ns + self.startup_ns;

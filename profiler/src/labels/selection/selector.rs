@@ -60,8 +60,7 @@ impl Selector {
 
     /// The agent's selector: the listed types, each on its own schedule.
     pub fn for_agent(config: &Config) -> Self {
-        let defaults =
-            Defaults { frequency: config.frequency, manual: false, ordered: false, off_cpu: false };
+        let defaults = Defaults::new(config.frequency, false);
         Self::new(Some(config), Fallback::None, defaults)
     }
 

@@ -51,7 +51,7 @@ fn claims_and_rules_rank_in_order() {
 
 #[test]
 fn a_fallback_is_never_inherited() {
-    let defaults = Defaults { frequency: 7, manual: true, ordered: false, off_cpu: false };
+    let defaults = Defaults::new(7, true);
     let mut selector = Selector::new(None, Fallback::ExecutableName, defaults);
     let typed = selector.decide(&Claims::default(), &facts("/bin/gzip", "")).unwrap();
     assert_eq!((&*typed.name, typed.inheritable, typed.policy.frequency), ("gzip", false, 7));

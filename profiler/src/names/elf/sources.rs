@@ -121,7 +121,7 @@ impl Sources {
     }
 
     fn go_lines(&self, file: &MappedFile, addresses: &[Option<u64>]) -> Vec<Option<Box<[Line]>>> {
-        let line = |Call { function, file, line }| Line {
+        let line = |Call { function, file, line, .. }| Line {
             function: text_of(&function).into(),
             file: file.map(|file| text_of(&file).into()),
             line,

@@ -2,6 +2,7 @@ use super::{Check, Results};
 use crate::vm::kernel::numbers;
 
 pub const CHECKS: &[Check] = &[
+    ("a release that can deadlock is refused, unless it has the fix", deadlock_gate),
     ("every program loads, and doctor names the path that the kernel takes", doctor),
     ("the kernel logs no warning", no_warning),
 ];
@@ -32,4 +33,10 @@ fn doctor(results: &Results) {
 fn no_warning(results: &Results) {
     let log = results.text("dmesg.txt");
     assert!(!log.contains("Call Trace"), "{log}");
+}
+
+fn deadlock_gate(results: &Results) {
+    let [usual, backported] = ["deadlock.txt", "backported.txt"].map(|file| results.text(file));
+    assert!(usual.contains("Linux 6.2.16 can deadlock"), "{usual}");
+    assert!(backported.contains("above this kernel's limit"), "{backported}");
 }

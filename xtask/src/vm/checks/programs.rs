@@ -14,7 +14,20 @@ pub const CHECKS: &[Check] = &[
     ("monitors", monitors),
     ("off-CPU stacks", off_cpu),
     ("Python's frames", python_frames),
+    ("pages and allocations", memory),
 ];
+
+fn memory(results: &Results) {
+    for kind in ["resident", "live"] {
+        let report = report(&results.recording("memory"), &["--kind", kind]);
+        let functions = report["functions"].as_array().expect("a list");
+        let bytes_under = |name: &str| {
+            functions.iter().find(|it| it["name"] == name).and_then(|it| it["total_bytes"].as_u64())
+        };
+        let [kept, churned] = ["keep", "churn"].map(|name| bytes_under(name).unwrap_or(0));
+        assert!(kept.abs_diff(10_000_000) < 1_500_000 && churned < 1_500_000, "{kind}: {report}");
+    }
+}
 
 /// glibc's own frames differ with its debug data. The first round is walked in the agent, from copies.
 fn exact_stacks(results: &Results) {

@@ -1,0 +1,163 @@
+//! What the agent and the programs for memory agree on, and how bytes are sampled.
+//!
+//! A *block* is a sampled page or allocation. Its name is the time of its sample.
+
+use crate::record::Header;
+
+/// At the finest, one sample stands for this much.
+pub const LEAST_BYTES: u32 = 64 << 10;
+/// The kernel follows this many blocks at once.
+pub const MAX_BLOCKS: u32 = 1 << 16;
+/// Threads whose ids differ by a multiple of this share a slot.
+pub const THREAD_SLOTS: u32 = 4096;
+/// For each CPU.
+pub const PLACES: u32 = 1024;
+/// How much time a process may lose to probes on its allocator before the budget applies.
+pub const HEAP_BURST_NS: u64 = 500_000_000;
+
+/// An epoch is about a second.
+const EPOCH_SHIFT: u32 = 30;
+/// About how many samples an epoch has at most: of one place, and on one CPU.
+const QUOTAS: (u64, u64) = (64, 384);
+/// One sample, in the unit in which chances are added up.
+const ONE: u64 = 1 << 20;
+const MOST_BYTES: u64 = 1 << 43;
+
+/// 0 and a `struct page`, or a number for an image and an address in it.
+pub type BlockKey = [u64; 2];
+
+/// While a block is held, the kernel keeps this under its key, with the header of its sample.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct Released {
+    pub header: Header,
+    pub block: u64,
+}
+
+/// What a probed place in an allocator does with its arguments. It is the probe's number.
+pub mod call {
+    /// As `malloc`.
+    pub const SIZE: u32 = 0;
+    /// As `aligned_alloc`.
+    pub const ALIGNMENT_SIZE: u32 = 1;
+    /// As `calloc`.
+    pub const COUNT_SIZE: u32 = 2;
+    /// As `realloc`.
+    pub const OLD_SIZE: u32 = 3;
+    /// As `posix_memalign`.
+    pub const RESULT_ALIGNMENT_SIZE: u32 = 4;
+    /// As `free`.
+    pub const OLD: u32 = 5;
+    /// An instruction by which one of the others returns.
+    pub const RETURNS: u32 = 6;
+}
+
+/// A sum over the present epoch, and over the one before.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Recent {
+    epoch: u64,
+    sum: u64,
+    before: u64,
+}
+
+impl Recent {
+    /// Gives the greater of the two, as they were before this.
+    #[inline(always)]
+    fn add(&mut self, amount: u64, time_ns: u64) -> u64 {
+        let epoch = time_ns >> EPOCH_SHIFT;
+        if self.epoch != epoch {
+            self.before = if self.epoch + 1 == epoch { self.sum } else { 0 };
+            (self.epoch, self.sum) = (epoch, 0);
+        }
+        let recent = self.sum.max(self.before);
+        self.sum = self.sum.wrapping_add(amount);
+        recent
+    }
+}
+
+/// The bytes that one place in a program takes, cut into stretches. Each stretch has one random point,
+/// and what covers a point is sampled. So totals are unbiased, and far steadier than with independent draws.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    bytes: Recent,
+    /// Where the next point lies in its stretch, plus 1. It is 0 before the first is drawn.
+    point: u32,
+    to_point: u32,
+}
+
+impl Place {
+    /// Gives the bytes that these stand for if they are sampled, and otherwise 0. A busy place gets longer
+    /// stretches, and so do all on a busy CPU. No length depends on where the points fell.
+    #[inline(always)]
+    pub fn draw(
+        &mut self,
+        (bytes, least_bytes): (u64, u32),
+        cpu: &mut Recent,
+        time_ns: u64,
+        mut random: impl FnMut() -> u32,
+    ) -> u64 {
+        let bytes = bytes.min(MOST_BYTES);
+        let own = (self.bytes.add(bytes, time_ns) / QUOTAS.0).min(MOST_BYTES);
+        let own = own.max(least_bytes.into()).max(1);
+        let demand = cpu.add(bytes.min(own) * ONE / own, time_ns) / ONE;
+        let stretch = own * demand.clamp(QUOTAS.1, 1 << 19) / QUOTAS.1;
+        if bytes >= stretch {
+            return bytes;
+        }
+        let mut new_point = || random() % ONE as u32 + 1;
+        if self.point == 0 {
+            self.point = new_point();
+            self.to_point = self.point;
+        }
+        let (mut left, mut weight) = ((bytes * ONE / stretch.max(1)) as u32, 0);
+        for _ in 0..2 {
+            if left >= self.to_point {
+                let next = new_point();
+                (left, weight) = (left - self.to_point, weight + stretch);
+                (self.point, self.to_point) = (next, ONE as u32 - self.point + next);
+            }
+        }
+        self.to_point = self.to_point.saturating_sub(left);
+        weight
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The estimates of the even and the odd ones among `sizes`, and how many samples that took.
+    fn estimate(seed: u64, sizes: impl Iterator<Item = u64>, spacing_ns: u64) -> ([u64; 2], u64) {
+        let (mut place, mut cpu, mut state) = (Place::default(), Recent::default(), seed);
+        let mut random = || {
+            state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+            (state >> 33) as u32
+        };
+        let (mut sums, mut samples) = ([0; 2], 0);
+        for (nth, size) in (0..).zip(sizes) {
+            let weight = place.draw((size, LEAST_BYTES), &mut cpu, nth * spacing_ns, &mut random);
+            sums[nth as usize % 2] += weight;
+            samples += u64::from(weight > 0);
+        }
+        (sums, samples)
+    }
+
+    #[test]
+    fn a_flood_takes_few_samples_and_its_total_stays_true() {
+        let ([even, odd], samples) = estimate(1, (0..2_000_000).map(|_| 4096), 1000);
+        assert!((even + odd).abs_diff(8_192_000_000) < 8_192_000_000 / 50, "{even} + {odd}");
+        assert!(samples < 700, "{samples}");
+    }
+
+    #[test]
+    fn neither_a_rhythm_nor_a_start_biases_it() {
+        let in_turns = |seed| estimate(seed, [32 << 10, 32 << 10, 100].into_iter(), 1).0;
+        let [even, odd] = (0..20_000).map(in_turns).fold([0; 2], |a, b| [a[0] + b[0], a[1] + b[1]]);
+        for (sum, truth) in [(even, (32 << 10) + 100), (odd, 32 << 10)] {
+            assert!((sum / 20_000).abs_diff(truth) < truth / 25, "{even}, {odd}");
+        }
+    }
+}

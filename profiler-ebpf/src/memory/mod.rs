@@ -1,0 +1,84 @@
+//! Samples memory by its bytes, and tells when a sampled block is given back.
+
+mod heap;
+mod pages;
+
+use aya_ebpf::btf_maps::{HashMap, PerCpuArray};
+use aya_ebpf::macros::btf_map;
+use profiler_common::memory::{BlockKey, PLACES, Place, Recent, Released};
+use profiler_common::record::{Header, kind};
+use profiler_common::unwind::Cursor;
+
+use crate::maps::{self, Urgency};
+use crate::sample;
+use crate::scheduler::thinning::random;
+use crate::task::Task;
+use crate::x86_64::UserRegisters;
+
+/// A block that is to be sampled. It lies in its thread's slot, since a walk needs nearly all of the stack.
+#[repr(C)]
+struct Pick {
+    key: BlockKey,
+    record: Released,
+    bytes: u64,
+}
+
+/// The agent sizes this map and the next.
+#[btf_map]
+static BLOCKS: HashMap<BlockKey, Released, 1> = HashMap::new();
+#[btf_map]
+static MEMORY_PLACES: PerCpuArray<Place, 1> = PerCpuArray::new();
+#[btf_map]
+static MEMORY_DEMAND: PerCpuArray<Recent, 1> = PerCpuArray::new();
+
+/// Gives what the bytes stand for, or 0 if they are not sampled.
+#[inline(never)]
+fn draw(place: u64, bytes: u64, least_bytes: u32, time_ns: u64) -> u64 {
+    let index = (place.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - PLACES.ilog2())) as u32;
+    let Some(place) = maps::entry(MEMORY_PLACES.get_ptr_mut(index)) else { return 0 };
+    let Some(demand) = maps::entry(MEMORY_DEMAND.get_ptr_mut(0)) else { return 0 };
+    place.draw((bytes, least_bytes), demand, time_ns, random)
+}
+
+#[inline(never)]
+fn follow(pick: &mut Pick) -> bool {
+    // The kernel can skip a program, and so miss the end of the block that was here.
+    release(&pick.key, |_| true);
+    pick.record.block = pick.record.header.time_ns;
+    let is_entered = BLOCKS.insert(&pick.key, &pick.record, 0).is_ok();
+    if !is_entered {
+        maps::count(|counters| &mut counters.memory_limit);
+    }
+    is_entered
+}
+
+#[inline(always)]
+fn send(pick: &mut Pick, leaf: impl FnOnce(UserRegisters) -> Cursor) -> Option<()> {
+    let process = maps::process(pick.record.header.pid).filter(|_| follow(pick))?;
+    let plan = maps::plan_of(pick.record.header.pid, process);
+    let (task, mut is_sent) = (Task::current(), false);
+    if let Some((room, capture)) = sample::take_second_room() {
+        capture.begin(room, pick.record.header, task, process, pick.bytes);
+        capture.sample.activation = 0;
+        capture.add_request(plan);
+        let urgency = capture.add_user_stack_from(leaf, task, process, plan);
+        is_sent = maps::send_if_roomy(&capture.sample, capture.len(), urgency);
+        capture.is_taken = 0;
+    }
+    if !is_sent {
+        let _ = BLOCKS.remove(&pick.key);
+        maps::count(|counters| &mut counters.memory_missed);
+    }
+    Some(())
+}
+
+#[inline(always)]
+fn release(key: &BlockKey, is_news: impl FnOnce(&Header) -> bool) -> Option<()> {
+    let mut record = *maps::entry(BLOCKS.get_ptr_mut(key))?;
+    BLOCKS.remove(key).ok()?;
+    if is_news(&record.header) {
+        (record.header.kind, record.header.time_ns) = (kind::RELEASED, maps::now());
+        maps::send_event(&record, size_of::<Released>(), Urgency::NextRound);
+    }
+    Some(())
+}
