@@ -77,33 +77,20 @@ impl Recent {
     }
 }
 
-/// The bytes that one place in a program takes, cut into stretches. Each stretch has one random point,
-/// and what covers a point is sampled. So totals are unbiased, and far steadier than with independent draws.
+/// A line that is cut into stretches, each with one random point. What covers a point is sampled. So totals
+/// are unbiased, and far steadier than with independent draws.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
-pub struct Place {
-    bytes: Recent,
+pub struct Points {
     /// Where the next point lies in its stretch, plus 1. It is 0 before the first is drawn.
     point: u32,
     to_point: u32,
 }
 
-impl Place {
-    /// Gives the bytes that these stand for if they are sampled, and otherwise 0. A busy place gets longer
-    /// stretches, and so do all on a busy CPU. No length depends on where the points fell.
+impl Points {
+    /// Gives the bytes that these stand for if they are sampled, and otherwise 0.
     #[inline(always)]
-    pub fn draw(
-        &mut self,
-        (bytes, least_bytes): (u64, u32),
-        cpu: &mut Recent,
-        time_ns: u64,
-        mut random: impl FnMut() -> u32,
-    ) -> u64 {
-        let bytes = bytes.min(MOST_BYTES);
-        let own = (self.bytes.add(bytes, time_ns) / QUOTAS.0).min(MOST_BYTES);
-        let own = own.max(least_bytes.into()).max(1);
-        let demand = cpu.add(bytes.min(own) * ONE / own, time_ns) / ONE;
-        let stretch = own * demand.clamp(QUOTAS.1, 1 << 19) / QUOTAS.1;
+    pub fn draw(&mut self, bytes: u64, stretch: u64, mut random: impl FnMut() -> u32) -> u64 {
         if bytes >= stretch {
             return bytes;
         }
@@ -122,6 +109,34 @@ impl Place {
         }
         self.to_point = self.to_point.saturating_sub(left);
         weight
+    }
+}
+
+/// The bytes that one place in a program takes.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Place {
+    bytes: Recent,
+    points: Points,
+}
+
+impl Place {
+    /// As [`Points::draw`]. A busy place gets longer stretches, and so do all on a busy CPU. No length
+    /// depends on where the points fell.
+    #[inline(always)]
+    pub fn draw(
+        &mut self,
+        (bytes, least_bytes): (u64, u32),
+        cpu: &mut Recent,
+        time_ns: u64,
+        random: impl FnMut() -> u32,
+    ) -> u64 {
+        let bytes = bytes.min(MOST_BYTES);
+        let own = (self.bytes.add(bytes, time_ns) / QUOTAS.0).min(MOST_BYTES);
+        let own = own.max(least_bytes.into()).max(1);
+        let demand = cpu.add(bytes.min(own) * ONE / own, time_ns) / ONE;
+        let stretch = own * demand.clamp(QUOTAS.1, 1 << 19) / QUOTAS.1;
+        self.points.draw(bytes, stretch, random)
     }
 }
 

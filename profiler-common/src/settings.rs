@@ -87,6 +87,7 @@ fields! {
         UprobesArea = "uprobes_state"."xol_area",
         AreaAddress = "xol_area"."vaddr",
         PageMapping = "page"."mapping",
+        PageIndex = "page"."__folio_index" | "index",
     }
 }
 

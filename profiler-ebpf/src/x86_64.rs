@@ -81,13 +81,6 @@ pub fn has_interrupted_kernel(timer: &PerfEventContext) -> bool {
     unsafe { (&raw const (*registers).0[SavedRegisters::CS]).read_volatile() & 3 == 0 }
 }
 
-/// What the thread was touching, for a program on perf's event for page faults.
-#[inline(always)]
-pub fn fault_address(fault: &PerfEventContext) -> u64 {
-    // SAFETY: the context is a `bpf_perf_event_data`: the registers, the period, and the address.
-    unsafe { fault.as_ptr().cast::<SavedRegisters>().add(1).cast::<u64>().add(1).read_volatile() }
-}
-
 /// The frame that a function has returned to, or is just about to.
 #[inline(always)]
 pub fn caller(registers: UserRegisters, has_returned: bool) -> Cursor {

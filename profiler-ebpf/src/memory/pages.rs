@@ -1,108 +1,110 @@
 //! Follows anonymous pages from the kernel's allocator and back to it.
 //!
-//! What a page is for shows only once it is mapped. So each thread's latest is noted, and looked at when
-//! its fault ends. A system call such as `mmap` with `MAP_POPULATE` has no faults, but takes the next page.
+//! What a page is for shows only once it is in use, and a hook at the end of each fault would cost more
+//! than all the rest. So a page is sampled as it is taken, and looked at when its thread takes the next.
+//! If it is a file's, the sample is withdrawn, and that place is passed over until it takes an anonymous one.
 
-use aya_ebpf::EbpfContext as _;
 use aya_ebpf::btf_maps::Array;
-use aya_ebpf::macros::{btf_map, btf_tracepoint, perf_event};
-use aya_ebpf::programs::{BtfTracePointContext, PerfEventContext};
-use profiler_common::memory::{LEAST_BYTES, THREAD_SLOTS};
+use aya_ebpf::macros::{btf_map, btf_tracepoint};
+use aya_ebpf::programs::BtfTracePointContext;
+use profiler_common::memory::{LEAST_BYTES, Points, THREAD_SLOTS};
 use profiler_common::record::{Header, kind};
 use profiler_common::runtime::mix;
 use profiler_common::settings::Field;
 
 use super::Pick;
 use crate::maps;
-use crate::task::{Task, probe, probe_member};
-use crate::x86_64::{self, PAGE, UserRegisters};
+use crate::scheduler::thinning::random;
+use crate::task::{Task, probe_member};
+use crate::x86_64::{PAGE, UserRegisters};
 
 const MIGRATE_MOVABLE: u32 = 1;
 /// The low bits of a page's `mapping`, and what they are in an anonymous one.
 const MAPPING_KIND: (u64, u64) = (3, 1);
-/// Each stretch of addresses is a place of its own. So only code that brings in the same ones again and
-/// again is sampled more coarsely, and a leak beside it is not.
-const STRETCH_SHIFT: u32 = 22;
+/// Only one page in this many bytes gets a second thought.
+const FIRST_STRETCH: u64 = LEAST_BYTES as u64 / 2;
+/// Each 1,024 pages of addresses are a place of their own. So only code that brings in the same ones again
+/// and again is sampled more coarsely, and a leak beside it is not.
+const REGION_SHIFT: u32 = 10;
 
+/// One thread's.
 #[repr(C)]
 struct Latest {
-    /// 0 once it has been looked at.
     page: u64,
+    /// Who asked for that page and how, if it is to be looked at. Otherwise 0.
     place: u64,
-    tid: u32,
-    order: u32,
+    points: Points,
     pick: Pick,
     to_cache_line: [u64; 6],
 }
 
-/// The agent sizes it.
+/// The agent sizes this map and the next.
 #[btf_map]
 static LATEST_PAGES: Array<Latest, 1> = Array::new();
+/// The places whose last page was a file's, by their hash.
+#[btf_map]
+static FILE_PLACES: Array<u64, 1> = Array::new();
 
 #[btf_tracepoint(function = "mm_page_alloc")]
 fn on_page_taken(ctx: BtfTracePointContext) -> u32 {
     if ctx.arg::<u32>(3) == MIGRATE_MOVABLE && !maps::is_nothing_sampled() {
-        note(&ctx);
-    }
-    0
-}
-
-#[perf_event]
-fn on_fault(ctx: PerfEventContext) -> u32 {
-    let task = Task::current();
-    if let Some(latest) = latest_of(task)
-        && look_at(latest, x86_64::fault_address(&ctx)).is_some()
-    {
-        super::send(&mut latest.pick, UserRegisters::cursor);
+        take(&ctx);
     }
     0
 }
 
 #[btf_tracepoint(function = "mm_page_free")]
 fn on_page_freed(ctx: BtfTracePointContext) -> u32 {
-    super::release(&[0, page_of(&ctx)], |owner| !is_tearing_down(owner));
+    super::release(&[0, ctx.arg(0)], |owner| !is_tearing_down(owner));
     0
 }
 
-/// As a number. The argument itself is a pointer, with which the verifier allows little.
 #[inline(always)]
-fn page_of(ctx: &BtfTracePointContext) -> u64 {
-    probe(ctx.as_ptr() as u64)
-}
-
-#[inline(always)]
-fn latest_of<'a>(task: Task) -> Option<&'a mut Latest> {
-    maps::entry(LATEST_PAGES.get_ptr_mut(task.host_tid() % THREAD_SLOTS))
-}
-
-#[inline(always)]
-fn place_of(task: Task) -> u64 {
-    let registers = task.user_registers();
-    mix(registers.ip(), registers.sp())
-}
-
-#[inline(always)]
-fn note(ctx: &BtfTracePointContext) -> Option<()> {
+fn take(ctx: &BtfTracePointContext) -> Option<()> {
     let task = Some(Task::current()).filter(|task| task.runs_user_code())?;
-    let latest = latest_of(task)?;
-    let picked = look_at(latest, 0);
-    (latest.page, latest.order) = (page_of(ctx), ctx.arg(1));
-    (latest.place, latest.tid) = (place_of(task), task.host_tid());
-    picked.and_then(|()| super::send(&mut latest.pick, UserRegisters::cursor))
-}
-
-/// `None` unless the page is picked.
-#[inline(never)]
-fn look_at(latest: &mut Latest, address: u64) -> Option<()> {
-    let task = Task::current();
-    if latest.page == 0 || latest.tid != task.host_tid() {
+    let latest = maps::entry(LATEST_PAGES.get_ptr_mut(task.host_tid() % THREAD_SLOTS))?;
+    if latest.place != 0 {
+        look_back(latest);
+    }
+    let previous = core::mem::replace(&mut latest.page, ctx.arg(0));
+    let bytes =
+        latest.points.draw((PAGE as u64) << (ctx.arg::<u32>(1) % 32), FIRST_STRETCH, random);
+    if bytes == 0 {
         return None;
     }
-    let page = core::mem::take(&mut latest.page);
-    let is_anonymous =
-        probe_member::<u64>(page, Field::PageMapping) & MAPPING_KIND.0 == MAPPING_KIND.1;
-    // The stack that is taken must be the one that asked for the page.
-    if !is_anonymous || latest.place != place_of(task) {
+    pick(latest, previous, bytes, ctx.arg(2))?;
+    super::send(&mut latest.pick, UserRegisters::cursor)
+}
+
+#[inline(always)]
+fn verdict_on<'a>(place: u64) -> Option<&'a mut u64> {
+    maps::entry(FILE_PLACES.get_ptr_mut((place >> 32) as u32 % THREAD_SLOTS))
+}
+
+#[inline(never)]
+fn look_back(latest: &mut Latest) -> Option<()> {
+    let (page, place) = (latest.page, core::mem::take(&mut latest.place));
+    let (mapping, verdict) = (probe_member::<u64>(page, Field::PageMapping), verdict_on(place)?);
+    if mapping & MAPPING_KIND.0 == MAPPING_KIND.1 {
+        if *verdict == place {
+            *verdict = 0;
+        }
+    // One that is no longer followed may have been freed, and says nothing of its place.
+    } else if latest.pick.key[1] == page
+        && super::release(&latest.pick.key, |_| true).is_some()
+        && mapping != 0
+    {
+        *verdict = place;
+    }
+    Some(())
+}
+
+#[inline(never)]
+fn pick(latest: &mut Latest, previous: u64, bytes: u64, flags: u32) -> Option<()> {
+    let (task, registers) = (Task::current(), Task::current().user_registers());
+    let place = mix(mix(registers.ip(), registers.sp()), flags.into()) | 1;
+    (latest.place, latest.pick.key[1]) = (place, 0);
+    if latest.page == 0 || *verdict_on(place)? == place {
         return None;
     }
     let pid = task.pid();
@@ -113,14 +115,16 @@ fn look_at(latest: &mut Latest, address: u64) -> Option<()> {
         0 => return None,
         bytes => bytes,
     };
-    let (place, time_ns) = (latest.place ^ address >> STRETCH_SHIFT, maps::now());
-    let bytes = super::draw(place, (PAGE as u64) << (latest.order % 32), least_bytes, time_ns);
+    // This page has no address yet, but the one before usually lies beside it.
+    let (region, time_ns) =
+        (probe_member::<u64>(previous, Field::PageIndex) >> REGION_SHIFT, maps::now());
+    let bytes = super::draw(place ^ region, bytes, least_bytes, time_ns);
     let is_in_exec = || process.mm != 0 && process.mm != task.mm().0;
     if bytes == 0 || !maps::is_sampled(process, plan, time_ns) || is_in_exec() {
         return None;
     }
     let pick = &mut latest.pick;
-    (pick.key[0], pick.key[1], pick.bytes) = (0, page, bytes);
+    (pick.key[0], pick.key[1], pick.bytes) = (0, latest.page, bytes);
     pick.record.header = Header { kind: kind::TOUCHED, pid, time_ns, image: process.image };
     Some(())
 }

@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::host::kernel_symbols;
 use crate::kernel::{
-    self, AllocatorProbes, Feature, FunctionProbe, PageHooks, Programs, Source, requirements,
+    self, AllocatorProbes, Feature, FunctionProbe, Programs, Source, requirements,
 };
 use crate::stalls::scheduler::{Level, Scheduler};
 
@@ -31,7 +31,7 @@ pub fn run() -> Result<ExitCode> {
         let extras = [
             ("phases from uprobes", FunctionProbe::load(programs).map(drop)),
             ("monitors and off-CPU stacks", try_scheduler(programs)),
-            ("profiles of resident memory", PageHooks::attach(programs).map(drop)),
+            ("profiles of resident memory", kernel::follow_pages(programs)),
             ("profiles of heaps", AllocatorProbes::load(programs).map(drop)),
         ];
         lines.extend(extras.map(|(name, outcome)| match outcome {

@@ -24,10 +24,11 @@ const TRACEPOINTS: [(&str, &str); 4] = [
 
 /// That wait at once.
 const MOST_GOROUTINES: u32 = 1 << 17;
-const MEMORY_ENTRIES: [(&str, u32); 4] = [
+const MEMORY_ENTRIES: [(&str, u32); 5] = [
     ("BLOCKS", MAX_BLOCKS),
     ("MEMORY_PLACES", PLACES),
     ("LATEST_PAGES", THREAD_SLOTS),
+    ("FILE_PLACES", THREAD_SLOTS),
     ("HEAP_CALLS", THREAD_SLOTS),
 ];
 

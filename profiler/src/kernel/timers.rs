@@ -119,25 +119,49 @@ impl Timer {
     ) -> io::Result<Self> {
         let lost = if has_lost_counts { perf::PERF_FORMAT_LOST } else { 0 };
         let mut attributes = perf::perf_event_attr {
+            type_: perf::PERF_TYPE_SOFTWARE,
+            size: size_of::<perf::perf_event_attr>() as u32,
             config: perf::PERF_COUNT_SW_CPU_CLOCK.into(),
             sample_type: perf::PERF_SAMPLE_TIME.into(),
             read_format: (perf::PERF_FORMAT_TOTAL_TIME_ENABLED | lost).into(),
             clockid: libc::CLOCK_MONOTONIC,
             ..Default::default()
         };
+        attributes.__bindgen_anon_1.sample_period = period_ns;
         attributes.__bindgen_anon_2.wakeup_watermark = side_band::DATA_BYTES as u32 / 4;
         attributes.set_watermark(1);
+        attributes.set_disabled(1);
         attributes.set_exclude_idle(1);
         attributes.set_use_clockid(1);
         attributes.set_sample_id_all(1);
         attributes.set_mmap(1);
         attributes.set_mmap2(1);
 
-        let event = open_event(&mut attributes, cpu, period_ns)?;
+        let checked =
+            |result: i32| if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) };
+        let close_on_exec = perf::PERF_FLAG_FD_CLOEXEC.into();
+        // SAFETY: the attributes are valid, and the descriptor that comes back is ours alone.
+        let event = unsafe {
+            let event = perf_event_open_sys::perf_event_open(
+                &mut attributes,
+                -1,
+                cpu as i32,
+                -1,
+                close_on_exec,
+            );
+            OwnedFd::from_raw_fd(checked(event)?)
+        };
         let ring = Ring::map(event.as_fd()).map_err(|error| {
             io::Error::other(format!("cannot map its buffer (is `ulimit -l` too low?): {error}"))
         })?;
-        start_event(event.as_fd(), program)?;
+        // SAFETY: neither request takes a pointer.
+        unsafe {
+            checked(perf_event_open_sys::ioctls::SET_BPF(
+                event.as_raw_fd(),
+                program.as_raw_fd() as u32,
+            ))?;
+            checked(perf_event_open_sys::ioctls::ENABLE(event.as_raw_fd(), 0))?;
+        }
         Ok(Self { event, ring, has_lost_counts, last: Reading::default() })
     }
 
@@ -171,39 +195,5 @@ impl Timer {
         rustix::io::read(&self.event, bytemuck::bytes_of_mut(&mut words)).ok()?;
         let [_count, enabled_ns, records_lost] = words;
         Some(Reading { enabled_ns, records_lost })
-    }
-}
-
-fn checked(result: i32) -> io::Result<i32> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-/// A software event for all that runs on one CPU. It is off until [`start_event`].
-pub(super) fn open_event(
-    attributes: &mut perf::perf_event_attr,
-    cpu: u32,
-    period: u64,
-) -> io::Result<OwnedFd> {
-    attributes.type_ = perf::PERF_TYPE_SOFTWARE;
-    attributes.size = size_of::<perf::perf_event_attr>() as u32;
-    attributes.__bindgen_anon_1.sample_period = period;
-    attributes.set_disabled(1);
-    let close_on_exec = perf::PERF_FLAG_FD_CLOEXEC.into();
-    // SAFETY: the attributes are valid, and the descriptor that comes back is ours alone.
-    unsafe {
-        let event =
-            perf_event_open_sys::perf_event_open(attributes, -1, cpu as i32, -1, close_on_exec);
-        Ok(OwnedFd::from_raw_fd(checked(event)?))
-    }
-}
-
-pub(super) fn start_event(event: BorrowedFd, program: BorrowedFd) -> io::Result<()> {
-    // SAFETY: neither request takes a pointer.
-    unsafe {
-        checked(perf_event_open_sys::ioctls::SET_BPF(
-            event.as_raw_fd(),
-            program.as_raw_fd() as u32,
-        ))?;
-        checked(perf_event_open_sys::ioctls::ENABLE(event.as_raw_fd(), 0)).map(drop)
     }
 }

@@ -59,6 +59,7 @@ struct Account {
 pub struct Memory {
     /// `None` unless memory is profiled.
     pub blocks: Option<Blocks>,
+    pub follows_pages: bool,
     pub heaps: Option<Heaps>,
     /// The images whose plans are out of date, until the pipeline has passed that on.
     pub replanned: Vec<ImageId>,

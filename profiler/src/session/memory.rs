@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 
 use super::Sampler;
-use crate::kernel::{AllocatorProbes, Blocks, PageHooks, Programs, Source};
+use crate::kernel::{AllocatorProbes, Blocks, Programs, Source, follow_pages};
 use crate::labels::selection::Selector;
 use crate::memory::Heaps;
 use crate::pipeline::Pipeline;
@@ -18,14 +18,15 @@ pub(super) fn start(
     pipeline: &mut Pipeline,
     programs: &mut Programs,
     heap_budget: f64,
-) -> Result<Option<PageHooks>> {
+) -> Result<()> {
     let (pages, heap) = wishes(&pipeline.labels.types.selector);
     if heap {
         let probes = AllocatorProbes::load(programs).context("profiles of heaps need uprobes")?;
         pipeline.memory.heaps = Some(Heaps::new(&pipeline.cx.workers, probes, heap_budget));
     }
     pipeline.memory.blocks = (pages || heap).then(|| Blocks::take(programs)).transpose()?;
-    pages.then(|| PageHooks::attach(programs).context("cannot follow pages")).transpose()
+    pipeline.memory.follows_pages = pages;
+    if pages { follow_pages(programs).context("cannot follow pages") } else { Ok(()) }
 }
 
 impl Sampler {

@@ -12,7 +12,7 @@ use super::{Call, Options, SEALED_QUEUE, Targets, heap, memory};
 use crate::books::Books;
 use crate::context::Context;
 use crate::host::{Linux, fetcher};
-use crate::kernel::{self, Interrupter, Maps, PageHooks, Programs, Source, requirements};
+use crate::kernel::{self, Interrupter, Maps, Programs, Source, requirements};
 use crate::kubernetes::Cluster;
 use crate::labels::selection::Selector;
 use crate::model::{monotonic_ns, text_of};
@@ -51,7 +51,6 @@ pub struct Sampler {
     pub pipeline: Pipeline,
     pub programs: Programs,
     pub monitors: Monitors,
-    page_hooks: Option<PageHooks>,
     source: Source,
     cadence: Cadence,
     ring_bytes: u32,
@@ -113,7 +112,7 @@ impl Sampler {
         let cx = Context::new(maps, Arc::new(Linux::default()), workers, start_ns);
         let mut pipeline = Pipeline::new(cx, selector, tables, names, settings)
             .context("cannot start a thread")?;
-        let page_hooks = memory::start(&mut pipeline, &mut programs, options.heap_budget)?;
+        memory::start(&mut pipeline, &mut programs, options.heap_budget)?;
         let Pipeline { cx, stacks, labels, .. } = &mut pipeline;
         stacks.interpreters.recognizer.take_if(|_| !options.runtimes);
         if options.tasks {
@@ -144,7 +143,6 @@ impl Sampler {
             pipeline,
             programs,
             monitors,
-            page_hooks,
             source,
             cadence,
             ring_bytes,
@@ -175,7 +173,7 @@ impl Sampler {
         let frequency = checked_frequency(&selector)?;
         let (pages, heap) = memory::wishes(&selector);
         ensure!(
-            (!pages || self.page_hooks.is_some())
+            (!pages || self.pipeline.memory.follows_pages)
                 && (!heap || self.pipeline.memory.heaps.is_some()),
             Usage(
                 "the first type with `memory` or with `heap` takes a restart of the agent".into()
@@ -278,11 +276,7 @@ impl Sampler {
         self.programs.flush_log();
         match self.source.cover_new_cpus() {
             Ok(0) => {}
-            Ok(_) => {
-                self.pipeline.cx.processes.distrusted_ns = self.pipeline.cx.now_ns;
-                let covered = self.page_hooks.iter_mut().try_for_each(PageHooks::cover_cpus);
-                covered.unwrap_or_else(|error| log::warn!("{error:#}"));
-            }
+            Ok(_) => self.pipeline.cx.processes.distrusted_ns = self.pipeline.cx.now_ns,
             Err(error) => log::warn!("{error:#}"),
         }
         ensure!(fetcher::pid().is_some(), "the process that reads the targets' files was killed");

@@ -19,7 +19,7 @@ use super::programs::Redis;
 use super::services::rule_for_descendants;
 use super::usage::{Usage, changes, interval, time_bpf_programs};
 
-const PAIRS: u32 = 16;
+const PAIRS: u32 = 24;
 
 fn seconds_of(command: &mut Command) -> f64 {
     let start = Instant::now();
@@ -27,17 +27,18 @@ fn seconds_of(command: &mut Command) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
-fn fill(redis: &Redis, keys: &str) -> f64 {
-    let words = ["-t", "set", "-d", "500", "-P", "16", "-r", "100000000", "-n", keys];
+/// With values of 500 bytes, of which a client sends so many at once.
+fn fill(redis: &Redis, keys: &str, at_once: &str) -> f64 {
+    let words = ["-t", "set", "-d", "500", "-P", at_once, "-r", "100000000", "-n", keys];
     seconds_of(redis.benchmark().args(words))
 }
 
 pub fn run() -> Result<()> {
     let folder = tempfile::tempdir()?;
-    let filling = || {
+    let filling = |keys, at_once| {
         let redis = Redis::create();
         let _server = Running::start(&mut redis.command());
-        fill(&redis, "200000")
+        fill(&redis, keys, at_once)
     };
     let building = || {
         let mut gcc = Command::new("g++");
@@ -45,7 +46,8 @@ pub fn run() -> Result<()> {
             .args(["-O2", "-c", "-include", "regex", "-include", "iostream"]);
         seconds_of(gcc.arg(workload::source("memory/calls.cpp")))
     };
-    compare("Redis, filled", folder.path(), filling)?;
+    compare("Redis, filled", folder.path(), || filling("40000", "1"))?;
+    compare("Redis, filled in pipelines of 16", folder.path(), || filling("200000", "16"))?;
     compare("g++", folder.path(), building)?;
 
     let (redis, output) = (Redis::create(), folder.path().join("redis.pb"));
@@ -55,7 +57,7 @@ pub fn run() -> Result<()> {
     record.args(["record", "--memory", "-p", &pid, "-o"]).arg(&output).stderr(Stdio::null());
     let mut record = Running::start(&mut record);
     std::thread::sleep(Duration::from_secs(2));
-    fill(&redis, "1000000");
+    fill(&redis, "1000000", "16");
     record.signal(libc::SIGINT);
     record.0.wait()?;
     let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
