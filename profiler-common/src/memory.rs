@@ -11,13 +11,13 @@ pub const MAX_BLOCKS: u32 = 1 << 16;
 /// Threads whose ids differ by a multiple of this share a slot.
 pub const THREAD_SLOTS: u32 = 4096;
 /// For each CPU.
-pub const PLACES: u32 = 1024;
+pub const PLACES: u32 = 2048;
 /// How much time a process may lose to probes on its allocator before the budget applies.
 pub const HEAP_BURST_NS: u64 = 500_000_000;
 
 /// An epoch is about a second.
 const EPOCH_SHIFT: u32 = 30;
-/// About how many samples an epoch has at most: of one place, and on one CPU.
+/// About how many samples an epoch has at most: of one place, and of pages or of heaps on one CPU.
 const QUOTAS: (u64, u64) = (64, 384);
 /// One sample, in the unit in which chances are added up.
 const ONE: u64 = 1 << 20;
@@ -112,7 +112,7 @@ impl Points {
     }
 }
 
-/// The bytes that one place in a program takes.
+/// The bytes that one place in a program takes, with those of any other that has the same slot.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct Place {
@@ -122,21 +122,24 @@ pub struct Place {
 
 impl Place {
     /// As [`Points::draw`]. A busy place gets longer stretches, and so do all on a busy CPU. No length
-    /// depends on where the points fell.
+    /// depends on where the points fell. Each place has two slots and goes by the quieter, since a leak that
+    /// shared its only one with a churner would hardly be sampled.
     #[inline(always)]
     pub fn draw(
-        &mut self,
+        [first, second]: [&mut Self; 2],
         (bytes, least_bytes): (u64, u32),
         cpu: &mut Recent,
         time_ns: u64,
         random: impl FnMut() -> u32,
     ) -> u64 {
         let bytes = bytes.min(MOST_BYTES);
-        let own = (self.bytes.add(bytes, time_ns) / QUOTAS.0).min(MOST_BYTES);
+        let recent = (first.bytes.add(bytes, time_ns), second.bytes.add(bytes, time_ns));
+        let points = if recent.0 <= recent.1 { &mut first.points } else { &mut second.points };
+        let own = (recent.0.min(recent.1) / QUOTAS.0).min(MOST_BYTES);
         let own = own.max(least_bytes.into()).max(1);
         let demand = cpu.add(bytes.min(own) * ONE / own, time_ns) / ONE;
         let stretch = own * demand.clamp(QUOTAS.1, 1 << 19) / QUOTAS.1;
-        self.points.draw(bytes, stretch, random)
+        points.draw(bytes, stretch, random)
     }
 }
 
@@ -144,16 +147,26 @@ impl Place {
 mod tests {
     use super::*;
 
-    /// The estimates of the even and the odd ones among `sizes`, and how many samples that took.
-    fn estimate(seed: u64, sizes: impl Iterator<Item = u64>, spacing_ns: u64) -> ([u64; 2], u64) {
-        let (mut place, mut cpu, mut state) = (Place::default(), Recent::default(), seed);
-        let mut random = || {
+    fn seeded(mut state: u64) -> impl FnMut() -> u32 {
+        move || {
             state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             (state >> 33) as u32
-        };
+        }
+    }
+
+    /// The estimates of the even and the odd ones among `sizes`, and how many samples that took.
+    fn estimate(seed: u64, sizes: impl Iterator<Item = u64>, spacing_ns: u64) -> ([u64; 2], u64) {
+        let (mut slots, mut cpu) = ([Place::default(); 2], Recent::default());
+        let mut random = seeded(seed);
         let (mut sums, mut samples) = ([0; 2], 0);
         for (nth, size) in (0..).zip(sizes) {
-            let weight = place.draw((size, LEAST_BYTES), &mut cpu, nth * spacing_ns, &mut random);
+            let weight = Place::draw(
+                slots.each_mut(),
+                (size, LEAST_BYTES),
+                &mut cpu,
+                nth * spacing_ns,
+                &mut random,
+            );
             sums[nth as usize % 2] += weight;
             samples += u64::from(weight > 0);
         }
@@ -165,6 +178,20 @@ mod tests {
         let ([even, odd], samples) = estimate(1, (0..2_000_000).map(|_| 4096), 1000);
         assert!((even + odd).abs_diff(8_192_000_000) < 8_192_000_000 / 50, "{even} + {odd}");
         assert!(samples < 700, "{samples}");
+    }
+
+    #[test]
+    fn a_leak_that_shares_a_slot_with_a_churner_is_sampled_finely() {
+        let [mut shared, mut churners, mut leaks] = [Place::default(); 3];
+        let (mut cpu, mut random, mut leaked) = (Recent::default(), seeded(2), 0);
+        for time_ns in (0..1000).map(|nth| nth * 1_000_000) {
+            let mut draw = |slots: [&mut Place; 2], bytes| {
+                Place::draw(slots, (bytes, LEAST_BYTES), &mut cpu, time_ns, &mut random)
+            };
+            draw([&mut shared, &mut churners], 2_000_000);
+            leaked += draw([&mut shared, &mut leaks], 4000);
+        }
+        assert!(leaked.abs_diff(4_000_000) < 200_000, "{leaked}");
     }
 
     #[test]

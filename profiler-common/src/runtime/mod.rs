@@ -327,6 +327,20 @@ fn member<const N: usize>(words: &[u64; N], offset: u64) -> u64 {
 /// Folds a value into a hash. It is for telling things apart, and keeps no secret.
 #[inline(always)]
 pub const fn mix(hash: u64, value: u64) -> u64 {
-    let product = (hash ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+    // `hash` may be a plain address, whose steps those of `value` must not undo.
+    let product = hash.wrapping_mul(GOLDEN).wrapping_add(value).wrapping_mul(GOLDEN);
     product ^ (product >> 32)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::mix;
+
+    #[test]
+    fn nearby_addresses_with_small_numbers_stay_apart() {
+        let blobs = (0..512).map(|nth| 0x7f3c_0c00_0008 + nth * 128);
+        let all = blobs.flat_map(|blob| (0..1024).map(move |number| mix(blob, number)));
+        assert_eq!(std::collections::HashSet::<u64>::from_iter(all).len(), 512 * 1024);
+    }
 }

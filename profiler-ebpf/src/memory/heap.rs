@@ -15,7 +15,7 @@ use profiler_common::record::{Header, kind};
 use profiler_common::runtime::mix;
 use profiler_common::unwind::SavedRegisters;
 
-use super::Pick;
+use super::{Pick, Source};
 use crate::maps::{self, Urgency, setting};
 use crate::task::Task;
 use crate::x86_64::{self, RETURN_ADDRESS};
@@ -151,9 +151,9 @@ fn leave(has_returned: bool) -> Option<()> {
         return None;
     }
     // In an interpreter, all allocations come from a few places. Their sizes tell them apart.
-    let place = mix(registers.ip(), entry_sp) ^ u64::from(call.bytes.leading_zeros());
+    let place = mix(mix(registers.ip(), entry_sp), call.bytes.leading_zeros().into());
     let least_bytes = plan.map_or(0, |plan| plan.heap_bytes).max(LEAST_BYTES);
-    let bytes = super::draw(place, call.bytes, least_bytes, time_ns);
+    let bytes = super::draw(Source::Heap, place, call.bytes, least_bytes, time_ns);
     if bytes == 0 {
         return None;
     }

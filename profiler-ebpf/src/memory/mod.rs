@@ -15,6 +15,12 @@ use crate::scheduler::thinning::random;
 use crate::task::Task;
 use crate::x86_64::UserRegisters;
 
+#[derive(Clone, Copy)]
+enum Source {
+    Pages,
+    Heap,
+}
+
 /// A block that is to be sampled. It lies in its thread's slot, since a walk needs nearly all of the stack.
 #[repr(C)]
 struct Pick {
@@ -28,16 +34,19 @@ struct Pick {
 static BLOCKS: HashMap<BlockKey, Released, 1> = HashMap::new();
 #[btf_map]
 static MEMORY_PLACES: PerCpuArray<Place, 1> = PerCpuArray::new();
+/// By [`Source`].
 #[btf_map]
-static MEMORY_DEMAND: PerCpuArray<Recent, 1> = PerCpuArray::new();
+static MEMORY_DEMAND: PerCpuArray<Recent, 2> = PerCpuArray::new();
 
-/// Gives what the bytes stand for, or 0 if they are not sampled.
+/// Gives what the bytes stand for, or 0 if they are not sampled. `place` is a hash.
 #[inline(never)]
-fn draw(place: u64, bytes: u64, least_bytes: u32, time_ns: u64) -> u64 {
-    let index = (place.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - PLACES.ilog2())) as u32;
-    let Some(place) = maps::entry(MEMORY_PLACES.get_ptr_mut(index)) else { return 0 };
-    let Some(demand) = maps::entry(MEMORY_DEMAND.get_ptr_mut(0)) else { return 0 };
-    place.draw((bytes, least_bytes), demand, time_ns, random)
+fn draw(source: Source, place: u64, bytes: u64, least_bytes: u32, time_ns: u64) -> u64 {
+    // One is even and one odd, so they are never the same.
+    let (even, odd) = ((place as u32 % PLACES) & !1, ((place >> 48) as u32 % PLACES) | 1);
+    let Some(first) = maps::entry(MEMORY_PLACES.get_ptr_mut(even)) else { return 0 };
+    let Some(second) = maps::entry(MEMORY_PLACES.get_ptr_mut(odd)) else { return 0 };
+    let Some(demand) = maps::entry(MEMORY_DEMAND.get_ptr_mut(source as u32)) else { return 0 };
+    Place::draw([first, second], (bytes, least_bytes), demand, time_ns, random)
 }
 
 #[inline(never)]

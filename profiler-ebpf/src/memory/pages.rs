@@ -12,7 +12,7 @@ use profiler_common::record::{Header, kind};
 use profiler_common::runtime::mix;
 use profiler_common::settings::Field;
 
-use super::Pick;
+use super::{Pick, Source};
 use crate::maps;
 use crate::scheduler::thinning::random;
 use crate::task::{Task, probe_member};
@@ -118,7 +118,7 @@ fn pick(latest: &mut Latest, previous: u64, bytes: u64, flags: u32) -> Option<()
     // This page has no address yet, but the one before usually lies beside it.
     let (region, time_ns) =
         (probe_member::<u64>(previous, Field::PageIndex) >> REGION_SHIFT, maps::now());
-    let bytes = super::draw(place ^ region, bytes, least_bytes, time_ns);
+    let bytes = super::draw(Source::Pages, mix(place, region), bytes, least_bytes, time_ns);
     let is_in_exec = || process.mm != 0 && process.mm != task.mm().0;
     if bytes == 0 || !maps::is_sampled(process, plan, time_ns) || is_in_exec() {
         return None;

@@ -16,6 +16,8 @@ const MOST_LEVELS: usize = 16;
 /// From where a stack first holds something, its levels are cut into this many parts. The lowest of each
 /// must be above that of the part before, which neither a step nor a saw's teeth will do.
 const PARTS: usize = 4;
+/// Each of those rises must be one part in this many of all, since a steady level's estimate drifts too.
+const LEAST_RISE: u64 = 16;
 const LEAST_GROWTH_BYTES: u64 = 256 << 10;
 
 /// By when their windows end.
@@ -84,7 +86,8 @@ fn grower(levels: &Levels, stack: StackId) -> Option<Grower> {
     let floors: Vec<_> = (0..PARTS).map(floor).collect::<Option<_>>()?;
     let ((first, last), last_bytes) = ((floors[0], floors[PARTS - 1]), series.last()?.0);
     let grown_bytes = last_bytes.checked_sub(first.0).filter(|it| *it >= LEAST_GROWTH_BYTES)?;
-    floors.is_sorted_by(|one, next| one.0 < next.0).then(|| {
+    let least_rise = last.0.checked_sub(first.0)? / LEAST_RISE;
+    floors.is_sorted_by(|one, next| next.0.saturating_sub(one.0) > least_rise).then(|| {
         let bytes_per_second = (last.0 - first.0) as f64 * 1e9 / (last.1 - first.1) as f64;
         Grower { stack, processes: 1, last_bytes, grown_bytes, bytes_per_second }
     })

@@ -10,7 +10,7 @@ use crate::{Call, calls, check_callers, check_replaced, record};
 
 const WORK: &str = "shop.Chains.work";
 
-/// Code that is inlined has places only at calls, so `work` is not.
+/// Code that is inlined has places only at calls, so `work` is not, and nothing is inlined into it.
 pub fn chains(version: &str, folder: &Path) -> impl Fn(&str, &str) -> Command + use<> {
     let include = jits::jdk(version).join("include");
     let flags = [
@@ -30,6 +30,7 @@ pub fn chains(version: &str, folder: &Path) -> impl Fn(&str, &str) -> Command + 
             &library,
             "-XX:CompileCommand=quiet",
             "-XX:CompileCommand=dontinline,shop.Chains::work",
+            "-XX:CompileCommand=dontinline,shop.Chains::tell",
         ]);
         command.args(flags.split_whitespace()).arg("shop.Chains").args(cases.split(' '));
         command

@@ -56,13 +56,19 @@ fn check_callers(
             "{what}: {:?}",
             broken.map(|it| (&it.0["stack_end"], &it.0["runtime_gap"], it.functions()))
         );
-        rows.retain(|row| is_whole(row) && calls(row).first().is_some_and(|it| it.0 == leaf));
+        let (rows, others): (Vec<_>, Vec<_>) = (rows.into_iter())
+            .partition(|row| is_whole(row) && calls(row).first().is_some_and(|it| it.0 == leaf));
         for row in &rows {
             assert_eq!(plain(calls(row)[1..].to_vec()), callers, "{what}: {:?}", row.functions());
         }
         // These spend nearly all of their time elsewhere.
         let is_rare = ["intrinsic", "thrown", "matched"].contains(&told["case"].as_str().unwrap());
-        assert!(is_rare || count(&rows, |_| true) >= 5, "{what}");
+        assert!(
+            is_rare || count(&rows, |_| true) >= 5,
+            "{what}: {} samples are elsewhere, as in {:?}",
+            count(&others, |_| true),
+            others.last().map(Row::functions)
+        );
         all.extend(rows);
     }
     all

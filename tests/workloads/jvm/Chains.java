@@ -19,10 +19,14 @@ public class Chains {
     static List<String> callers;
 
     static long work(long x) {
-        if (tells) callers = StackWalker.getInstance(StackWalker.Option.SHOW_REFLECT_FRAMES)
-            .walk(all -> all.skip(1).map(Chains::json).toList());
+        if (tells) tell();
         for (int i = 0; i < 400; i++) x = x * 31 + (x >>> 7);
         return x;
+    }
+
+    static void tell() {
+        callers = StackWalker.getInstance(StackWalker.Option.SHOW_REFLECT_FRAMES)
+            .walk(all -> all.skip(2).map(Chains::json).toList());
     }
 
     static String json(StackWalker.StackFrame it) {
