@@ -12,6 +12,10 @@ use crate::task::{Task, probe, probe_member, read};
 use crate::user;
 
 pub const PAGE: usize = 4096;
+/// The bits of a page table's entry that hold a physical address.
+pub const PHYSICAL_ADDRESS: u64 = 0x000f_ffff_ffff_f000;
+/// The size of a `struct page`, and the alignment of the kernel's array of them, which lies at a random address.
+pub const PAGE_ARRAY: (u64, u64) = (64, 1 << 30);
 /// What a return takes off the stack.
 pub const RETURN_ADDRESS: u64 = 8;
 /// From the thread pointer, in glibc and musl: the address of the list of its thread-local blocks.

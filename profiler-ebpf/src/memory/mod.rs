@@ -6,7 +6,7 @@ mod pages;
 use aya_ebpf::btf_maps::{HashMap, PerCpuArray};
 use aya_ebpf::macros::btf_map;
 use profiler_common::memory::{BlockKey, PLACES, Place, Recent, Released};
-use profiler_common::record::{Header, kind};
+use profiler_common::record::kind;
 use profiler_common::unwind::Cursor;
 
 use crate::maps::{self, Urgency};
@@ -82,10 +82,10 @@ fn send(pick: &mut Pick, leaf: impl FnOnce(UserRegisters) -> Cursor) -> Option<(
 }
 
 #[inline(always)]
-fn release(key: &BlockKey, is_news: impl FnOnce(&Header) -> bool) -> Option<()> {
+fn release(key: &BlockKey, is_news: impl FnOnce(&Released) -> bool) -> Option<()> {
     let mut record = *maps::entry(BLOCKS.get_ptr_mut(key))?;
     BLOCKS.remove(key).ok()?;
-    if is_news(&record.header) {
+    if is_news(&record) {
         (record.header.kind, record.header.time_ns) = (kind::RELEASED, maps::now());
         maps::send_event(&record, size_of::<Released>(), Urgency::NextRound);
     }

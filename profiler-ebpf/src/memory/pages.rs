@@ -7,7 +7,7 @@
 use aya_ebpf::btf_maps::Array;
 use aya_ebpf::macros::{btf_map, btf_tracepoint};
 use aya_ebpf::programs::BtfTracePointContext;
-use profiler_common::memory::{LEAST_BYTES, Points, THREAD_SLOTS};
+use profiler_common::memory::{LEAST_BYTES, Points, Released, THREAD_SLOTS};
 use profiler_common::record::{Header, kind};
 use profiler_common::runtime::mix;
 use profiler_common::settings::Field;
@@ -16,7 +16,7 @@ use super::{Pick, Source};
 use crate::maps;
 use crate::scheduler::thinning::random;
 use crate::task::{Task, probe_member};
-use crate::x86_64::{PAGE, UserRegisters};
+use crate::x86_64::{PAGE, PAGE_ARRAY, PHYSICAL_ADDRESS, UserRegisters};
 
 const MIGRATE_MOVABLE: u32 = 1;
 /// The low bits of a page's `mapping`, and what they are in an anonymous one.
@@ -26,6 +26,8 @@ const FIRST_STRETCH: u64 = LEAST_BYTES as u64 / 2;
 /// Each 1,024 pages of addresses are a place of their own. So only code that brings in the same ones again
 /// and again is sampled more coarsely, and a leak beside it is not.
 const REGION_SHIFT: u32 = 10;
+/// Each is for 64 GiB of physical addresses.
+const MOST_STEPS: u64 = 64;
 
 /// One thread's.
 #[repr(C)]
@@ -35,7 +37,10 @@ struct Latest {
     place: u64,
     points: Points,
     pick: Pick,
-    to_cache_line: [u64; 6],
+    /// The physical address of the page to which this thread last moved another.
+    moved_to: u64,
+    moved_from: u64,
+    to_cache_line: [u64; 4],
 }
 
 /// The agent sizes this map and the next.
@@ -55,14 +60,53 @@ fn on_page_taken(ctx: BtfTracePointContext) -> u32 {
 
 #[btf_tracepoint(function = "mm_page_free")]
 fn on_page_freed(ctx: BtfTracePointContext) -> u32 {
-    super::release(&[0, ctx.arg(0)], |owner| !is_tearing_down(owner));
+    let (page, order) = (ctx.arg(0), ctx.arg(1));
+    super::release(&[0, page], |block| {
+        !is_tearing_down(&block.header) && follow_move(block, page, order).is_none()
+    });
     0
+}
+
+/// The thread frees the old page next.
+#[btf_tracepoint(function = "remove_migration_pte")]
+fn on_page_moved(ctx: BtfTracePointContext) -> u32 {
+    if let Some(latest) = latest_of(Task::current()) {
+        latest.moved_to = ctx.arg::<u64>(1) & PHYSICAL_ADDRESS;
+    }
+    0
+}
+
+#[inline(always)]
+fn latest_of<'a>(task: Task) -> Option<&'a mut Latest> {
+    maps::entry(LATEST_PAGES.get_ptr_mut(task.host_tid() % THREAD_SLOTS))
+}
+
+/// Where the array of pages starts is not known. So of the places where the new page may lie, it is the one that
+/// has the old page's place in its process.
+#[inline(always)]
+fn follow_move(block: &Released, old: u64, order: u32) -> Option<()> {
+    let latest = latest_of(Task::current()).filter(|latest| latest.moved_to != 0)?;
+    // The verifier allows arithmetic on a pointer only once it has been through a map.
+    latest.moved_from = old;
+    // SAFETY: it is a member of a map's value.
+    let old = unsafe { (&raw const latest.moved_from).read_volatile() };
+    let number =
+        (core::mem::take(&mut latest.moved_to) / PAGE as u64) >> (order % 32) << (order % 32);
+    let (index, (size, alignment)) = (probe_member::<u64>(old, Field::PageIndex), PAGE_ARRAY);
+    let highest = (old & !(alignment - 1)).wrapping_add(number * size);
+    let new = (0..MOST_STEPS).map(|step| highest.wrapping_sub(step * alignment)).find(|new| {
+        probe_member::<u64>(*new, Field::PageIndex) == index
+            && probe_member::<u64>(*new, Field::PageMapping) & MAPPING_KIND.0 == MAPPING_KIND.1
+    });
+    // One that this thread has just taken had a chance of its own to be sampled.
+    let new = new.filter(|new| *new != old && *new != latest.page)?;
+    super::BLOCKS.insert(&[0, new], block, 0).ok()
 }
 
 #[inline(always)]
 fn take(ctx: &BtfTracePointContext) -> Option<()> {
     let task = Some(Task::current()).filter(|task| task.runs_user_code())?;
-    let latest = maps::entry(LATEST_PAGES.get_ptr_mut(task.host_tid() % THREAD_SLOTS))?;
+    let latest = latest_of(task)?;
     if latest.place != 0 {
         look_back(latest);
     }

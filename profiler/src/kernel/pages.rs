@@ -11,12 +11,18 @@ use super::syscall::read_all;
 /// Ends come first, so that none is missed.
 const TRACEPOINTS: [(&str, &str); 2] =
     [("on_page_freed", "mm_page_free"), ("on_page_taken", "mm_page_alloc")];
+/// From Linux 5.18.
+const MOVES: (&str, &str) = ("on_page_moved", "remove_migration_pte");
 
 pub fn follow_pages(programs: &mut Programs) -> Result<()> {
-    let btf = with_kernel_types(|kernel| {
+    let (btf, for_moves) = with_kernel_types(|kernel| {
         ensure!(kernel.offset_of("page", "mapping").is_some(), "this kernel's pages are not known");
-        kernel.for_attaching(&TRACEPOINTS.map(|(_, tracepoint)| tracepoint))
+        let btf = kernel.for_attaching(&TRACEPOINTS.map(|(_, tracepoint)| tracepoint))?;
+        Ok((btf, kernel.for_attaching(&[MOVES.1]).ok()))
     })?;
+    if let Some(btf) = for_moves {
+        programs.attach_to_tracepoint(MOVES.0, MOVES.1, &btf)?;
+    }
     TRACEPOINTS
         .iter()
         .try_for_each(|(name, tracepoint)| programs.attach_to_tracepoint(name, tracepoint, &btf))

@@ -36,6 +36,7 @@ fn bytes_under(report: &Value, function: &str) -> u64 {
 
 #[track_caller]
 fn assert_near(found: u64, truth: u64, what: &str) {
+    println!("NEAR {what} {truth} {:.1}", found as f64 / truth as f64 * 100.0 - 100.0);
     assert!(found.abs_diff(truth) <= truth / 10, "{what}: {found}, not {truth}");
 }
 
@@ -66,12 +67,12 @@ fn grows(report: &Value, function: &str) -> Option<usize> {
 fn in_c_each_estimate_is_true_and_has_its_phase_and_the_leak_comes_first() {
     let recorded = Recorded::of(BOTH, &[&*KNOWN_C]);
     let input = &recorded.path();
-    assert_known(input, "", [200 * MB, 40 * MB, 2000 * MB]);
+    assert_known(input, "", [200 * MB, 80 * MB, 2000 * MB]);
     for kind in ["resident", "live"] {
         let [load, request] =
             [["--phase", "load"], ["--activity", "request"]].map(|it| of_kind(input, kind, &it));
         assert_near(load["bytes"].as_u64().unwrap(), 200 * MB, kind);
-        assert_near(request["bytes"].as_u64().unwrap(), 40 * MB, kind);
+        assert_near(request["bytes"].as_u64().unwrap(), 80 * MB, kind);
         let all = of_kind(input, kind, &[]);
         assert_eq!(grows(&all, "leak"), Some(0), "{}", all["growing"]);
     }
@@ -83,7 +84,7 @@ fn in_c_each_estimate_is_true_and_has_its_phase_and_the_leak_comes_first() {
 fn in_python_each_estimate_is_true() {
     let script = workload::source("memory/known.py");
     let recorded = Recorded::of(BOTH, &[&python::bare(python::DEBIAN), &script]);
-    assert_known(&recorded.path(), "", [200 * MB, 40 * MB, 2000 * MB]);
+    assert_known(&recorded.path(), "", [200 * MB, 80 * MB, 2000 * MB]);
 }
 
 #[test]
@@ -93,7 +94,7 @@ fn in_go_the_runtimes_own_profile_is_read_or_said_to_be_missing() {
         FOLDER.join(name)
     };
     let recorded = Recorded::of(BOTH, &[&build("known-go", &["-ldflags=-s -w"])]);
-    assert_known(&recorded.path(), "main.", [2000 * 98304, 1000 * 40960, 2000 * MIB]);
+    assert_known(&recorded.path(), "main.", [2000 * 98304, 2000 * 40960, 2000 * MIB]);
     let live =
         recorded.rows.iter().rfind(|row| row.text("kind") == "live" && row.calls("main.keep"));
     assert_eq!(

@@ -1,4 +1,4 @@
-// Keeps 200 MB in one phase. In the next it churns through 2 GB, and meanwhile leaks 40 MB.
+// Keeps 200 MB in one phase. In the next it churns through 2 GB, and meanwhile leaks 80 MB.
 // An argument divides all three.
 #include <malloc.h>
 #include <phaseprof.h>
@@ -21,8 +21,8 @@ int main(int count, char **arguments) {
     phaseprof_phase(phaseprof_intern("load"));
     for (int round = 0; round < 2000 / divisor; round++) keep();
     phaseprof_phase(phaseprof_intern("serve"));
-    for (int round = 0; round < 1000 / divisor; round++) {
-        churn();
+    for (int round = 0; round < 2000 / divisor; round++) {
+        if (round % 2) churn();
         phaseprof_activity_begin(phaseprof_intern("request"));
         leak();
         phaseprof_activity_end(phaseprof_intern("request"));

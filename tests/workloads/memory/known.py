@@ -27,8 +27,9 @@ while time.monotonic() < until:
     pass
 for _ in range(2000):
     keep()
-for _ in range(1000):
-    churn()
+for turn in range(2000):
+    if turn % 2:
+        churn()
     leak()
     time.sleep(0.001)
 # Python would free everything on its way out.

@@ -73,7 +73,8 @@ int main(int count, char **arguments) {
     huge(), populated(), moved(), half_given_back(), unmapped(), shared(), only_read(), read_into();
     char *start = before_fork();
     written_to_file(start);
-    if (fork() == 0) return copied(start), sleep(2), 0;
+    // The samples are finer again after a pause.
+    if (fork() == 0) return sleep(2), copied(start), sleep(2), 0;
     wait(0);
     written_again(start);
     return 0;

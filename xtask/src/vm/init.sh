@@ -78,6 +78,20 @@ programs() {
     record memory --memory --heap --heap-budget 100% -- known 20
     phaseprof stats --format json -- scheduling calls unix | tail -n 1 > calls.json
     phaseprof stats --format json -- scheduling bursts | tail -n 1 > bursts.json
+    compaction
+}
+
+compaction() {
+    # Compaction cannot use the free pages that each CPU keeps for itself. Linux 5.10 keeps few anyway.
+    echo 100000 2> /dev/null > /proc/sys/vm/percpu_pagelist_high_fraction
+    compact='echo 1 > /proc/sys/vm/compact_memory'
+    # It fills the highest holes with the lowest pages, so it takes a few rounds to get to the program's.
+    compacted "$compact" > /dev/null
+    for _ in $(seq 8); do
+        rm -f compacted.pb
+        record compacted --memory -- sh -c "compacted '$compact' > moved.txt"
+        [ "$(cat moved.txt)" -lt 30 ] || break
+    done
 }
 
 host() {

@@ -34,7 +34,7 @@ func main() {
 		keep()
 	}
 	// A leak would otherwise get pages that the churner had touched first.
-	for round := 0; round < 1000; round++ {
+	for round := 0; round < 2000; round++ {
 		leak()
 		time.Sleep(time.Millisecond)
 	}

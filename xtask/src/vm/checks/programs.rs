@@ -15,16 +15,27 @@ pub const CHECKS: &[Check] = &[
     ("off-CPU stacks", off_cpu),
     ("Python's frames", python_frames),
     ("pages and allocations", memory),
+    ("pages that the kernel moves", moved_pages),
 ];
+
+fn bytes_under(report: &serde_json::Value, name: &str) -> u64 {
+    let mut functions = report["functions"].as_array().expect("a list").iter();
+    functions.find(|it| it["name"] == name).and_then(|it| it["total_bytes"].as_u64()).unwrap_or(0)
+}
+
+/// Before 5.18 no tracepoint tells where a page goes, and it is no longer followed.
+fn moved_pages(results: &Results) {
+    let moved: u64 = results.text("moved.txt").parse().expect("a percentage");
+    let expected = if results.release.starts_with("5.10.") { 100 - moved } else { 100 };
+    let report = report(&results.recording("compacted"), &["--kind", "resident"]);
+    let found = bytes_under(&report, "keep") * 100 / (32 << 20);
+    assert!(moved >= 30 && found.abs_diff(expected) < 20, "{moved}% moved, and {found}% is found");
+}
 
 fn memory(results: &Results) {
     for kind in ["resident", "live"] {
         let report = report(&results.recording("memory"), &["--kind", kind]);
-        let functions = report["functions"].as_array().expect("a list");
-        let bytes_under = |name: &str| {
-            functions.iter().find(|it| it["name"] == name).and_then(|it| it["total_bytes"].as_u64())
-        };
-        let [kept, churned] = ["keep", "churn"].map(|name| bytes_under(name).unwrap_or(0));
+        let [kept, churned] = ["keep", "churn"].map(|name| bytes_under(&report, name));
         assert!(kept.abs_diff(10_000_000) < 1_500_000 && churned < 1_500_000, "{kind}: {report}");
     }
 }
