@@ -335,6 +335,8 @@ pub const fn mix(hash: u64, value: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
+    extern crate std;
+
     use super::mix;
 
     #[test]
