@@ -54,7 +54,8 @@ fn follow(pick: &mut Pick) -> bool {
     // The kernel can skip a program, and so miss the end of the block that was here.
     release(&pick.key, |_| true);
     pick.record.block = pick.record.header.time_ns;
-    let is_entered = BLOCKS.insert(&pick.key, &pick.record, 0).is_ok();
+    let Pick { key, record, .. } = &*pick;
+    let is_entered = BLOCKS.insert(key, record, 0).is_ok();
     if !is_entered {
         maps::count(|counters| &mut counters.memory_limit);
     }
@@ -75,7 +76,7 @@ fn send(pick: &mut Pick, leaf: impl FnOnce(UserRegisters) -> Cursor) -> Option<(
         capture.is_taken = 0;
     }
     if !is_sent {
-        let _ = BLOCKS.remove(&pick.key);
+        release(&pick.key, |_| false);
         maps::count(|counters| &mut counters.memory_missed);
     }
     Some(())

@@ -100,7 +100,7 @@ fn follow_move(block: &Released, old: u64, order: u32) -> Option<()> {
     });
     // One that this thread has just taken had a chance of its own to be sampled.
     let new = new.filter(|new| *new != old && *new != latest.page)?;
-    super::BLOCKS.insert(&[0, new], block, 0).ok()
+    super::BLOCKS.insert([0, new], block, 0).ok()
 }
 
 #[inline(always)]
