@@ -77,7 +77,7 @@ fn in_c_each_estimate_is_true_and_has_its_phase_and_the_leak_comes_first() {
         assert_eq!(grows(&all, "leak"), Some(0), "{}", all["growing"]);
     }
     let lines = of_kind(input, "allocated", &["--by", "line"]);
-    assert!(lines["groups"][0]["name"].as_str().unwrap().ends_with("known.c:15"), "{lines}");
+    assert!(lines["groups"][0]["name"].as_str().unwrap().ends_with("known.c:16"), "{lines}");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 #include <phaseprof.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define APART __attribute__((noipa))
@@ -16,6 +17,8 @@ APART static void churn(void) { memset(sink = malloc(2000000), 1, 2000000), free
 
 int main(int count, char **arguments) {
     int divisor = count > 1 ? atoi(arguments[1]) : 1;
+    // Pages that the kernel merges into a huge one are not followed.
+    prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     // So that the churner has new pages each time.
     mallopt(M_MMAP_THRESHOLD, 1 << 20);
     phaseprof_phase(phaseprof_intern("load"));
