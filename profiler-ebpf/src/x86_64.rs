@@ -12,6 +12,8 @@ use crate::task::{Task, probe, probe_member, read};
 use crate::user;
 
 pub const PAGE: usize = 4096;
+/// A huge page has two to the power of this many pages.
+pub const HUGE_ORDER: u32 = 9;
 /// The bits of a page table's entry that hold a physical address.
 pub const PHYSICAL_ADDRESS: u64 = 0x000f_ffff_ffff_f000;
 /// The size of a `struct page`, and the alignment of the kernel's array of them, which lies at a random address.

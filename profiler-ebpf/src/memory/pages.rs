@@ -16,9 +16,10 @@ use super::{Pick, Source};
 use crate::maps;
 use crate::scheduler::thinning::random;
 use crate::task::{Task, probe_member};
-use crate::x86_64::{PAGE, PAGE_ARRAY, PHYSICAL_ADDRESS, UserRegisters};
+use crate::x86_64::{HUGE_ORDER, PAGE, PAGE_ARRAY, PHYSICAL_ADDRESS, UserRegisters};
 
 const MIGRATE_MOVABLE: u32 = 1;
+const NO_REPLACING: u64 = aya_ebpf::bindings::BPF_NOEXIST as u64;
 /// The low bits of a page's `mapping`, and what they are in an anonymous one.
 const MAPPING_KIND: (u64, u64) = (3, 1);
 /// Only one page in this many bytes gets a second thought.
@@ -39,8 +40,11 @@ struct Latest {
     pick: Pick,
     /// The physical address of the page to which this thread last moved another.
     moved_to: u64,
-    moved_from: u64,
-    to_cache_line: [u64; 4],
+    freed: u64,
+    /// The kernel's thread that last took a huge page, which is to merge small ones, and that page.
+    merger: u64,
+    merged_into: u64,
+    to_cache_line: [u64; 2],
 }
 
 /// The agent sizes this map and the next.
@@ -64,7 +68,31 @@ fn on_page_freed(ctx: BtfTracePointContext) -> u32 {
     super::release(&[0, page], |block| {
         !is_tearing_down(&block.header) && follow_move(block, page, order).is_none()
     });
+    if order == HUGE_ORDER {
+        release_parts(page);
+    }
     0
+}
+
+/// Those that were sampled before they were merged.
+#[inline(always)]
+fn release_parts(huge: u64) -> Option<()> {
+    let huge = as_number(huge, latest_of(Task::current())?);
+    (1..1 << HUGE_ORDER).for_each(|nth| release_part(huge.wrapping_add(nth * PAGE_ARRAY.0)));
+    Some(())
+}
+
+#[inline(never)]
+fn release_part(page: u64) {
+    super::release(&[0, page], |block| !is_tearing_down(&block.header));
+}
+
+/// The verifier allows arithmetic on a pointer only once it has been through a map.
+#[inline(always)]
+fn as_number(page: u64, latest: &mut Latest) -> u64 {
+    latest.freed = page;
+    // SAFETY: it is a member of a map's value.
+    unsafe { (&raw const latest.freed).read_volatile() }
 }
 
 /// The thread frees the old page next.
@@ -81,17 +109,25 @@ fn latest_of<'a>(task: Task) -> Option<&'a mut Latest> {
     maps::entry(LATEST_PAGES.get_ptr_mut(task.host_tid() % THREAD_SLOTS))
 }
 
+#[inline(always)]
+fn follow_move(block: &Released, old: u64, order: u32) -> Option<()> {
+    let task = Task::current();
+    let latest = latest_of(task)?;
+    let new = if latest.merger == task.host_tid().into() {
+        let nth = probe_member::<u64>(old, Field::PageIndex) % (1 << HUGE_ORDER);
+        latest.merged_into.wrapping_add(nth * PAGE_ARRAY.0)
+    } else {
+        find_moved(as_number(old, latest), order, latest)?
+    };
+    super::BLOCKS.insert([0, new], block, NO_REPLACING).ok()
+}
+
 /// Where the array of pages starts is not known. So of the places where the new page may lie, it is the one that
 /// has the old page's place in its process.
 #[inline(always)]
-fn follow_move(block: &Released, old: u64, order: u32) -> Option<()> {
-    let latest = latest_of(Task::current()).filter(|latest| latest.moved_to != 0)?;
-    // The verifier allows arithmetic on a pointer only once it has been through a map.
-    latest.moved_from = old;
-    // SAFETY: it is a member of a map's value.
-    let old = unsafe { (&raw const latest.moved_from).read_volatile() };
-    let number =
-        (core::mem::take(&mut latest.moved_to) / PAGE as u64) >> (order % 32) << (order % 32);
+fn find_moved(old: u64, order: u32, latest: &mut Latest) -> Option<u64> {
+    let address = Some(core::mem::take(&mut latest.moved_to)).filter(|it| *it != 0)?;
+    let number = (address / PAGE as u64) >> (order % 32) << (order % 32);
     let (index, (size, alignment)) = (probe_member::<u64>(old, Field::PageIndex), PAGE_ARRAY);
     let highest = (old & !(alignment - 1)).wrapping_add(number * size);
     let new = (0..MOST_STEPS).map(|step| highest.wrapping_sub(step * alignment)).find(|new| {
@@ -99,14 +135,19 @@ fn follow_move(block: &Released, old: u64, order: u32) -> Option<()> {
             && probe_member::<u64>(*new, Field::PageMapping) & MAPPING_KIND.0 == MAPPING_KIND.1
     });
     // One that this thread has just taken had a chance of its own to be sampled.
-    let new = new.filter(|new| *new != old && *new != latest.page)?;
-    super::BLOCKS.insert([0, new], block, 0).ok()
+    new.filter(|new| *new != old && *new != latest.page)
 }
 
 #[inline(always)]
 fn take(ctx: &BtfTracePointContext) -> Option<()> {
-    let task = Some(Task::current()).filter(|task| task.runs_user_code())?;
+    let task = Task::current();
     let latest = latest_of(task)?;
+    if !task.runs_user_code() {
+        if ctx.arg::<u32>(1) == HUGE_ORDER {
+            (latest.merger, latest.merged_into) = (task.host_tid().into(), ctx.arg(0));
+        }
+        return None;
+    }
     if latest.place != 0 {
         look_back(latest);
     }

@@ -17,7 +17,7 @@ APART static void churn(void) { memset(sink = malloc(2000000), 1, 2000000), free
 
 int main(int count, char **arguments) {
     int divisor = count > 1 ? atoi(arguments[1]) : 1;
-    // Pages that the kernel merges into a huge one are not followed.
+    // A huge page would go to whichever function touched it first.
     prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0);
     // So that the churner has new pages each time.
     mallopt(M_MMAP_THRESHOLD, 1 << 20);

@@ -54,7 +54,9 @@ fn add_programs(bin: &Path) {
         workload::compile(&format!("{name}.c"), &bin.join(name), &flags);
     }
     workload::compile_annotated("record/annotated.c", &bin.join("annotated"), &flags);
-    workload::compile("memory/compacted.c", &bin.join("compacted"), &flags);
+    for name in ["compacted", "merged"] {
+        workload::compile(&format!("memory/{name}.c"), &bin.join(name), &flags);
+    }
     workload::compile_annotated("memory/known.c", &bin.join("known"), &flags);
     workload::compile_annotated("scheduling.c", &bin.join("scheduling"), &flags);
 }

@@ -79,6 +79,10 @@ programs() {
     phaseprof stats --format json -- scheduling calls unix | tail -n 1 > calls.json
     phaseprof stats --format json -- scheduling bursts | tail -n 1 > bursts.json
     compaction
+    pause=/sys/kernel/mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
+    echo 50 > $pause
+    record merged --memory -- sh -c 'merged > merged.txt'
+    echo 10000 > $pause
 }
 
 compaction() {

@@ -16,11 +16,19 @@ pub const CHECKS: &[Check] = &[
     ("Python's frames", python_frames),
     ("pages and allocations", memory),
     ("pages that the kernel moves", moved_pages),
+    ("pages that the kernel merges", merged_pages),
 ];
 
 fn bytes_under(report: &serde_json::Value, name: &str) -> u64 {
     let mut functions = report["functions"].as_array().expect("a list").iter();
     functions.find(|it| it["name"] == name).and_then(|it| it["total_bytes"].as_u64()).unwrap_or(0)
+}
+
+fn merged_pages(results: &Results) {
+    let merged: u64 = results.text("merged.txt").parse().expect("a number of MiB");
+    let report = report(&results.recording("merged"), &["--kind", "resident"]);
+    let [kept, gone] = ["keep", "give_back"].map(|it| bytes_under(&report, it) * 100 / (32 << 20));
+    assert!(merged >= 60 && kept.abs_diff(100) < 20 && gone < 20, "{merged} MiB: {kept}%, {gone}%");
 }
 
 /// Before 5.18 no tracepoint tells where a page goes, and it is no longer followed.
