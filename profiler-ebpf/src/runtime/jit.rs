@@ -210,7 +210,8 @@ extern "C" fn v8_frame(room: u32) -> u32 {
     }
     if is_innermost && !*is_in_file {
         let before = *count;
-        for register in [Some(*function), None] {
+        for nth in 0..2 {
+            let register = (nth == 0).then_some(*function);
             let frame = &mut frames[*count as usize % MAX_FRAMES];
             *count += u32::from(walk.guess(register, frame, &mut LiveHeap));
         }

@@ -14,6 +14,8 @@ use object::{Object as _, ObjectSection as _, ObjectSymbol as _, SymbolKind};
 
 const FRAME_POINTER: usize = 10;
 const STACK: Range<i64> = -512..0;
+/// A read by an index may be of any byte. This one stands for them, since no function has so large a frame.
+const ANY_BYTE: Range<i64> = -512..-511;
 /// `bpf_probe_read` and its kin fill their first argument, for the length in their second.
 const FILLING_HELPERS: [i64; 6] = [4, 45, 112, 113, 114, 115];
 const RING_OUTPUT_HELPER: i64 = 130;
@@ -36,7 +38,7 @@ pub fn check(object: &[u8], with_lines: &Path) -> Result<()> {
         faults.is_empty(),
         "older verifiers would refuse these reads of stack that may be unset:\n{}\n\
          Look for an `Option` or an enum that is kept across a branch or a call, and give it a value \
-         that is always set. `llvm-objdump -dl {}` shows the lines.",
+         that is always set. A read of r10-512 is of an array on the stack, by an index. `llvm-objdump -dl {}` shows the lines.",
         faults.join("\n"),
         with_lines.display()
     );
@@ -114,6 +116,8 @@ enum Value {
     Number(i64),
     /// An offset from the frame pointer.
     Stack(i64),
+    /// Somewhere in the stack, by an index that is not known.
+    InStack,
 }
 
 /// Bytes of the stack.
@@ -153,7 +157,10 @@ impl Known {
             0 => (self.registers[destination], next) = (Value::Unknown, vec![2]),
             // A load from memory.
             1 => {
-                access.reads = bytes(given, offset, Value::Number(size));
+                access.reads = match given {
+                    Value::InStack => ANY_BYTE,
+                    _ => bytes(given, offset, Value::Number(size)),
+                };
                 let spilled = self.spilled.get(&access.reads.start).copied();
                 self.registers[destination] = spilled.filter(|_| size == 8).unwrap_or_default();
             }
@@ -217,6 +224,7 @@ fn calculate(operation: u8, old: Value, operand: Value, is_wide: bool) -> Value 
     let result = match (operation, old, operand) {
         (MOVE, _, value) => value,
         (ADD, Value::Stack(at), Value::Number(more)) => Value::Stack(at + more),
+        (ADD, Value::Stack(_) | Value::InStack, _) => Value::InStack,
         (AND, Value::Number(left), Value::Number(right)) => Value::Number(left & right),
         _ => Value::Unknown,
     };
@@ -254,6 +262,16 @@ mod tests {
         assert_eq!(option(&[load]), [(4, -8)]);
         let skip_if_none = instruction(0x15, [6, 0], 1, 0);
         assert_eq!(option(&[skip_if_none, load]), []);
+    }
+
+    #[test]
+    fn an_array_on_the_stack_may_not_be_indexed() {
+        let indexed = [
+            instruction(0xbf, [2, 10], 0, 0), // r2 = r10
+            instruction(0x0f, [2, 1], 0, 0),  // r2 += r1
+            instruction(0x79, [0, 2], 8, 0),  // r0 = *(u64 *)(r2 + 8)
+        ];
+        assert_eq!(option(&indexed), [(6, -512)]);
     }
 
     #[test]
