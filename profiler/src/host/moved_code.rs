@@ -111,6 +111,7 @@ impl Neighbour {
             segments.iter().filter(|(is_code, _)| *is_code).map(move |(_, it)| CodeMapping {
                 start: it.start.wrapping_add(shift),
                 end: it.end.wrapping_add(shift),
+                is_moved: true,
                 ..it.clone()
             })
         };

@@ -239,7 +239,7 @@ fn maps_line(line: &[u8]) -> Option<MapsLine<'_>> {
 impl MapsLine<'_> {
     pub fn to_mapping(&self) -> CodeMapping {
         let &Self { start, end, offset, device, inode, path, .. } = self;
-        CodeMapping { start, end, offset, device, inode, path: path.into() }
+        CodeMapping { start, end, offset, device, inode, path: path.into(), is_moved: false }
     }
 }
 

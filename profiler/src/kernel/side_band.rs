@@ -124,6 +124,7 @@ fn decode(record: &[u8], shares: &mut MappingShares) -> Option<Event> {
                     device,
                     inode,
                     path,
+                    is_moved: false,
                 })),
             )
         }

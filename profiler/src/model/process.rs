@@ -39,6 +39,8 @@ pub struct CodeMapping {
     /// 0 for anonymous memory and the vDSO.
     pub inode: u64,
     pub path: Vec<u8>,
+    /// It is other memory, which was found to hold a copy of this file's code.
+    pub is_moved: bool,
 }
 
 impl CodeMapping {

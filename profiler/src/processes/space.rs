@@ -147,9 +147,14 @@ impl AddressSpace {
             {
                 (mapping.device, mapping.path) = (known.mapping.device, known.mapping.path.clone());
             }
-            if !self.overlapping(mapping.start, mapping.end).any(is_newer) {
-                replaces |= self.map(mapping, read_ns);
+            if self.overlapping(mapping.start, mapping.end).any(is_newer) {
+                continue;
             }
+            // A copy has been there since its memory was mapped, however late the list was read.
+            let holder =
+                self.find(mapping.start).filter(|it| mapping.is_moved && mapping.end <= it.end);
+            let since_ns = holder.map(|it| it.replaced_ns).filter(|it| *it != 0);
+            replaces |= self.map(mapping, since_ns.unwrap_or(read_ns));
         }
         self.complete_ns = Some(read_ns).filter(|_| self.flooded_ns < read_ns);
         replaces
@@ -264,6 +269,17 @@ mod tests {
         assert!(!space.merge(vec![mapping(0x1000, 0x2000, 1), mapping(0x5000, 0x6000, 3)], 10));
         assert_eq!(place(&space, 0x1000), Some((&b"/2"[..], 0, 0)));
         assert_eq!(place(&space, 0x5000), Some((&b"/3"[..], 0, 0)));
+    }
+
+    #[test]
+    fn moved_code_is_known_from_its_move_and_not_from_the_listing() {
+        let mut space = AddressSpace::default();
+        space.map(mapping(0x1000, 0x2000, 1), 10);
+        let copy =
+            CodeMapping { path: b"/memfd:huge (deleted)".into(), ..mapping(0x1000, 0x2000, 2) };
+        space.map(copy, 20);
+        space.merge(vec![CodeMapping { is_moved: true, ..mapping(0x1000, 0x2000, 1) }], 50);
+        assert_eq!(place(&space, 0x1000), Some((&b"/1"[..], 0, 20)));
     }
 
     #[test]
