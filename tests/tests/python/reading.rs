@@ -4,6 +4,8 @@ use profiler_tests::python::{self, DEBIAN};
 use profiler_tests::recording::report;
 use profiler_tests::workload;
 
+use serde_json::Value;
+
 use crate::Recorded;
 
 /// The interpreter does all of this in functions of its own.
@@ -54,7 +56,18 @@ fn the_source_and_the_exports_have_its_files_and_lines() {
             .read("export --format folded --frames mine")
             .contains("<module>_[j];py_outer_[j];py_inner_[j] ")
     );
-    assert!(recorded.read("export --format firefox").contains(script.to_str().unwrap()));
+    let firefox: Value = serde_json::from_str(&recorded.read("export --format firefox")).unwrap();
+    let thread = &firefox["threads"][0];
+    let cell = |table: &str, column: &str, row: &Value| {
+        &thread[table][column][row.as_u64().unwrap() as usize]
+    };
+    let text = |index: &Value| &thread["stringArray"][index.as_u64().unwrap() as usize];
+    let functions = thread["frameTable"]["func"].as_array().unwrap().iter();
+    let mut frames = functions.zip(thread["frameTable"]["line"].as_array().unwrap());
+    let (outer, _) = frames
+        .find(|(it, line)| text(cell("funcTable", "name", it)) == "py_outer" && **line == 14)
+        .unwrap();
+    assert_eq!(text(cell("funcTable", "fileName", outer)), script.to_str().unwrap());
     let row = recorded.rows.iter().find(|row| row.calls("py_inner")).unwrap();
     let outer = row.frames().iter().find(|frame| frame["name"] == "py_outer").unwrap();
     for (key, value) in [
