@@ -67,6 +67,8 @@ pub struct Thread {
     pub tid: u32,
     pub name: [u64; 2],
     pub declared_type: NameId,
+    /// By which a runtime knows it.
+    pub thread_pointer: u64,
     /// The address of its slot in the region, or 0.
     pub slot: u64,
     pub inner_tid: u32,

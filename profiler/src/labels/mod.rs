@@ -18,10 +18,13 @@ mod uprobes;
 mod young;
 
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use profiler_common::allowance::NOTICE_SPACING_NS;
 use profiler_common::region::doorbell;
+use profiler_common::runtime::Table;
+use profiler_common::scheduler;
 
 use self::annotations::Annotations;
 use self::environments::Environments;
@@ -250,6 +253,22 @@ impl Labels {
             self.types.mute(cx, id, time_ns, &raw);
         }
         Some(())
+    }
+
+    /// For a thread that a monitor counts, and that may never be sampled. `table` is its runtime's.
+    pub fn runtime_name(
+        &mut self,
+        cx: &Context,
+        id: ImageId,
+        counted: &scheduler::Thread,
+        table: &Table,
+    ) -> Option<Poll<Option<Arc<str>>>> {
+        let thread = self.types.get_mut(id)?.threads.seen(counted.tid, counted.inner_tid);
+        self.runtime_names.counted(id, thread, counted, table, cx.now_ns);
+        let is_awaited = thread.runtime_name().is_none()
+            && thread.name_schedule.is_first()
+            && self.runtime_names.is_awaited(id);
+        Some(if is_awaited { Poll::Pending } else { Poll::Ready(thread.runtime_name().cloned()) })
     }
 
     /// What a worker is reading may give it other labels.

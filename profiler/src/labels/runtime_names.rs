@@ -1,9 +1,10 @@
 //! A runtime keeps its names for threads in its heap, and tells nobody of a change. So workers read
-//! them while a thread is being sampled, at doubling intervals.
+//! them while a thread is being sampled or counted, at doubling intervals.
 
 use std::sync::Arc;
 
-use profiler_common::runtime::family;
+use profiler_common::runtime::{Table, ThreadSlot, family};
+use profiler_common::scheduler;
 use rustc_hash::FxHashMap;
 
 use super::threads::Thread;
@@ -33,6 +34,13 @@ pub struct Schedule {
     interval_ns: u64,
 }
 
+impl Schedule {
+    /// Whether it has been asked for just once.
+    pub fn is_first(&self) -> bool {
+        self.interval_ns == INTERVALS_NS.0
+    }
+}
+
 pub struct RuntimeNames {
     by_image: FxHashMap<ImageId, OfImage>,
     errands: Errands<Answer>,
@@ -49,11 +57,20 @@ struct OfImage {
     awaited: usize,
 }
 
-struct Question {
+/// What a sample or a monitor has shown of a thread. A monitor does not know its state.
+struct Seen {
     tid: u32,
+    tag: u16,
+    slot: ThreadSlot,
+    place: runtimes::Thread,
+    /// When it began, if it is its process's first.
+    main_since_ns: Option<u64>,
+}
+
+struct Question {
+    seen: Seen,
     /// `None` for a JIT's thread.
     reader: Option<&'static dyn Reader>,
-    thread: runtimes::Thread,
     is_first: bool,
 }
 
@@ -78,23 +95,55 @@ impl RuntimeNames {
         is_main: bool,
         time_ns: u64,
     ) -> Option<()> {
-        let head = raw.runtime.as_ref()?.head;
+        let head = raw.runtime.as_ref().map(|it| it.head).filter(|it| it.thread_state != 0)?;
+        let place = runtimes::Thread { pointer: head.thread_pointer, state: head.thread_state };
+        let main_since_ns = is_main.then_some(raw.thread_start_ns);
+        let seen =
+            Seen { tid: raw.tid, tag: head.tag, slot: head.thread_slot, place, main_since_ns };
+        self.ask_if_due(id, thread, seen, time_ns)
+    }
+
+    pub fn counted(
+        &mut self,
+        id: ImageId,
+        thread: &mut Thread,
+        counted: &scheduler::Thread,
+        table: &Table,
+        time_ns: u64,
+    ) {
+        let place = runtimes::Thread { pointer: counted.thread_pointer, state: 0 };
+        let main_since_ns = (counted.tid == counted.pid).then_some(counted.image);
+        let seen = Seen {
+            tid: counted.tid,
+            tag: table.tag,
+            slot: table.thread_slot,
+            place,
+            main_since_ns,
+        };
+        self.ask_if_due(id, thread, seen, time_ns);
+    }
+
+    fn ask_if_due(
+        &mut self,
+        id: ImageId,
+        thread: &mut Thread,
+        seen: Seen,
+        time_ns: u64,
+    ) -> Option<()> {
         let Schedule { due_ns, interval_ns } = thread.name_schedule;
-        let reader =
-            (head.thread_state != 0 && family::names_threads(head.tag) && time_ns >= due_ns)
-                .then(|| runtimes::reader_of(head.tag))?;
-        if let Some(name) =
-            reader.filter(|_| is_main && due_ns == 0).and_then(|it| it.main_thread())
+        let reader = (family::names_threads(seen.tag) && time_ns >= due_ns)
+            .then(|| runtimes::reader_of(seen.tag))?;
+        if let Some(start_ns) = seen.main_since_ns.filter(|_| due_ns == 0)
+            && let Some(name) = reader.and_then(|it| it.main_thread())
         {
             thread.set_runtime_name(name.into());
-            thread.name_schedule.due_ns = raw.thread_start_ns + MAIN_THREADS_AGE_NS;
-            return self.sampled(id, thread, raw, is_main, time_ns);
+            thread.name_schedule.due_ns = start_ns + MAIN_THREADS_AGE_NS;
+            return self.ask_if_due(id, thread, seen, time_ns);
         }
         let (own, is_first) = (self.by_image.entry(id).or_default(), interval_ns == 0);
         let interval_ns = (interval_ns * 2).clamp(INTERVALS_NS.0, INTERVALS_NS.1);
         thread.name_schedule = Schedule { due_ns: time_ns + interval_ns, interval_ns };
-        let thread = runtimes::Thread { pointer: head.thread_pointer, state: head.thread_state };
-        own.wanted.push(Question { tid: raw.tid, reader, thread, is_first });
+        own.wanted.push(Question { seen, reader, is_first });
         own.awaited += usize::from(is_first);
         Some(())
     }
@@ -126,11 +175,15 @@ impl RuntimeNames {
                 let mut memory = Pages::new(|address, len| host.memory(pid, address, len));
                 let mut jit = generated.as_ref().map(|it| it.reading());
                 let ask = |it: &Question| {
+                    let Seen { tid, slot, place, .. } = it.seen;
                     let name = match it.reader {
-                        Some(reader) => reader.thread_name(it.thread, &mut list, &mut memory),
-                        None => jit.as_mut()?.thread_name(it.thread.state),
+                        Some(reader) => reader.thread_name(place, &mut list, &mut memory),
+                        None if place.state == 0 => {
+                            jit.as_mut()?.thread_name(slot.read(place.pointer, &mut memory))
+                        }
+                        None => jit.as_mut()?.thread_name(place.state),
                     };
-                    Some((it.tid, name?.into()))
+                    Some((tid, name?.into()))
                 };
                 let mut names = Vec::from_iter(questions.iter().filter_map(ask));
                 // Once a thread has ended, the next one gets its thread pointer.

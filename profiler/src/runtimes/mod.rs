@@ -188,6 +188,7 @@ fn slot_with_state(
 #[derive(Clone, Copy, Debug)]
 pub struct Thread {
     pub pointer: u64,
+    /// 0 where it is not known.
     pub state: u64,
 }
 

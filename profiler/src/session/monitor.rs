@@ -1,13 +1,14 @@
 //! Monitors, as other threads hold them.
 
 use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use anyhow::Result;
 use profiler_common::region::NameId;
+use profiler_common::scheduler::Thread;
 
 use super::{Handle, Sampler};
-use crate::labels::annotations::Annotations;
 use crate::model::{ImageId, monotonic_ns};
 use crate::pipeline::Pipeline;
 use crate::stalls::{
@@ -37,9 +38,7 @@ impl Handle {
         wanted: Option<Probes>,
         by: GroupBy,
     ) -> Result<Snapshot> {
-        self.with(move |it| {
-            it.monitors.snapshot(id, wanted, by, &mut it.pipeline.labels.annotations)
-        })?
+        self.with(move |it| it.monitors.snapshot(id, wanted, by, &mut it.pipeline))?
     }
 
     pub fn hottest(&self, by: GroupBy, group: &str) -> Result<Vec<Hot>> {
@@ -51,9 +50,8 @@ impl Handle {
 impl Drop for Monitor {
     fn drop(&mut self) {
         let id = self.id;
-        let close = move |it: &mut Sampler| {
-            it.monitors.close(id, &mut it.programs, &mut it.pipeline.labels.annotations)
-        };
+        let close =
+            move |it: &mut Sampler| it.monitors.close(id, &mut it.programs, &mut it.pipeline);
         // A session that has ended holds no programs.
         if let Ok(Err(error)) = self.handle.with(close) {
             log::warn!("cannot detach from the scheduler: {error:#}");
@@ -61,9 +59,16 @@ impl Drop for Monitor {
     }
 }
 
-impl DeclaredNames for Annotations {
+impl DeclaredNames for Pipeline {
     fn declared_name(&mut self, image: ImageId, name: NameId) -> Option<Arc<str>> {
-        self.name(image, name)
+        self.labels.annotations.name(image, name)
+    }
+
+    fn runtime_name(&mut self, image: ImageId, thread: &Thread) -> Poll<Option<Arc<str>>> {
+        let table = ready!(self.stacks.interpreters.table(&self.cx, image));
+        let name =
+            table.and_then(|table| self.labels.runtime_name(&self.cx, image, thread, &table));
+        name.unwrap_or(Poll::Ready(None))
     }
 }
 
@@ -82,6 +87,6 @@ impl Sampler {
                 .map(|(label, policy)| TypedProcess { label, policy });
             self.monitors.describe((image.pid, image.kernel_image), typed, image.ended_ns);
         }
-        self.monitors.advance(cx.now_ns, &mut labels.annotations);
+        self.monitors.advance(cx.now_ns, &mut self.pipeline);
     }
 }

@@ -319,9 +319,7 @@ impl Sampler {
     fn cut(&mut self, end_ns: u64) -> Result<()> {
         self.pipeline.follow_logs(monotonic_ns());
         self.brief_monitors();
-        let counters = self
-            .monitors
-            .take_policy_counters(self.is_stopping, &mut self.pipeline.labels.annotations);
+        let counters = self.monitors.take_policy_counters(self.is_stopping, &mut self.pipeline);
         let mut sealed = self.pipeline.cut(end_ns, unix_ns(end_ns));
         sealed.counters = counters;
         self.window_start_ns = end_ns;

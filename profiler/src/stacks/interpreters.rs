@@ -1,6 +1,7 @@
 //! Which runtime each process runs, and the table that the kernel reads it by.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use profiler_common::runtime::{Gap, MAX_LINES, Table, ThreadSlot};
 use rustc_hash::FxHashMap;
@@ -24,6 +25,8 @@ pub struct Interpreters {
     /// Whose tables have changed, until the plans have heard of it.
     pub(super) changed: Vec<(ImageId, Table)>,
     by_image: FxHashMap<ImageId, Running>,
+    /// Those whose files have been looked into ahead of a sample, and whether the answer has come.
+    looked_into: FxHashMap<ImageId, bool>,
     errands: Errands<(ImageId, Finding)>,
 }
 
@@ -42,9 +45,9 @@ enum Finding {
 
 impl Interpreters {
     pub(super) fn new(workers: &Workers) -> Self {
-        let (functions, changed, by_image) = Default::default();
+        let (functions, changed, by_image, looked_into) = Default::default();
         let (recognizer, errands) = (Some(Arc::default()), Errands::new(workers));
-        Self { recognizer, functions, changed, by_image, errands }
+        Self { recognizer, functions, changed, by_image, looked_into, errands }
     }
 
     pub(super) fn begin(&mut self, image: &Image) {
@@ -57,6 +60,7 @@ impl Interpreters {
 
     pub(super) fn forget(&mut self, id: ImageId) {
         self.by_image.remove(&id);
+        self.looked_into.remove(&id);
         self.functions.forget(id);
     }
 
@@ -68,6 +72,17 @@ impl Interpreters {
 
     pub(super) fn runtime(&self, id: ImageId) -> Option<Arc<Runtime>> {
         Some(self.by_image.get(&id)?.runtime.clone())
+    }
+
+    /// For a process that may have had no sample. It is pending while its files are first looked into.
+    pub fn table(&mut self, cx: &Context, id: ImageId) -> Poll<Option<Table>> {
+        if let Some(running) = self.by_image.get(&id) {
+            return Poll::Ready(Some(running.table));
+        }
+        if !self.looked_into.contains_key(&id) {
+            self.look_ahead(cx, id);
+        }
+        if self.looked_into.get(&id) == Some(&false) { Poll::Pending } else { Poll::Ready(None) }
     }
 
     /// What a JIT has found of its own process.
@@ -92,6 +107,7 @@ impl Interpreters {
         let (image, recognizer) = (cx.processes.get(id)?, self.recognizer_for(id)?);
         let space = image.space.clone().filter(|space| hinted(space).next().is_some())?;
         let opener = Opener::new(&cx.host, image);
+        self.looked_into.entry(id).or_default();
         self.errands.send(aside(image.pid), Wake::AtOnce, move || {
             (id, Finding::Runtime(hinted_runtime(&space, &opener, &recognizer)))
         });
@@ -178,6 +194,7 @@ impl Interpreters {
 
     pub(super) fn collect(&mut self, cx: &mut Context) {
         while let Some((id, finding)) = self.errands.next_answer() {
+            self.looked_into.entry(id).and_modify(|is_answered| *is_answered = true);
             match (finding, self.by_image.get_mut(&id)) {
                 (Finding::Runtime(Some(runtime)), _) => self.adopt(cx, id, runtime, None),
                 (Finding::Slot(Some(slot)), Some(Running { table, .. })) => {

@@ -21,6 +21,11 @@ fn gain(last: &mut u64, reading: u64) -> u64 {
 }
 
 impl LastReading {
+    /// Whether the thread has run since.
+    pub fn is_behind(&self, thread: &Thread) -> bool {
+        thread.runtime_ns.saturating_sub(thread.first_runtime_ns) > self.user_ns + self.system_ns
+    }
+
     pub fn advance(&mut self, thread: &Thread) -> Counters {
         let cpu_ns = thread.runtime_ns.saturating_sub(thread.first_runtime_ns);
         let new_ns = cpu_ns.saturating_sub(self.user_ns + self.system_ns);

@@ -17,6 +17,8 @@ use crate::model::monotonic_ns;
 
 /// How often the kernel's entries for exited threads are counted and removed.
 const PASS_NS: u64 = 1_000_000_000;
+/// The same while a monitor is open, so that runtimes are asked for a thread's name before it ends.
+const MONITORS_PASS_NS: u64 = 200_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct MonitorId(u64);
@@ -120,7 +122,8 @@ impl Monitors {
     /// Call it each round, with the time up to which every event has been acted on.
     pub fn advance(&mut self, caught_up_ns: u64, names: &mut dyn DeclaredNames) {
         self.caught_up_ns = caught_up_ns;
-        if caught_up_ns >= self.read_ns + PASS_NS {
+        let pass_ns = if self.open.is_empty() { PASS_NS } else { MONITORS_PASS_NS };
+        if caught_up_ns >= self.read_ns + pass_ns {
             self.read_ns = caught_up_ns;
             self.read_threads(true, names);
             self.processes.forget_ended(caught_up_ns);
@@ -177,8 +180,9 @@ impl Monitors {
     fn read_threads(&mut self, skips_young: bool, names: &mut dyn DeclaredNames) {
         if self.level != Level::Off {
             let (processes, caught_up_ns) = (&self.processes, self.caught_up_ns);
-            self.reader
-                .read(&mut self.scheduler, Pass { processes, names, caught_up_ns, skips_young });
+            let shows_threads = !self.open.is_empty();
+            let pass = Pass { processes, names, caught_up_ns, skips_young, shows_threads };
+            self.reader.read(&mut self.scheduler, pass);
         }
     }
 

@@ -1,9 +1,11 @@
 //! The groups in which one thread is counted.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use profiler_common::region::{NO_NAME, NameId};
 use profiler_common::scheduler::Thread;
+use profiler_report::shown_thread_name;
 
 use super::TypedProcess;
 use crate::kernel::until_nul;
@@ -12,9 +14,11 @@ use crate::model::{ImageId, text_of};
 /// The name of the cgroup of a process that has none.
 pub const ROOT_CGROUP: &str = "/";
 
-/// Knows the names that processes have given to the library, such as those of thread types.
+/// Knows the names that processes have given to the library, and to their runtimes.
 pub trait DeclaredNames {
     fn declared_name(&mut self, image: ImageId, name: NameId) -> Option<Arc<str>>;
+    /// Gives what is known so far, and has it read if that is due. It is pending until the first answer.
+    fn runtime_name(&mut self, image: ImageId, thread: &Thread) -> Poll<Option<Arc<str>>>;
 }
 
 /// A group stays listed for at least as long as its owner lives.
@@ -35,7 +39,12 @@ pub struct ThreadGroups {
 }
 
 impl ThreadGroups {
-    pub fn of(thread: &Thread, process: &TypedProcess, names: &mut dyn DeclaredNames) -> Self {
+    pub fn of(
+        thread: &Thread,
+        runtime_name: Option<&str>,
+        process: &TypedProcess,
+        names: &mut dyn DeclaredNames,
+    ) -> Self {
         let TypedProcess { label, policy } = process;
         let name: [u8; 16] = bytemuck::cast(thread.name);
         let name = text_of(until_nul(&name));
@@ -43,12 +52,18 @@ impl ThreadGroups {
         let declared = declared.and_then(|declared| names.declared_name(label.image, declared));
         let cgroup = label.attributes.iter().find(|(key, _)| *key == "cgroup");
         let (pid, image) = (thread.pid, thread.image);
+        let shown = shown_thread_name(runtime_name.unwrap_or_default(), &name);
         Self {
             process_type: label.process_type.clone(),
-            thread_type: policy.thread_type(declared.as_deref(), &name, None, thread.tid == pid),
+            thread_type: policy.thread_type(
+                declared.as_deref(),
+                &name,
+                runtime_name,
+                thread.tid == pid,
+            ),
             cgroup: cgroup.map_or(ROOT_CGROUP, |(_, path)| path).into(),
             process: (process_name(&label.name, pid), Owner::Process { pid, image }),
-            thread: (process_name(&name, thread.tid), Owner::Thread { serial: thread.serial }),
+            thread: (process_name(&shown, thread.tid), Owner::Thread { serial: thread.serial }),
         }
     }
 }

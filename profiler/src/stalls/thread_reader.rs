@@ -1,6 +1,7 @@
 //! Moves what the kernel has counted, thread by thread, into the groups' totals.
 
 use std::sync::Arc;
+use std::task::Poll;
 
 use profiler_common::control::YOUNG_NS;
 use profiler_common::region::{NameId, doorbell};
@@ -22,6 +23,8 @@ pub struct Pass<'a> {
     pub caught_up_ns: u64,
     /// Leaves for later what could still get another type. A total could not give it back.
     pub skips_young: bool,
+    /// Some monitor may list threads by name.
+    pub shows_threads: bool,
 }
 
 struct FollowedThread {
@@ -31,6 +34,7 @@ struct FollowedThread {
     policy_probes: Option<Probes>,
     /// What `groups` was made from.
     basis: Option<(TypedProcess, [u64; 2], NameId)>,
+    runtime_name: Option<Arc<str>>,
     last_pass: u64,
     is_finished: bool,
 }
@@ -87,6 +91,7 @@ impl ThreadReader {
             groups: None,
             policy_probes: None,
             basis: None,
+            runtime_name: None,
             last_pass: 0,
             is_finished: false,
         });
@@ -98,10 +103,21 @@ impl ThreadReader {
             (followed.groups, followed.basis) = (None, None);
             return followed.is_finished;
         };
-        if is_young && pass.skips_young && entry.ended_ns.is_none() {
+        let (TypedProcess { label, policy }, has_ended) = (&entry.process, key == thread.serial);
+        let is_named = pass.shows_threads || policy.has_runtime_thread_rules();
+        let mut is_awaited = false;
+        if is_named && followed.last.is_behind(thread) {
+            match pass.names.runtime_name(label.image, thread) {
+                Poll::Ready(name @ Some(_)) if name != followed.runtime_name => {
+                    (followed.runtime_name, followed.basis) = (name, None);
+                }
+                name => is_awaited = name.is_pending() && !has_ended,
+            }
+        }
+        if (is_young || is_awaited) && pass.skips_young && entry.ended_ns.is_none() {
             return false;
         }
-        followed.is_finished = key == thread.serial;
+        followed.is_finished = has_ended;
         followed.update_groups(thread, &entry.process, pass.names);
         let gain = followed.last.advance(thread);
         followed.add(&gain, &mut self.sums);
@@ -163,7 +179,7 @@ impl FollowedThread {
         if is_unchanged {
             return;
         }
-        self.groups = Some(ThreadGroups::of(thread, process, names));
+        self.groups = Some(ThreadGroups::of(thread, self.runtime_name.as_deref(), process, names));
         let policy = &process.policy;
         self.policy_probes = (!policy.probes.is_empty()).then(|| Probes::of(&policy.probes));
         self.basis = Some((process.clone(), thread.name, thread.declared_type));

@@ -1,5 +1,10 @@
+use std::collections::BTreeSet;
+
+use profiler_tests::phaseprof;
+use profiler_tests::process::stdout_of;
 use profiler_tests::python::{self, DEBIAN, script};
 use profiler_tests::recording::{count, rows, share};
+use serde_json::Value;
 
 use crate::Recorded;
 
@@ -39,4 +44,24 @@ fn rules_give_types_by_those_names() {
         rows.iter()
             .all(|row| row.text("thread_type") == "pooled" && row.0["runtime_thread"] == "pool_0")
     );
+}
+
+#[test]
+fn monitors_go_by_those_names_too() {
+    let config = tempfile::NamedTempFile::new().unwrap();
+    let rules = "[[type]]\nname = 'app'\nmatch.comm = 'python3'\n\
+                 [[type.thread]]\nname = 'pooled'\nmatch.runtime_thread = 'pool_*'";
+    std::fs::write(&config, rules).unwrap();
+    let mut stats = phaseprof();
+    stats.args("stats --as-root --by thread --probes children --format json --config".split(' '));
+    stats.arg(config.path()).arg("--").arg(python::bare(DEBIAN)).arg(script("dozing.py"));
+    let stats: Value = serde_json::from_str(&stdout_of(&mut stats)).unwrap();
+    let groups = stats["groups"].as_array().unwrap();
+    let pooled =
+        groups.iter().find(|it| it["name"] == "pooled").unwrap_or_else(|| panic!("{stats}"));
+    assert!(pooled["ticks"].as_u64().unwrap() >= 3 * 40, "{stats}");
+    let names =
+        pooled["children"].as_array().unwrap().iter().map(|it| it["name"].as_str().unwrap());
+    let names = BTreeSet::from_iter(names.map(|name| name.rsplit_once(" (").unwrap().0));
+    assert_eq!(names, ["pool_0 [python3]", "pool_1 [python3]", "pool_2 [python3]"].into());
 }

@@ -85,10 +85,14 @@ impl Policy {
 
     /// Whether it takes a runtime's name for a thread to know if that thread is profiled.
     pub fn needs_runtime(&self) -> bool {
-        self.only_threads.is_some() && self.threads.iter().any(|rule| rule.runtime_thread.is_some())
+        self.only_threads.is_some() && self.has_runtime_thread_rules()
     }
 
-    /// A runtime's name for a thread is learnt only from its samples.
+    pub fn has_runtime_thread_rules(&self) -> bool {
+        self.threads.iter().any(|rule| rule.runtime_thread.is_some())
+    }
+
+    /// A runtime's name for a thread is learnt from its samples.
     pub fn mutes_threads(&self) -> bool {
         self.only_threads.is_some() && !self.needs_runtime()
     }

@@ -43,6 +43,17 @@ impl Layout {
         walk.table = self.table();
         walk
     }
+
+    /// A thread's state, and the slot that holds it.
+    fn find_state(&self, pointer: u64, memory: &mut Pages) -> Option<(ThreadSlot, u64)> {
+        let mut walk = self.walk();
+        arch::thread_slots().find_map(|slot| {
+            walk.table.thread_slot = slot;
+            let state = walk.start(&runtime::Thread { pointer, ..Default::default() }, memory);
+            (state != 0 && Heap::new(self, memory).modules(state).is_some())
+                .then_some((slot, state))
+        })
+    }
 }
 
 fn reader_of(tag: u16) -> Option<&'static dyn Reader> {
@@ -94,12 +105,7 @@ impl Reader for Layout {
     }
 
     fn find_thread_slot(&self, _: &Table, pointer: u64, memory: &mut Pages) -> Option<ThreadSlot> {
-        let mut walk = self.walk();
-        arch::thread_slots().find(|slot| {
-            walk.table.thread_slot = *slot;
-            let state = walk.start(&runtime::Thread { pointer, ..Default::default() }, memory);
-            state != 0 && Heap::new(self, memory).modules(state).is_some()
-        })
+        Some(self.find_state(pointer, memory)?.0)
     }
 
     fn main_thread(&self) -> Option<&'static str> {
@@ -107,12 +113,18 @@ impl Reader for Layout {
     }
 
     fn thread_name(&self, thread: Thread, list: &mut u64, memory: &mut Pages) -> Option<String> {
-        let mut heap = Heap::new(self, memory);
         if *list == 0 {
-            let modules = heap.modules(thread.state)?;
+            let state = if thread.state == 0 {
+                self.find_state(thread.pointer, memory)?.1
+            } else {
+                thread.state
+            };
+            let mut heap = Heap::new(self, memory);
+            let modules = heap.modules(state)?;
             let threading = heap.item(modules, "threading")?;
             *list = heap.attribute(threading, "_active")?;
         }
+        let mut heap = Heap::new(self, memory);
         // The key is the thread's id, and such a number is its own hash.
         let object = heap.item_by_hash(*list, thread.pointer)?;
         let name = heap.attribute(object, "_name")?;
