@@ -11,7 +11,7 @@ use super::threads::Thread;
 use crate::context::Context;
 use crate::kernel::RawSample;
 use crate::model::{ImageId, monotonic_ns};
-use crate::runtimes::{self, Pages, Reader};
+use crate::runtimes::{self, NameSearch, Pages, Reader};
 use crate::stacks::Generated;
 use crate::workers::{Errands, Wake, Workers};
 
@@ -49,8 +49,7 @@ pub struct RuntimeNames {
 #[derive(Default)]
 struct OfImage {
     wanted: Vec<Question>,
-    /// See [`Reader::thread_name`].
-    list: u64,
+    search: NameSearch,
     /// `u64::MAX` while a worker looks.
     paused_until_ns: u64,
     /// How many threads have yet to get their first answer.
@@ -76,7 +75,7 @@ struct Question {
 
 struct Answer {
     image: ImageId,
-    list: u64,
+    search: NameSearch,
     firsts: usize,
     paused_until_ns: u64,
     names: Names,
@@ -167,8 +166,8 @@ impl RuntimeNames {
         {
             let Some(pid) = cx.processes.get(image).map(|it| it.pid) else { continue };
             own.paused_until_ns = u64::MAX;
-            let (host, questions, mut list) =
-                (cx.host.clone(), std::mem::take(&mut own.wanted), own.list);
+            let (host, questions, mut search) =
+                (cx.host.clone(), std::mem::take(&mut own.wanted), own.search);
             let firsts = questions.iter().filter(|question| question.is_first).count();
             let generated = generated_of(image);
             self.errands.send(pid, if firsts > 0 { Wake::AtOnce } else { Wake::No }, move || {
@@ -177,7 +176,7 @@ impl RuntimeNames {
                 let ask = |it: &Question| {
                     let Seen { tid, slot, place, .. } = it.seen;
                     let name = match it.reader {
-                        Some(reader) => reader.thread_name(place, &mut list, &mut memory),
+                        Some(reader) => reader.thread_name(place, &mut search, &mut memory),
                         None if place.state == 0 => {
                             jit.as_mut()?.thread_name(slot.read(place.pointer, &mut memory))
                         }
@@ -190,17 +189,17 @@ impl RuntimeNames {
                 names.retain(|(tid, _)| *tid == pid || host.task(pid, *tid).is_some());
                 let excess = memory.effort().checked_sub(EFFORT.0);
                 let paused_until_ns = excess.map_or(0, |excess| monotonic_ns() + excess * EFFORT.1);
-                Answer { image, list, firsts, paused_until_ns, names }
+                Answer { image, search, firsts, paused_until_ns, names }
             });
         }
     }
 
     /// Gives an image, and the names of some of its threads.
     pub fn next_answer(&mut self) -> Option<(ImageId, Names)> {
-        let Answer { image, list, firsts, paused_until_ns, names } = self.errands.next_answer()?;
+        let Answer { image, search, firsts, paused_until_ns, names } = self.errands.next_answer()?;
         if let Some(own) = self.by_image.get_mut(&image) {
-            (own.list, own.paused_until_ns, own.awaited) =
-                (list, paused_until_ns, own.awaited.saturating_sub(firsts));
+            (own.search, own.paused_until_ns, own.awaited) =
+                (search, paused_until_ns, own.awaited.saturating_sub(firsts));
         }
         Some((image, names))
     }

@@ -41,6 +41,13 @@ pub struct Range {
     pub replaced_a_file: bool,
 }
 
+impl Range {
+    /// As far as its file has been opened.
+    pub fn is_generated(&self) -> bool {
+        self.backing.as_ref().is_none_or(|it| matches!(it.opened(), Some(Content::Generated)))
+    }
+}
+
 impl AddressSpace {
     pub fn complete_at(time_ns: u64) -> Self {
         Self { complete_ns: Some(time_ns), ..Self::default() }
@@ -54,12 +61,6 @@ impl AddressSpace {
     /// A sample that was held may be older than the code that is there now.
     pub fn find_at(&self, address: u64, time_ns: u64) -> Option<&Range> {
         self.find(address).filter(|range| range.replaced_ns <= time_ns)
-    }
-
-    /// As far as its file has been opened.
-    pub fn is_generated(&self, address: u64) -> bool {
-        let is_generated = |it: &Arc<Backing>| matches!(it.opened(), Some(Content::Generated));
-        self.find(address).is_some_and(|range| range.backing.as_ref().is_none_or(is_generated))
     }
 
     /// Where a file that is open would begin, going by the mapping of its code.

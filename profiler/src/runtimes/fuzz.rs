@@ -4,7 +4,7 @@ use profiler_common::runtime::{
     self, Frame, Interpreter, MAX_FRAMES, MAX_PARTS, Parts, Step, family, perl, php, python, ruby,
 };
 
-use super::{Native, Pages, Reader, Recognizer, Slot, Thread, interleave, reader_of};
+use super::{NameSearch, Native, Pages, Reader, Recognizer, Slot, Thread, interleave, reader_of};
 use crate::host::files::{MappedFile, Root};
 use crate::kernel::RawFunction;
 
@@ -95,7 +95,7 @@ fn frames_of(mut walk: impl Interpreter, reader: &dyn Reader, memory: &mut Pages
                 .is_none_or(|it| it.is_sorted_by_key(|(from, _)| *from))
         );
     }
-    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut 0, memory);
-    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut 16, memory);
+    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut NameSearch::default(), memory);
+    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut NameSearch { list: 16, index: 16, searched: 0 }, memory);
     frames
 }

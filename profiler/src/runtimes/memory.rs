@@ -14,8 +14,10 @@ const KEPT_PAGES: usize = 256;
 type Fetch<'a> = Box<dyn Fn(u64, usize) -> Option<Vec<u8>> + 'a>;
 
 /// Fetches whole pages, since a question costs far more than its bytes.
+#[derive(Default)]
 pub struct Pages<'a> {
-    fetch: Fetch<'a>,
+    /// `None` on a thread that may not wait for a target.
+    fetch: Option<Fetch<'a>>,
     pages: FxHashMap<u64, Option<Vec<u8>>>,
     reads: usize,
     /// Halves of words that must not have changed by the end of the task, by their addresses.
@@ -25,7 +27,16 @@ pub struct Pages<'a> {
 impl<'a> Pages<'a> {
     /// `fetch` is given an address and a length.
     pub fn new(fetch: impl Fn(u64, usize) -> Option<Vec<u8>> + 'a) -> Self {
-        Self { fetch: Box::new(fetch), pages: FxHashMap::default(), reads: 0, pinned: Vec::new() }
+        Self { fetch: Some(Box::new(fetch)), ..Self::default() }
+    }
+
+    /// By default it is not: nothing can be read.
+    pub fn is_connected(&self) -> bool {
+        self.fetch.is_some()
+    }
+
+    pub fn was_needed(&self) -> bool {
+        self.reads > 0
     }
 
     /// What the job has cost so far, in pages fetched or their like.
@@ -58,7 +69,8 @@ impl<'a> Pages<'a> {
     /// What is long is fetched at once, and not kept.
     pub fn bytes(&mut self, address: u64, len: usize) -> Option<Vec<u8>> {
         if len > 2 * PAGE as usize {
-            return (self.fetch)(address, len).filter(|bytes| bytes.len() == len);
+            self.reads += 1;
+            return self.fetch.as_ref()?(address, len).filter(|bytes| bytes.len() == len);
         }
         let mut bytes = vec![0; len];
         self.fill(&mut bytes, address).map(|()| bytes)
@@ -108,8 +120,8 @@ impl<'a> Pages<'a> {
             if self.reads > MOST_READS || self.pages.len() > MOST_PAGES {
                 return None;
             }
-            let page =
-                self.pages.entry(start).or_insert_with(|| (self.fetch)(start, PAGE as usize));
+            let fetch = self.fetch.as_ref()?;
+            let page = self.pages.entry(start).or_insert_with(|| fetch(start, PAGE as usize));
             let len = to.len().min(PAGE as usize - within);
             to.split_off_mut(..len)?.copy_from_slice(page.as_ref()?.get(within..within + len)?);
             address = address.checked_add(len as u64)?;

@@ -165,8 +165,7 @@ pub trait Reader: Sync {
     fn main_thread(&self) -> Option<&'static str> {
         None
     }
-    /// `list` is 0 at first, and keeps for the next call where the names were found.
-    fn thread_name(&self, _: Thread, _list: &mut u64, _: &mut Pages) -> Option<String> {
+    fn thread_name(&self, _: Thread, _: &mut NameSearch, _: &mut Pages) -> Option<String> {
         None
     }
 }
@@ -190,6 +189,16 @@ pub struct Thread {
     pub pointer: u64,
     /// 0 where it is not known.
     pub state: u64,
+}
+
+/// What one search for a thread's name leaves for the process's next.
+#[derive(Clone, Copy, Default)]
+pub struct NameSearch {
+    /// Where the names were found, or 0.
+    list: u64,
+    /// The table that should lead there, and how many entries it had when it did not.
+    index: u64,
+    searched: u64,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

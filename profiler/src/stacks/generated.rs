@@ -14,7 +14,7 @@ use super::walked::Walked;
 use crate::host::Host;
 use crate::kernel::{RawSample, UserStack};
 use crate::model::monotonic_ns;
-use crate::processes::AddressSpace;
+use crate::processes::{AddressSpace, Range};
 use crate::runtimes::jit::{Jit, Named, Native, Sampled, SetUp, Witnesses};
 use crate::runtimes::{Pages, Runtime};
 
@@ -23,7 +23,7 @@ const LOOK_PARTS: u64 = 10;
 /// By then it has its tables, unless it will never have.
 const START_NS: u64 = 2_000_000_000;
 
-/// A process's jobs run one at a time, so nobody waits for the lock.
+/// A process's jobs run one at a time, and the pipeline's thread only tries the lock.
 pub struct Generated {
     host: Arc<dyn Host>,
     pid: u32,
@@ -63,6 +63,27 @@ impl Generated {
         }
     }
 
+    /// For the pipeline's thread: names a stack that the kernel has walked, if all of its code has been read
+    /// before. Also says whether the process is likely to write a perf map.
+    pub fn name_from_earlier(&self, sample: &Admitted, walked: &Walked, space: &AddressSpace) -> Option<(Named, bool)> {
+        let mut attached = self.attached.try_lock().ok()?;
+        let own = attached.as_mut()?;
+        let expects_map = own.set_up.as_ref().ok().filter(|it| it.is_final)?.expects_map;
+        let (mut memory, raw) = (Pages::default(), &sample.raw);
+        let stack = Sampled {
+            tid: raw.tid,
+            time_ns: sample.time_ns,
+            by_kernel: walked.kept_of_kernel(),
+            native: &native_frames(raw, walked, space),
+            seen: &walked.jit_frames(raw),
+            witnesses: &Witnesses::default(),
+            copy: None,
+        };
+        let named = own.jit.name(stack, &mut memory);
+        own.jit.settle(!memory.was_needed());
+        (!memory.was_needed()).then_some((named, expects_map))
+    }
+
     fn memory(&self) -> Pages<'_> {
         Pages::new(|address, len| {
             let (now_ns, mut account) = (monotonic_ns(), self.paid_until_ns.load(Relaxed));
@@ -73,6 +94,17 @@ impl Generated {
             is_admitted.then(|| self.host.memory(self.pid, address, len))?
         })
     }
+}
+
+fn native_frames(raw: &RawSample, walked: &Walked, space: &AddressSpace) -> Vec<Native> {
+    let mut last: Option<&Range> = None;
+    let native = |(depth, &address): (usize, &u64)| {
+        // A caller is usually in its callee's mapping.
+        last = last.filter(|it| (it.start..it.end).contains(&address)).or_else(|| space.find(address));
+        let (is_generated, stack_pointer) = (last.is_some_and(Range::is_generated), walked.stack_pointer(raw, depth));
+        Native { address, is_generated, stack_pointer }
+    };
+    walked.addresses.iter().enumerate().map(native).collect()
 }
 
 impl Reading<'_> {
@@ -147,12 +179,7 @@ impl Reading<'_> {
         space: &AddressSpace,
     ) -> Option<Named> {
         let own = self.attached.as_mut()?;
-        let native = |(depth, &address): (usize, &u64)| Native {
-            address,
-            is_generated: space.is_generated(address),
-            stack_pointer: walked.stack_pointer(raw, depth),
-        };
-        let native = Vec::from_iter(walked.addresses.iter().enumerate().map(native));
+        let native = native_frames(raw, walked, space);
         let nothing = |gap| Named { frames: Vec::new(), gap };
         if own.set_up.is_err() {
             return Some(nothing(if native.iter().any(|it| it.is_generated) {

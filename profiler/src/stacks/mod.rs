@@ -2,7 +2,7 @@
 //!
 //! A stack that the kernel walked, over files that are open, is finished at once. Any other goes to a
 //! worker with the mappings of its moment, and the process's later samples go after it. So each
-//! process's samples leave in the order in which they came. A JIT's frames always need a worker.
+//! process's samples leave in the order in which they came. A JIT's frames need a worker if their code is new.
 
 mod code;
 mod frames;
@@ -192,15 +192,19 @@ impl Stacks {
             && !wants_mappings
             && let Some(walked) = Walked::by_kernel(&sample.raw, space)
             && let seen = sample.raw.runtime.as_deref()
-            && seen.is_none_or(|seen| seen.jit_frames.is_empty())
-            && let weaver = Weaver::new(&mut self.interpreters, id, seen)
+            && let Some(in_runtime) = match seen.is_some_and(|seen| !seen.jit_frames.is_empty()) {
+                true => queue.generated.as_ref()
+                    .and_then(|it| it.name_from_earlier(&sample, &walked, space))
+                    .map(|(named, expects_map)| InRuntime::Jit { named, expects_map }),
+                false => Some(Weaver::new(&mut self.interpreters, id, seen).map_or(InRuntime::Nothing, InRuntime::Interpreter)),
+            }
             && let Some(stack) = queue.frames.stack(
                 &sample.raw,
                 sample.time_ns,
                 &walked,
                 space,
                 &mut self.namer,
-                weaver.map_or(InRuntime::Nothing, InRuntime::Interpreter),
+                in_runtime,
             )
         {
             return self.pass_on(cx, sample, stack);

@@ -34,7 +34,7 @@ impl<'a> Weaver<'a> {
             runtime,
             functions,
             seen,
-            native: Vec::new(),
+            native: Vec::with_capacity(32),
             is_relayed: false,
         })
     }
@@ -53,7 +53,8 @@ impl<'a> Weaver<'a> {
                 runtime.is_loop(file.id, offset) && !std::mem::take(&mut self.is_relayed);
             self.is_relayed |=
                 runtime.is_relay(file.id, offset) && self.native.iter().any(|it| it.is_loop);
-            native.begins_stack = runtime.reader().is_some_and(|it| it.begins_stacks(&file.path));
+            // The files of a runtime itself begin no stacks, and most frames are in those.
+            native.begins_stack = file.id != runtime.file_id && runtime.reader().is_some_and(|it| it.begins_stacks(&file.path));
         }
         self.native.push(native);
     }

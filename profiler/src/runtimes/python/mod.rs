@@ -13,7 +13,7 @@ use profiler_common::runtime::{
 
 use self::layouts::LAYOUTS;
 use self::objects::{Heap, Objects};
-use super::{Function, Kind, Pages, Reader, Thread, file_name, mark_of_cut, table_of};
+use super::{Function, Kind, NameSearch, Pages, Reader, Thread, file_name, mark_of_cut, table_of};
 use crate::arch;
 use crate::kernel::RawFunction;
 use crate::model::text_of;
@@ -112,21 +112,23 @@ impl Reader for Layout {
         Some("MainThread")
     }
 
-    fn thread_name(&self, thread: Thread, list: &mut u64, memory: &mut Pages) -> Option<String> {
-        if *list == 0 {
-            let state = if thread.state == 0 {
-                self.find_state(thread.pointer, memory)?.1
-            } else {
-                thread.state
-            };
-            let mut heap = Heap::new(self, memory);
-            let modules = heap.modules(state)?;
-            let threading = heap.item(modules, "threading")?;
-            *list = heap.attribute(threading, "_active")?;
+    fn thread_name(&self, thread: Thread, search: &mut NameSearch, memory: &mut Pages) -> Option<String> {
+        if search.index == 0 {
+            let state = if thread.state == 0 { self.find_state(thread.pointer, memory)?.1 } else { thread.state };
+            search.index = Heap::new(self, memory).modules(state)?;
         }
         let mut heap = Heap::new(self, memory);
+        if search.list == 0 {
+            // Many programs never import `threading`, and each module's name lies in another page.
+            let modules = heap.entries_used(search.index).filter(|it| *it != search.searched)?;
+            let Some(threading) = heap.item(search.index, "threading") else {
+                search.searched = modules;
+                return None;
+            };
+            search.list = heap.attribute(threading, "_active")?;
+        }
         // The key is the thread's id, and such a number is its own hash.
-        let object = heap.item_by_hash(*list, thread.pointer)?;
+        let object = heap.item_by_hash(search.list, thread.pointer)?;
         let name = heap.attribute(object, "_name")?;
         heap.text(name)
     }

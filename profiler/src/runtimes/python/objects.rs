@@ -72,6 +72,12 @@ impl<'a, 'b> Heap<'a, 'b> {
         Some(super::text(&bytes, width))
     }
 
+    /// Those that were deleted count too, until the dictionary is next rebuilt.
+    pub fn entries_used(&mut self, dict: u64) -> Option<u64> {
+        let keys = self.entries(dict)?.keys;
+        Some(self.word(keys, self.at.keys_count))
+    }
+
     pub fn item(&mut self, dict: u64, key: &str) -> Option<u64> {
         let entries = self.entries(dict)?;
         self.named(entries, key)
