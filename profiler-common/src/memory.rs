@@ -19,6 +19,11 @@ pub const HEAP_BURST_NS: u64 = 500_000_000;
 const EPOCH_SHIFT: u32 = 30;
 /// About how many samples an epoch has at most: of one place, and of pages or of heaps on one CPU.
 const QUOTAS: (u64, u64) = (64, 384);
+/// Over a long time, a CPU takes a sample of pages this often. It can save up [`SAVED_SAMPLES`].
+pub const PAGE_SAMPLE_NS: u64 = 10_000_000;
+const SAVED_SAMPLES: u64 = 3000;
+/// In place of a CPU's quota, while it has saved nothing.
+const LEAN_QUOTA: u64 = 96;
 /// One sample, in the unit in which chances are added up.
 const ONE: u64 = 1 << 20;
 const MOST_BYTES: u64 = 1 << 43;
@@ -77,6 +82,32 @@ impl Recent {
     }
 }
 
+/// What the places on one CPU ask for, of pages or of heaps.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Demand {
+    samples: Recent,
+    /// The samples that were to be expected so far are paid for by this time.
+    paid_until_ns: u64,
+}
+
+impl Demand {
+    /// Gives the stretch for a place that would like `own`. Each sample has to be earned by `price_ns`.
+    #[inline(always)]
+    fn stretch(&mut self, bytes: u64, own: u64, time_ns: u64, price_ns: u64) -> u64 {
+        let chance = bytes.min(own) * ONE / own;
+        let demand = self.samples.add(chance, time_ns) / ONE;
+        let is_spent = self.paid_until_ns > time_ns + SAVED_SAMPLES * price_ns;
+        let quota = if is_spent { LEAN_QUOTA } else { QUOTAS.1 };
+        let stretch = own * demand.clamp(quota, 1 << 19) / quota;
+        let cost_ns = bytes.min(stretch) * ONE / stretch.max(1) * price_ns / ONE;
+        // A debt is forgiven after twice the savings, so that it cannot outlast its cause by much.
+        let latest_ns = time_ns + 2 * SAVED_SAMPLES * price_ns;
+        self.paid_until_ns = (self.paid_until_ns.max(time_ns) + cost_ns).min(latest_ns);
+        stretch
+    }
+}
+
 /// A line that is cut into stretches, each with one random point. What covers a point is sampled. So totals
 /// are unbiased, and far steadier than with independent draws.
 #[repr(C)]
@@ -128,7 +159,7 @@ impl Place {
     pub fn draw(
         [first, second]: [&mut Self; 2],
         (bytes, least_bytes): (u64, u32),
-        cpu: &mut Recent,
+        (cpu, price_ns): (&mut Demand, u64),
         time_ns: u64,
         random: impl FnMut() -> u32,
     ) -> u64 {
@@ -137,9 +168,7 @@ impl Place {
         let points = if recent.0 <= recent.1 { &mut first.points } else { &mut second.points };
         let own = (recent.0.min(recent.1) / QUOTAS.0).min(MOST_BYTES);
         let own = own.max(least_bytes.into()).max(1);
-        let demand = cpu.add(bytes.min(own) * ONE / own, time_ns) / ONE;
-        let stretch = own * demand.clamp(QUOTAS.1, 1 << 19) / QUOTAS.1;
-        points.draw(bytes, stretch, random)
+        points.draw(bytes, cpu.stretch(bytes, own, time_ns, price_ns), random)
     }
 }
 
@@ -156,14 +185,14 @@ mod tests {
 
     /// The estimates of the even and the odd ones among `sizes`, and how many samples that took.
     fn estimate(seed: u64, sizes: impl Iterator<Item = u64>, spacing_ns: u64) -> ([u64; 2], u64) {
-        let (mut slots, mut cpu) = ([Place::default(); 2], Recent::default());
+        let (mut slots, mut cpu) = ([Place::default(); 2], Demand::default());
         let mut random = seeded(seed);
         let (mut sums, mut samples) = ([0; 2], 0);
         for (nth, size) in (0..).zip(sizes) {
             let weight = Place::draw(
                 slots.each_mut(),
                 (size, LEAST_BYTES),
-                &mut cpu,
+                (&mut cpu, PAGE_SAMPLE_NS),
                 nth * spacing_ns,
                 &mut random,
             );
@@ -181,12 +210,38 @@ mod tests {
     }
 
     #[test]
+    fn a_cpu_that_stays_busy_keeps_to_its_price_and_its_total_stays_true() {
+        let (mut places, mut cpu) = (vec![[Place::default(); 2]; 500], Demand::default());
+        let (mut random, mut sum, mut samples) = (seeded(3), 0, [0; 6]);
+        for nth in 0..1_500_000 {
+            let (place, time_ns) = (places[nth % 500].each_mut(), nth as u64 * 40_000);
+            let weight = Place::draw(
+                place,
+                (4096, LEAST_BYTES),
+                (&mut cpu, PAGE_SAMPLE_NS),
+                time_ns,
+                &mut random,
+            );
+            sum += weight;
+            samples[(time_ns / 10_000_000_000) as usize] += u64::from(weight > 0);
+        }
+        assert!(samples[0] > 3000 && samples[2..].iter().all(|it| *it < 1300), "{samples:?}");
+        assert!(sum.abs_diff(6_144_000_000) < 6_144_000_000 / 25, "{sum}");
+    }
+
+    #[test]
     fn a_leak_that_shares_a_slot_with_a_churner_is_sampled_finely() {
         let [mut shared, mut churners, mut leaks] = [Place::default(); 3];
-        let (mut cpu, mut random, mut leaked) = (Recent::default(), seeded(2), 0);
+        let (mut cpu, mut random, mut leaked) = (Demand::default(), seeded(2), 0);
         for time_ns in (0..1000).map(|nth| nth * 1_000_000) {
             let mut draw = |slots: [&mut Place; 2], bytes| {
-                Place::draw(slots, (bytes, LEAST_BYTES), &mut cpu, time_ns, &mut random)
+                Place::draw(
+                    slots,
+                    (bytes, LEAST_BYTES),
+                    (&mut cpu, PAGE_SAMPLE_NS),
+                    time_ns,
+                    &mut random,
+                )
             };
             draw([&mut shared, &mut churners], 2_000_000);
             leaked += draw([&mut shared, &mut leaks], 4000);

@@ -15,11 +15,20 @@ const OF_MONITORS: [&str; 5] =
 
 /// The programs that a process has attached for monitors, by id, with their tracepoints.
 pub fn attached_for_monitors(pid: u32) -> BTreeMap<u64, String> {
+    attached_to(pid, &OF_MONITORS)
+}
+
+/// Whether a process has attached the last of the programs for `memory`.
+pub fn follows_pages(pid: u32) -> bool {
+    !attached_to(pid, &["mm_page_alloc"]).is_empty()
+}
+
+fn attached_to(pid: u32, tracepoints: &[&str]) -> BTreeMap<u64, String> {
     let descriptors = fs::read_dir(format!("/proc/{pid}/fdinfo")).expect("its descriptors");
     let link = |entry: fs::DirEntry| {
         let info = fs::read_to_string(entry.path()).ok()?;
         let field = |name| info.lines().find_map(|line| Some(line.strip_prefix(name)?.trim()));
-        let tracepoint = field("tp_name:").filter(|name| OF_MONITORS.contains(name))?;
+        let tracepoint = field("tp_name:").filter(|name| tracepoints.contains(name))?;
         Some((field("prog_id:")?.parse().ok()?, tracepoint.to_owned()))
     };
     descriptors.flatten().filter_map(link).collect()

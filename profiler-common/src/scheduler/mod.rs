@@ -30,7 +30,16 @@ pub struct Control {
     pub counts_waits: u64,
     /// One of [`off_cpu`].
     pub off_cpu: u64,
+    /// One of [`stacks`]. While two programs are on one tracepoint, this says which of them acts.
+    pub takes_stacks: u64,
     pub interrupts: Interrupts,
+}
+
+/// Each includes those before it.
+pub mod stacks {
+    pub const NONE: u64 = 0;
+    pub const OF_WAITS: u64 = 1;
+    pub const OF_WAKERS: u64 = 2;
 }
 
 /// Whose waits get stacks for their own sake, and not only where they could be hangs.

@@ -5,7 +5,7 @@ mod pages;
 
 use aya_ebpf::btf_maps::{HashMap, PerCpuArray};
 use aya_ebpf::macros::btf_map;
-use profiler_common::memory::{BlockKey, PLACES, Place, Recent, Released};
+use profiler_common::memory::{BlockKey, Demand, PAGE_SAMPLE_NS, PLACES, Place, Released};
 use profiler_common::record::kind;
 use profiler_common::unwind::Cursor;
 
@@ -36,7 +36,7 @@ static BLOCKS: HashMap<BlockKey, Released, 1> = HashMap::new();
 static MEMORY_PLACES: PerCpuArray<Place, 1> = PerCpuArray::new();
 /// By [`Source`].
 #[btf_map]
-static MEMORY_DEMAND: PerCpuArray<Recent, 2> = PerCpuArray::new();
+static MEMORY_DEMAND: PerCpuArray<Demand, 2> = PerCpuArray::new();
 
 /// Gives what the bytes stand for, or 0 if they are not sampled. `place` is a hash.
 #[inline(never)]
@@ -46,7 +46,9 @@ fn draw(source: Source, place: u64, bytes: u64, least_bytes: u32, time_ns: u64) 
     let Some(first) = maps::entry(MEMORY_PLACES.get_ptr_mut(even)) else { return 0 };
     let Some(second) = maps::entry(MEMORY_PLACES.get_ptr_mut(odd)) else { return 0 };
     let Some(demand) = maps::entry(MEMORY_DEMAND.get_ptr_mut(source as u32)) else { return 0 };
-    Place::draw([first, second], (bytes, least_bytes), demand, time_ns, random)
+    // A heap's probes have a budget of their own, and cost far more than its samples.
+    let price_ns = if matches!(source, Source::Pages) { PAGE_SAMPLE_NS } else { 0 };
+    Place::draw([first, second], (bytes, least_bytes), (demand, price_ns), time_ns, random)
 }
 
 #[inline(never)]

@@ -1,10 +1,13 @@
 //! The scheduler's programs. They are loaded only while a monitor holds one of their probes.
 //!
 //! ```text
-//!     on_waking, on_waker          on_switch (preempted)      on_switch (sleeps), on_wait
+//!          on_waking               on_switch (preempted)      on_switch (sleeps)
 //! ── wait ─────┴─ ─ ─ ━━━━━━━━━━━━━━━━━┷─ ─ ─ ─ ─ ━━━━━━━━━━━━━━━━━┷───── wait ──
 //!              └──────────────── one activation ───────────────────┘
 //! ```
+//!
+//! Where stacks are wanted, `on_wait` runs in place of `on_switch`, and `on_waker` in place of `on_waking`.
+//! Each does the other's work first, since a second program on a tracepoint costs as much as that work.
 //!
 //! CPU time is the scheduler's own sum, so nothing has to be done when a thread gets a CPU.
 

@@ -2,7 +2,7 @@
 
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
-use profiler_common::scheduler::{CLASS_OF_CALL, WaitClass, Waker};
+use profiler_common::scheduler::{CLASS_OF_CALL, Control, Thread, WaitClass, Waker, stacks};
 
 use super::{queue, threads, waking};
 use crate::maps;
@@ -15,13 +15,16 @@ static CLASSES: [u8; CLASS_OF_CALL.len()] = CLASS_OF_CALL;
 
 #[btf_tracepoint(function = "sched_switch")]
 fn on_switch(ctx: BtfTracePointContext) -> u32 {
-    leave(&ctx);
+    if let Some(control) = super::control().filter(|it| it.takes_stacks < stacks::OF_WAITS) {
+        leave(&ctx, control);
+    }
     0
 }
 
+/// Gives the thread if it is counted, and has begun a wait that is timed.
 #[inline(always)]
-fn leave(ctx: &BtfTracePointContext) -> Option<()> {
-    let (control, task) = (super::control()?, Task(ctx.arg(1)));
+pub fn leave<'a>(ctx: &BtfTracePointContext, control: &Control) -> Option<&'a mut Thread> {
+    let task = Task(ctx.arg(1));
     let thread = threads::update(task, control)?;
     // A wake-up can come while a thread is still leaving its CPU, before its wait is entered here.
     thread.asleep_since_ns = 0;
@@ -46,12 +49,13 @@ fn leave(ctx: &BtfTracePointContext) -> Option<()> {
         return None;
     }
     (thread.slept_runtime_ns, thread.next_duration_ns) = (thread.runtime_ns, 0);
-    if control.waits_since_ns != 0 {
-        thread.wait_class = class_of(task, state).into();
-        // SAFETY: a reference is valid to write. The store is volatile so that it comes last.
-        unsafe { core::ptr::write_volatile(&mut thread.asleep_since_ns, maps::now()) };
+    if control.waits_since_ns == 0 {
+        return None;
     }
-    Some(())
+    thread.wait_class = class_of(task, state).into();
+    // SAFETY: a reference is valid to write. The store is volatile so that it comes last.
+    unsafe { core::ptr::write_volatile(&mut thread.asleep_since_ns, maps::now()) };
+    Some(thread)
 }
 
 #[inline(always)]

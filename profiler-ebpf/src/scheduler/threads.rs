@@ -46,7 +46,11 @@ pub fn update<'a>(task: Task, control: &Control) -> Option<&'a mut Thread> {
     };
     thread.runtime_ns = task.runtime_ns();
     (thread.sampled_user_ns, thread.sampled_system_ns) = task.sampled_user_and_system_ns();
-    (thread.name, thread.thread_pointer) = (task.name(), task.thread_pointer());
+    thread.name = task.name();
+    // A new program has none at first.
+    if thread.thread_pointer == 0 {
+        thread.thread_pointer = task.thread_pointer();
+    }
     count_activation(thread);
     if thread.slot != 0 && task.runs_user_code() {
         read_slot(thread);

@@ -1,4 +1,4 @@
-//! Takes the stack of a thread that is going to sleep. It is attached after `on_switch`.
+//! Takes the stack of a thread that is going to sleep.
 //!
 //! A stack can only be read now, before the wait's length is known, so waits are thinned by their
 //! number. Each place that waits has a quota of its own, so that a rare wait is not thinned along with
@@ -8,11 +8,9 @@ use aya_ebpf::EbpfContext as _;
 use aya_ebpf::macros::btf_tracepoint;
 use aya_ebpf::programs::BtfTracePointContext;
 use profiler_common::record::{Header, kind};
-use profiler_common::scheduler::{Thread, WaitClass, off_cpu};
+use profiler_common::scheduler::{Control, Thread, WaitClass, off_cpu, stacks};
 
 use super::thinning::{self, IDLE_STACKS, PLACES, STACKS};
-use super::threads;
-use super::verdict::Memo;
 use crate::maps;
 use crate::task::Task;
 
@@ -33,9 +31,8 @@ fn on_wait(ctx: BtfTracePointContext) -> u32 {
 
 #[inline(always)]
 fn take(ctx: &BtfTracePointContext) -> Option<()> {
-    let (control, task) = (super::control()?, Task::current());
-    Memo::unless_uncounted(task)?;
-    let thread = threads::find(task)?;
+    let control = super::control().filter(|it| it.takes_stacks >= stacks::OF_WAITS)?;
+    let (thread, task) = (leave(ctx, control)?, Task::current());
     let (pid, time_ns) = (thread.pid, thread.asleep_since_ns);
     let is_unwatched = thread.off_cpu == Thread::UNWATCHED;
     let may_hang = thread.open_activities != 0 && (thread.hang_ns != 0 || is_unwatched);
@@ -78,6 +75,12 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
     let urgency = capture.add_user_stack(task, process, plan);
     maps::send_sample(&capture.sample, capture.len(), urgency);
     Some(())
+}
+
+/// Its part of the stack is free again for the walk.
+#[inline(never)]
+fn leave<'a>(ctx: &BtfTracePointContext, control: &Control) -> Option<&'a mut Thread> {
+    super::switch::leave(ctx, control)
 }
 
 /// Gives the stride if this wait is taken, and otherwise 0.

@@ -1,9 +1,10 @@
-//! Takes the stack of a thread that ends a sampled wait. It is attached after `on_waking`.
+//! Takes the stack of a thread that ends a sampled wait.
 
 use aya_ebpf::btf_maps::PerCpuArray;
 use aya_ebpf::macros::{btf_map, btf_tracepoint};
 use aya_ebpf::programs::BtfTracePointContext;
 use profiler_common::record::{Header, kind};
+use profiler_common::scheduler::{Control, stacks};
 
 use crate::maps;
 use crate::task::Task;
@@ -27,9 +28,18 @@ pub fn owe(waiter_tid: u32, began_ns: u64, waker_pid: u32) {
 }
 
 #[btf_tracepoint(function = "sched_waking")]
-fn on_waker(_: BtfTracePointContext) -> u32 {
-    take();
+fn on_waker(ctx: BtfTracePointContext) -> u32 {
+    if let Some(control) = super::control().filter(|it| it.takes_stacks >= stacks::OF_WAKERS) {
+        wake(Task(ctx.arg(0)), control);
+        take();
+    }
     0
+}
+
+/// Its part of the stack is free again for the walk.
+#[inline(never)]
+fn wake(task: Task, control: &Control) {
+    super::waking::wake(task, control);
 }
 
 #[inline(always)]

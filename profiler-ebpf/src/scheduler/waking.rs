@@ -5,7 +5,8 @@ use aya_ebpf::macros::{btf_map, btf_tracepoint};
 use aya_ebpf::programs::BtfTracePointContext;
 use profiler_common::record::{Header, kind};
 use profiler_common::scheduler::{
-    HangSeen, MAX_WAITS, Thread, WaitClass, WaitEnded, WaitKey, Waits, Waker, off_cpu, waker,
+    Control, HangSeen, MAX_WAITS, Thread, WaitClass, WaitEnded, WaitKey, Waits, Waker, off_cpu,
+    stacks, waker,
 };
 
 use super::verdict::Memo;
@@ -18,15 +19,17 @@ static WAITS: HashMap<WaitKey, Waits, MAX_WAITS, ON_DEMAND> = HashMap::new();
 
 #[btf_tracepoint(function = "sched_waking")]
 fn on_waking(ctx: BtfTracePointContext) -> u32 {
-    wake(Task(ctx.arg(0)));
+    if let Some(control) = super::control().filter(|it| it.takes_stacks < stacks::OF_WAKERS) {
+        wake(Task(ctx.arg(0)), control);
+    }
     0
 }
 
 #[inline(always)]
-fn wake(task: Task) -> Option<()> {
+pub fn wake(task: Task, control: &Control) -> Option<()> {
     Memo::unless_uncounted(task)?;
     let thread = threads::find(task)?;
-    let (control, since_ns) = (super::control()?, thread.asleep_since_ns);
+    let since_ns = thread.asleep_since_ns;
     // A thread that has run since was woken while it was still leaving its CPU.
     let has_run = task.runtime_ns() != thread.slept_runtime_ns;
     if since_ns == 0 || since_ns < control.waits_since_ns || has_run {

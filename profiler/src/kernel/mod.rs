@@ -35,7 +35,7 @@ pub use features::{Feature, Features};
 pub use function_probe::FunctionProbe;
 pub use goroutine_probes::{GoEvent, GoroutineProbes, Probes};
 pub use map_writer::{MapWriter, Maps};
-pub use pages::{Blocks, follow_pages};
+pub use pages::{Blocks, follow_pages, stop_following_pages};
 pub use programs::{Options, Programs, Shared, Unwind};
 pub use source::{Interrupter, Source};
 pub use syscall::{loaded_programs, read_all, read_program_info};

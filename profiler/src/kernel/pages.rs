@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use aya::maps::{HashMap, MapData};
+use aya::programs::BtfTracePoint;
 use profiler_common::memory::{BlockKey, Released};
 
 use super::btf::with_kernel_types;
@@ -26,6 +27,17 @@ pub fn follow_pages(programs: &mut Programs) -> Result<()> {
     TRACEPOINTS
         .iter()
         .try_for_each(|(name, tracepoint)| programs.attach_to_tracepoint(name, tracepoint, &btf))
+}
+
+/// It may follow a failure of [`follow_pages`] too.
+pub fn stop_following_pages(programs: &mut Programs) -> Result<()> {
+    for (name, _) in TRACEPOINTS.into_iter().rev().chain([MOVES]) {
+        let program = programs.program::<BtfTracePoint>(name)?;
+        if program.fd().is_ok() {
+            program.unload()?;
+        }
+    }
+    Ok(())
 }
 
 pub struct Blocks(HashMap<MapData, Shared<BlockKey>, Shared<Released>>);

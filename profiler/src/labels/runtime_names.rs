@@ -196,7 +196,8 @@ impl RuntimeNames {
 
     /// Gives an image, and the names of some of its threads.
     pub fn next_answer(&mut self) -> Option<(ImageId, Names)> {
-        let Answer { image, search, firsts, paused_until_ns, names } = self.errands.next_answer()?;
+        let Answer { image, search, firsts, paused_until_ns, names } =
+            self.errands.next_answer()?;
         if let Some(own) = self.by_image.get_mut(&image) {
             (own.search, own.paused_until_ns, own.awaited) =
                 (search, paused_until_ns, own.awaited.saturating_sub(firsts));

@@ -155,6 +155,14 @@ impl Memory {
         (memory == Some(MemorySample::Allocation) && wishes(labels, id).1).then_some(sample)
     }
 
+    /// For a time in which pages are not followed.
+    pub fn forget_pages(&mut self, cx: &Context) {
+        for account in self.accounts.values_mut() {
+            (account.pages, account.balance) = Default::default();
+        }
+        self.sweep_kernel(cx);
+    }
+
     pub fn end(&mut self, cx: &Context, id: ImageId) -> Option<()> {
         let image = cx.processes.get(id)?;
         self.heaps.iter_mut().for_each(|heaps| heaps.end(cx, image));

@@ -95,7 +95,15 @@ fn frames_of(mut walk: impl Interpreter, reader: &dyn Reader, memory: &mut Pages
                 .is_none_or(|it| it.is_sorted_by_key(|(from, _)| *from))
         );
     }
-    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut NameSearch::default(), memory);
-    reader.thread_name(Thread { pointer: THREAD_POINTER, state }, &mut NameSearch { list: 16, index: 16, searched: 0 }, memory);
+    reader.thread_name(
+        Thread { pointer: THREAD_POINTER, state },
+        &mut NameSearch::default(),
+        memory,
+    );
+    reader.thread_name(
+        Thread { pointer: THREAD_POINTER, state },
+        &mut NameSearch { list: 16, index: 16, searched: 0 },
+        memory,
+    );
     frames
 }

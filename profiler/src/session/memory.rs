@@ -3,7 +3,9 @@
 use anyhow::{Context as _, Result};
 
 use super::Sampler;
-use crate::kernel::{AllocatorProbes, Blocks, Programs, Source, follow_pages};
+use crate::kernel::{
+    AllocatorProbes, Blocks, Programs, Source, follow_pages, stop_following_pages,
+};
 use crate::labels::selection::Selector;
 use crate::memory::Heaps;
 use crate::pipeline::Pipeline;
@@ -25,8 +27,26 @@ pub(super) fn start(
         pipeline.memory.heaps = Some(Heaps::new(&pipeline.cx.workers, probes, heap_budget));
     }
     pipeline.memory.blocks = (pages || heap).then(|| Blocks::take(programs)).transpose()?;
-    pipeline.memory.follows_pages = pages;
-    if pages { follow_pages(programs).context("cannot follow pages") } else { Ok(()) }
+    set_pages(pipeline, programs, pages)
+}
+
+/// The programs cost every process on the host, so they are attached only while some type wants them.
+pub(super) fn set_pages(
+    pipeline: &mut Pipeline,
+    programs: &mut Programs,
+    is_wanted: bool,
+) -> Result<()> {
+    if pipeline.memory.follows_pages == is_wanted {
+        return Ok(());
+    }
+    stop_following_pages(programs)?;
+    pipeline.memory.forget_pages(&pipeline.cx);
+    if is_wanted && let Err(error) = follow_pages(programs) {
+        stop_following_pages(programs)?;
+        return Err(error.context("cannot follow pages"));
+    }
+    pipeline.memory.follows_pages = is_wanted;
+    Ok(())
 }
 
 impl Sampler {

@@ -173,13 +173,18 @@ impl Sampler {
         let frequency = checked_frequency(&selector)?;
         let (pages, heap) = memory::wishes(&selector);
         ensure!(
-            (!pages || self.pipeline.memory.follows_pages)
+            (!pages || self.pipeline.memory.blocks.is_some())
                 && (!heap || self.pipeline.memory.heaps.is_some()),
             Usage(
                 "the first type with `memory` or with `heap` takes a restart of the agent".into()
             )
         );
-        self.monitors.set_policies(&selector, &mut self.programs)?;
+        let had_pages = self.pipeline.memory.follows_pages;
+        memory::set_pages(&mut self.pipeline, &mut self.programs, pages || had_pages)?;
+        let outcome = self.monitors.set_policies(&selector, &mut self.programs);
+        let pages = if outcome.is_ok() { pages } else { had_pages };
+        memory::set_pages(&mut self.pipeline, &mut self.programs, pages)?;
+        outcome?;
         self.cadence.frequency = frequency;
         self.pipeline.labels.reread(&self.pipeline.cx, |_| true);
         self.pipeline.settle(Instant::now() + GRACE);

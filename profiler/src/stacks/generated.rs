@@ -65,7 +65,12 @@ impl Generated {
 
     /// For the pipeline's thread: names a stack that the kernel has walked, if all of its code has been read
     /// before. Also says whether the process is likely to write a perf map.
-    pub fn name_from_earlier(&self, sample: &Admitted, walked: &Walked, space: &AddressSpace) -> Option<(Named, bool)> {
+    pub fn name_from_earlier(
+        &self,
+        sample: &Admitted,
+        walked: &Walked,
+        space: &AddressSpace,
+    ) -> Option<(Named, bool)> {
         let mut attached = self.attached.try_lock().ok()?;
         let own = attached.as_mut()?;
         let expects_map = own.set_up.as_ref().ok().filter(|it| it.is_final)?.expects_map;
@@ -100,8 +105,10 @@ fn native_frames(raw: &RawSample, walked: &Walked, space: &AddressSpace) -> Vec<
     let mut last: Option<&Range> = None;
     let native = |(depth, &address): (usize, &u64)| {
         // A caller is usually in its callee's mapping.
-        last = last.filter(|it| (it.start..it.end).contains(&address)).or_else(|| space.find(address));
-        let (is_generated, stack_pointer) = (last.is_some_and(Range::is_generated), walked.stack_pointer(raw, depth));
+        last =
+            last.filter(|it| (it.start..it.end).contains(&address)).or_else(|| space.find(address));
+        let (is_generated, stack_pointer) =
+            (last.is_some_and(Range::is_generated), walked.stack_pointer(raw, depth));
         Native { address, is_generated, stack_pointer }
     };
     walked.addresses.iter().enumerate().map(native).collect()

@@ -193,10 +193,15 @@ impl Stacks {
             && let Some(walked) = Walked::by_kernel(&sample.raw, space)
             && let seen = sample.raw.runtime.as_deref()
             && let Some(in_runtime) = match seen.is_some_and(|seen| !seen.jit_frames.is_empty()) {
-                true => queue.generated.as_ref()
+                true => queue
+                    .generated
+                    .as_ref()
                     .and_then(|it| it.name_from_earlier(&sample, &walked, space))
                     .map(|(named, expects_map)| InRuntime::Jit { named, expects_map }),
-                false => Some(Weaver::new(&mut self.interpreters, id, seen).map_or(InRuntime::Nothing, InRuntime::Interpreter)),
+                false => Some(
+                    Weaver::new(&mut self.interpreters, id, seen)
+                        .map_or(InRuntime::Nothing, InRuntime::Interpreter),
+                ),
             }
             && let Some(stack) = queue.frames.stack(
                 &sample.raw,

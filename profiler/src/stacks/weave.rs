@@ -54,7 +54,8 @@ impl<'a> Weaver<'a> {
             self.is_relayed |=
                 runtime.is_relay(file.id, offset) && self.native.iter().any(|it| it.is_loop);
             // The files of a runtime itself begin no stacks, and most frames are in those.
-            native.begins_stack = file.id != runtime.file_id && runtime.reader().is_some_and(|it| it.begins_stacks(&file.path));
+            native.begins_stack = file.id != runtime.file_id
+                && runtime.reader().is_some_and(|it| it.begins_stacks(&file.path));
         }
         self.native.push(native);
     }

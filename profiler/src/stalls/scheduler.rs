@@ -1,14 +1,17 @@
 //! Loads and unloads the scheduler's programs, and reads their maps.
 
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+
 use anyhow::{Context as _, Result};
 use aya::maps::{Array, HashMap, MapData};
 use aya::programs::BtfTracePoint;
-use profiler_common::scheduler::{Control, Thread, WaitKey, Waits, Watch, off_cpu};
+use profiler_common::scheduler::{Control, Thread, WaitKey, Waits, Watch, off_cpu, stacks};
 
 use crate::kernel::{Programs, Shared, interrupts, read_all, with_kernel_types};
 use crate::model::monotonic_ns;
 
-/// How much the kernel does. Each level needs the programs of those before it.
+/// How much the kernel does. Each level includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Off,
@@ -21,22 +24,21 @@ pub enum Level {
     AllStacks,
 }
 
-/// In the order in which they are attached, which is the order in which one tracepoint runs them.
-const PROGRAMS: [(Level, &str, &str); 7] = [
-    (Level::Activations, "on_switch", "sched_switch"),
-    (Level::Waits, "on_softirq_exit", "softirq_exit"),
-    (Level::Waits, "on_packet", "netif_receive_skb"),
-    (Level::Waits, "on_packet_sent", "netif_rx"),
-    (Level::Waits, "on_waking", "sched_waking"),
-    (Level::HangStacks, "on_wait", "sched_switch"),
-    (Level::SomeStacks, "on_waker", "sched_waking"),
+/// The levels that need each program, and its tracepoint. They are attached in this order.
+const PROGRAMS: [(RangeInclusive<Level>, &str, &str); 7] = [
+    (Level::Activations..=Level::Waits, "on_switch", "sched_switch"),
+    (Level::HangStacks..=Level::AllStacks, "on_wait", "sched_switch"),
+    (Level::Waits..=Level::AllStacks, "on_softirq_exit", "softirq_exit"),
+    (Level::Waits..=Level::AllStacks, "on_packet", "netif_receive_skb"),
+    (Level::Waits..=Level::AllStacks, "on_packet_sent", "netif_rx"),
+    (Level::Waits..=Level::HangStacks, "on_waking", "sched_waking"),
+    (Level::SomeStacks..=Level::AllStacks, "on_waker", "sched_waking"),
 ];
 
 type Table<K, V> = HashMap<MapData, Shared<K>, Shared<V>>;
 
 pub struct Scheduler {
-    /// How many of [`PROGRAMS`] are attached.
-    attached: usize,
+    attached: BTreeSet<&'static str>,
     control: Control,
     control_map: Array<MapData, Shared<Control>>,
     uncounted: Array<MapData, u64>,
@@ -50,7 +52,7 @@ pub struct Scheduler {
 impl Scheduler {
     pub fn take(programs: &mut Programs) -> Result<Self> {
         Ok(Self {
-            attached: 0,
+            attached: BTreeSet::new(),
             control: Control::default(),
             control_map: programs.take_map("SCHEDULER")?,
             uncounted: programs.take_map("UNCOUNTED")?,
@@ -68,9 +70,12 @@ impl Scheduler {
 
     /// After a failure, set the level that there was before.
     pub fn set_level(&mut self, level: Level, programs: &mut Programs) -> Result<()> {
-        let wanted = PROGRAMS.iter().filter(|(needed_from, ..)| *needed_from <= level).count();
-        if self.attached < wanted {
-            self.attach(wanted, level, programs)?;
+        let lacking = PROGRAMS
+            .into_iter()
+            .filter(|(levels, name, _)| levels.contains(&level) && !self.attached.contains(name));
+        let lacking = Vec::from_iter(lacking.map(|(_, name, tracepoint)| (name, tracepoint)));
+        if !lacking.is_empty() {
+            self.attach(&lacking, level, programs)?;
         }
         let now = monotonic_ns();
         let since = |from: Level, since_ns: u64| match since_ns {
@@ -85,15 +90,26 @@ impl Scheduler {
             Level::SomeStacks => off_cpu::SOME,
             _ => off_cpu::NOBODYS,
         };
+        self.control.takes_stacks = match level {
+            Level::SomeStacks | Level::AllStacks => stacks::OF_WAKERS,
+            Level::HangStacks => stacks::OF_WAITS,
+            _ => stacks::NONE,
+        };
         self.control_map.set(0, Shared(self.control), 0)?;
-        while self.attached > wanted {
-            self.attached -= 1;
-            programs.program::<BtfTracePoint>(PROGRAMS[self.attached].1)?.unload()?;
+        for (levels, name, _) in PROGRAMS.into_iter().rev() {
+            if !levels.contains(&level) && self.attached.remove(name) {
+                programs.program::<BtfTracePoint>(name)?.unload()?;
+            }
         }
         Ok(())
     }
 
-    fn attach(&mut self, wanted: usize, level: Level, programs: &mut Programs) -> Result<()> {
+    fn attach(
+        &mut self,
+        lacking: &[(&'static str, &str)],
+        level: Level,
+        programs: &mut Programs,
+    ) -> Result<()> {
         let btf = with_kernel_types(|kernel| {
             if level >= Level::Waits {
                 self.control.interrupts = interrupts(kernel).context(
@@ -102,16 +118,16 @@ impl Scheduler {
                  (`--probes jank` does not)",
                 )?;
             }
-            kernel.for_attaching(&PROGRAMS.map(|(.., tracepoint)| tracepoint)[..wanted])
+            kernel.for_attaching(&Vec::from_iter(lacking.iter().map(|(_, tracepoint)| *tracepoint)))
         })?;
-        if self.attached == 0 {
+        if self.attached.is_empty() {
             // Since these were counted, their tasks may have gone and others have their addresses.
             self.threads().into_iter().for_each(|(key, _)| self.remove_thread(key));
             self.waits().into_iter().for_each(|(key, _)| self.remove_waits(key));
         }
-        for (_, name, tracepoint) in &PROGRAMS[self.attached..wanted] {
+        for (name, tracepoint) in lacking {
             programs.attach_to_tracepoint(name, tracepoint, &btf)?;
-            self.attached += 1;
+            self.attached.insert(name);
         }
         Ok(())
     }
@@ -157,7 +173,7 @@ mod tests {
         let mut programs = Programs::load(&options).unwrap();
         let mut scheduler = Scheduler::take(&mut programs).unwrap();
         for (level, loaded) in
-            [(Level::AllStacks, 7), (Level::Activations, 1), (Level::Waits, 5), (Level::Off, 0)]
+            [(Level::AllStacks, 5), (Level::Activations, 1), (Level::Waits, 5), (Level::Off, 0)]
         {
             scheduler.set_level(level, &mut programs).unwrap();
             let mut is_loaded =

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 use profiler_tests::agent::Agent;
 use profiler_tests::host::Host;
 use profiler_tests::process::{Running, wait_for};
+use profiler_tests::programs::follows_pages;
 use profiler_tests::recorded::Recorded;
 use profiler_tests::recording::rows;
 use profiler_tests::{phaseprof, workload};
@@ -65,6 +66,14 @@ fn the_agent_profiles_the_memory_of_the_types_that_ask_for_it() {
     let config = "batch_interval = '1s'\nheap_budget = '100%'\ncpu_budget = '100%'\n\
                   [[type]]\nname = 'both'\nmemory = true\nheap = true\n[[type]]\nname = 'neither'\n";
     let mut agent = Agent::start(&host, config);
+    // Pages are followed only while some type asks for it.
+    for (config, is_wanted) in
+        [(&*config.replace("memory = true", "memory = false"), false), (config, true)]
+    {
+        agent.reload(config);
+        wait_for("the reload", || (follows_pages(agent.process.pid()) == is_wanted).then_some(()));
+    }
+    agent.wait_for_batches(1);
     host.run(Command::new(&*KNOWN_C).env("PHASEPROF_TYPE", "both"));
     host.run(Command::new(&*KNOWN_C).arg("10").env("PHASEPROF_TYPE", "neither"));
     agent.stop();

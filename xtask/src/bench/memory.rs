@@ -1,7 +1,8 @@
 //! What profiles of memory cost, and how true they are on real programs.
 //!
-//! An agent with `memory` is compared with one that only samples, in pairs of runs in changing order. Each run
-//! has an agent of its own, which first sees a run that does not count.
+//! One agent runs throughout a workload, and is told to turn `memory` on and off, for pairs of runs in changing
+//! order. It first has `memory` for 20 s, which spends the samples that it has saved up. It saves more during the
+//! runs without, so it takes about twice as many as it would under a load that never stops.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -10,16 +11,19 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
-use profiler_tests::process::{Running, stdout_of};
+use profiler_tests::process::{Running, stdout_of, wait_for};
+use profiler_tests::programs::follows_pages;
 use profiler_tests::recording::{report, rows};
 use profiler_tests::{phaseprof, tools, workload};
 
 use super::host::start_agent;
-use super::programs::Redis;
+use super::programs::{Redis, write_makefile};
 use super::services::rule_for_descendants;
 use super::usage::{Usage, changes, interval, time_bpf_programs};
 
-const PAIRS: u32 = 24;
+const PAIRS: u32 = 100;
+const WARM_UP: Duration = Duration::from_secs(20);
+const SETTLING: Duration = Duration::from_millis(50);
 
 fn seconds_of(command: &mut Command) -> f64 {
     let start = Instant::now();
@@ -40,15 +44,12 @@ pub fn run() -> Result<()> {
         let _server = Running::start(&mut redis.command());
         fill(&redis, keys, at_once)
     };
-    let building = || {
-        let mut gcc = Command::new("g++");
-        gcc.current_dir(folder.path())
-            .args(["-O2", "-c", "-include", "regex", "-include", "iostream"]);
-        seconds_of(gcc.arg(workload::source("memory/calls.cpp")))
-    };
-    compare("Redis, filled", folder.path(), || filling("40000", "1"))?;
-    compare("Redis, filled in pipelines of 16", folder.path(), || filling("200000", "16"))?;
-    compare("g++", folder.path(), building)?;
+    write_makefile(folder.path(), 2);
+    let building =
+        || seconds_of(Command::new("make").args(["-B", "-j2"]).current_dir(folder.path()));
+    compare("Redis, filled", folder.path(), || filling("20000", "1"))?;
+    compare("Redis, filled in pipelines of 16", folder.path(), || filling("100000", "16"))?;
+    compare("gcc and g++, under `make -j2`", folder.path(), building)?;
 
     let (redis, output) = (Redis::create(), folder.path().join("redis.pb"));
     let server = Running::start(&mut redis.command());
@@ -80,23 +81,31 @@ pub fn run() -> Result<()> {
 }
 
 fn compare(name: &str, folder: &Path, seconds: impl Fn() -> f64) -> Result<()> {
-    let start = |memory: bool| {
-        let agent = start_agent(
-            folder,
-            &format!("cpu_budget = '100%'\n{}memory = {memory}\n", rule_for_descendants()?),
-        )?;
-        seconds();
-        anyhow::Ok(agent)
+    let rules = format!("cpu_budget = '100%'\n{}memory = true\n", rule_for_descendants()?);
+    let (agent, config) = (start_agent(folder, &rules)?, folder.join("agent.toml"));
+    let text = fs::read_to_string(&config)?;
+    let under = |memory: bool| {
+        if follows_pages(agent.pid()) != memory {
+            let text = text.replace("memory = true", &format!("memory = {memory}"));
+            fs::write(&config, text).expect("a configuration");
+            agent.signal(libc::SIGHUP);
+            wait_for("the programs", || (follows_pages(agent.pid()) == memory).then_some(()));
+            std::thread::sleep(SETTLING);
+        }
+        seconds()
     };
-    let under = |memory| start(memory).map(|_agent| seconds());
-    let changes = changes(PAIRS, || under(false).expect("an agent"), || under(true))?;
+    let start = Instant::now();
+    while start.elapsed() < WARM_UP {
+        under(true);
+    }
+    let changes = changes(PAIRS, || under(false), || Ok(under(true)))?;
     println!("{name}: time {}% with memory (goal: at most +2)", interval(&changes));
 
     let _timing = time_bpf_programs()?;
     for memory in [false, true] {
-        let agent = start(memory)?;
+        under(memory);
         let before = Usage::of(agent.pid())?;
-        let whole_ns = (0..3).map(|_| seconds()).sum::<f64>() * 1e9;
+        let whole_ns = (0..8).map(|_| seconds()).sum::<f64>() * 1e9;
         let after = Usage::of(agent.pid())?;
         let [own, bpf] = [after.process_ns - before.process_ns, after.bpf_ns - before.bpf_ns]
             .map(|ns| 100.0 * ns as f64 / whole_ns);

@@ -191,13 +191,18 @@ fn nginx(folder: &Path) -> PathBuf {
 }
 
 fn gcc(folder: &Path) -> PathBuf {
+    write_makefile(folder, 8);
+    to_its_end(folder, Command::new("make").arg("-j2"))
+}
+
+/// It compiles a file of C and one of C++, each so many times.
+pub fn write_makefile(folder: &Path, times: u32) {
     let (sources, include) = (workload::source(""), workspace().join("profiler-sdk/include"));
     let rules = format!(
-        "all: $(foreach n,1 2 3 4 5 6 7 8,c$n.o cpp$n.o)\nFLAGS = -c -O2 -g -I{sources:?} -I{include:?} -o $@\n\
+        "all: $(foreach n,$(shell seq {times}),c$n.o cpp$n.o)\nFLAGS = -c -O2 -g -I{sources:?} -I{include:?} -o $@\n\
          c%.o:\n\tgcc $(FLAGS) {sources:?}/library/puppet.c\ncpp%.o:\n\tg++ $(FLAGS) {sources:?}/stacks/shop.cpp\n"
     );
     fs::write(folder.join("Makefile"), rules).expect("a makefile");
-    to_its_end(folder, Command::new("make").arg("-j2"))
 }
 
 pub fn rustc_command() -> Command {

@@ -137,7 +137,8 @@ pub fn interval(figures: &[f64]) -> String {
     format!("{mean:+.1} ± {:.1}", STUDENT_T * (variance / count).sqrt())
 }
 
-/// By how many percent a figure changes, in pairs of runs in changing order.
+/// By how many percent a figure changes, in pairs of runs in changing order. Each is a logarithm, since the
+/// mean of noisy ratios is too high.
 pub fn changes(
     pairs: u32,
     without: impl Fn() -> f64,
@@ -145,7 +146,7 @@ pub fn changes(
 ) -> Result<Vec<f64>> {
     let change = |pair: u32| {
         let first = pair.is_multiple_of(2).then(&without);
-        Ok(100.0 * (with()? / first.unwrap_or_else(&without) - 1.0))
+        Ok(100.0 * (with()? / first.unwrap_or_else(&without)).ln())
     };
     (0..pairs).map(change).collect()
 }

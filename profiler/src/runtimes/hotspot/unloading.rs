@@ -27,8 +27,11 @@ impl Unloading {
 
     /// Call it often, since a count says nothing of the time before it was first read.
     pub fn look(&mut self, memory: &mut Pages) {
-        if let Some(count) =
-            self.counter.filter(|_| memory.is_connected()).and_then(|it| memory.value(it)).filter(|it| *it != self.count)
+        if let Some(count) = self
+            .counter
+            .filter(|_| memory.is_connected())
+            .and_then(|it| memory.value(it))
+            .filter(|it| *it != self.count)
         {
             (self.count, self.since_ns) = (count, monotonic_ns());
         }

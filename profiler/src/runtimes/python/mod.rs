@@ -112,9 +112,18 @@ impl Reader for Layout {
         Some("MainThread")
     }
 
-    fn thread_name(&self, thread: Thread, search: &mut NameSearch, memory: &mut Pages) -> Option<String> {
+    fn thread_name(
+        &self,
+        thread: Thread,
+        search: &mut NameSearch,
+        memory: &mut Pages,
+    ) -> Option<String> {
         if search.index == 0 {
-            let state = if thread.state == 0 { self.find_state(thread.pointer, memory)?.1 } else { thread.state };
+            let state = if thread.state == 0 {
+                self.find_state(thread.pointer, memory)?.1
+            } else {
+                thread.state
+            };
             search.index = Heap::new(self, memory).modules(state)?;
         }
         let mut heap = Heap::new(self, memory);
