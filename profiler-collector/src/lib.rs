@@ -34,7 +34,9 @@ pub use self::http::secrets::{SecretFiles, Secrets};
 use self::ingest::Ingest;
 use self::naming::DebugFiles;
 pub use self::naming::{NamingOptions, parser};
-pub use self::remote::{Download, Purpose, Question, is_loopback, upload_debug_file};
+pub use self::remote::{
+    Download, Purpose, Question, fetch_intervals, is_loopback, upload_debug_file,
+};
 use self::retention::{Retention, SizeLimit};
 pub use self::store::Location;
 

@@ -1,5 +1,6 @@
 //! Talks to a collector, for the commands that take its URL.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::net::IpAddr;
@@ -7,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use profiler_proto::file::{Reader, Writer};
-use profiler_report::summary::Totals;
+use profiler_report::summary::{Markers, Totals};
 use profiler_report::text::printable;
 use profiler_report::{Filter, Key};
 use reqwest::blocking::{Client, RequestBuilder, Response};
@@ -144,6 +145,14 @@ impl Read for Download {
         let length = unread.as_slice().read(buffer)?;
         unread.drain(..length);
         Ok(length)
+    }
+}
+
+/// By name, whatever the filter says of requests. `None` says that only whole batches can answer.
+pub fn fetch_intervals(url: &str, filter: &Filter) -> Result<Option<BTreeMap<String, Markers>>> {
+    match fetch_totals(url, &filter.without_requests(), Purpose::Report) {
+        Err(error) if error.is::<Refused>() => Ok(None),
+        totals => Ok(Some(totals?.intervals)),
     }
 }
 

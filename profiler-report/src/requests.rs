@@ -82,10 +82,14 @@ impl Requests {
         has_rank.then(|| Self { during: self.during.clone(), ..Self::default() })
     }
 
-    /// `markers` are those that the [population](Self::population) selects.
-    pub fn fix_lengths<'a>(&mut self, markers: impl Iterator<Item = &'a Markers>) {
+    /// `intervals` are by name, and include those that the [population](Self::population) selects.
+    pub fn fix_lengths<'a>(
+        &mut self,
+        intervals: impl IntoIterator<Item = (&'a String, &'a Markers)>,
+    ) {
         let mut lengths = Distribution::default();
-        markers.for_each(|markers| lengths.merge(&markers.durations_ns));
+        let meant = intervals.into_iter().filter(|(name, _)| self.is_during(name));
+        meant.for_each(|(_, markers)| lengths.merge(&markers.durations_ns));
         for length in [&mut self.slower_than, &mut self.faster_than].into_iter().flatten() {
             if let Length::Rank(rank) = *length {
                 *length = Length::Nanoseconds(rough_ns(lengths.in_thousand(rank)));

@@ -1,5 +1,7 @@
 //! All of a batch but its symbols: what it takes to give the batch back.
 
+use std::io::Read as _;
+
 use anyhow::{Context as _, Result};
 use profiler_proto::{Batch, CounterGroup, Stack};
 use prost::Message;
@@ -29,6 +31,9 @@ pub struct Detail {
     /// One for each stack.
     #[prost(bool, repeated, tag = "5")]
     has_user_part: Vec<bool>,
+    /// Its outline has the names of wakers and classes of waits, and so all that sums go by.
+    #[prost(bool, tag = "6")]
+    pub outlines_waits: bool,
 }
 
 /// A [`Detail`] as it is stored. Its stacks stand apart, for a store that has a shorter form of them.
@@ -55,6 +60,24 @@ impl PackedDetail {
     }
 }
 
+/// Makes outlines, and keeps its room from one to the next.
+#[derive(Default)]
+pub struct Outliner {
+    context: zstd::zstd_safe::DCtx<'static>,
+    bytes: Vec<u8>,
+}
+
+impl Outliner {
+    /// As [`Detail::outline`], with the bytes that it was decoded from.
+    pub fn outline(&mut self, detail: &PackedDetail, span: Span) -> Result<Option<(Batch, usize)>> {
+        self.bytes.clear();
+        let mut decoder = zstd::Decoder::with_context(&detail.bytes[..], &mut self.context);
+        decoder.read_to_end(&mut self.bytes).context(DAMAGED)?;
+        let outline = Detail::decode(&self.bytes[..]).context(DAMAGED)?.outline(span)?;
+        Ok(outline.map(|batch| (batch, self.bytes.len())))
+    }
+}
+
 impl Detail {
     pub fn new(mut batch: Batch, stacks: Vec<Id>, name_places: &[u32]) -> Self {
         let has_user_part = batch.stacks.iter().map(|it| batch.string(it.end) != NO_USER_STACK);
@@ -70,7 +93,7 @@ impl Detail {
             place.wrapping_sub(std::mem::replace(&mut previous, place)) as i32
         };
         let name_steps = name_places.iter().map(step).collect();
-        Self { rest, stacks, name_steps, columns, has_user_part }
+        Self { rest, stacks, name_steps, columns, has_user_part, outlines_waits: true }
     }
 
     pub fn pack(mut self) -> PackedDetail {
@@ -126,6 +149,7 @@ fn strings_of_outline(batch: &Batch) -> Vec<bool> {
     for profile in &batch.profiles {
         keep(&[profile.thread_name, profile.thread_type, profile.runtime_thread, profile.trigger]);
         profile.markers.iter().for_each(|it| keep(&[it.name]));
+        profile.samples.iter().for_each(|it| keep(&[it.waker, it.wait_class]));
         for change in profile.samples.iter().filter_map(|sample| sample.change.as_ref()) {
             keep(&change.activities_begun);
             change.values_set.iter().for_each(|it| keep(&[it.name]));

@@ -141,11 +141,16 @@ pub enum Facet {
     ReachedParentPhase = 8,
     Activity = 9,
     Attribute = 10,
+    Trace = 11,
+    Value = 12,
+    Label = 13,
+    Interval = 14,
 }
 
 impl Facet {
-    pub fn dimension(self) -> Dimension {
-        match self {
+    /// `None` for those of the [index](super::index).
+    pub fn dimension(self) -> Option<Dimension> {
+        Some(match self {
             Self::Trigger => Dimension::Source,
             Self::Host => Dimension::Host,
             Self::Type => Dimension::Type,
@@ -154,7 +159,8 @@ impl Facet {
             Self::CurrentParentPhase | Self::ReachedParentPhase => Dimension::ParentPhase,
             Self::Activity => Dimension::Activity,
             Self::Attribute => Dimension::Attribute,
-        }
+            Self::Trace | Self::Value | Self::Label | Self::Interval => return None,
+        })
     }
 
     pub fn tag(self, name: &str) -> Tag {

@@ -3,6 +3,7 @@
 
 mod columns;
 pub mod detail;
+pub mod index;
 pub mod labels;
 pub mod rows;
 pub mod symbols;
@@ -62,6 +63,7 @@ pub struct Parts {
     pub reach_ns: u64,
     /// The books, and then the samples.
     pub rows: Vec<Row>,
+    pub index: Vec<Tag>,
     pub detail: PackedDetail,
     pub symbols: Bodies,
 }
@@ -81,16 +83,16 @@ impl Parts {
         {
             return Err(Unfit::Depth);
         }
-        let reach_ns = reach_ns(&batch, span);
+        let (reach_ns, index) = (reach_ns(&batch, span), index::of(&batch));
         let Packed { stacks, name_places, bodies: mut symbols } = symbols::pack(&batch);
         let rows = Summer::new(&batch, &stacks, &mut symbols).sum(|_, _| true)?;
         let detail = Detail::new(batch, stacks, &name_places).pack();
-        Ok(Self { id, span, reach_ns, rows, detail, symbols })
+        Ok(Self { id, span, reach_ns, rows, index, detail, symbols })
     }
 
     /// Those of the batch as a whole.
-    pub fn tags(&self) -> &[Tag] {
-        &self.rows[0].tags
+    pub fn tags(&self) -> Vec<Tag> {
+        [&self.rows[0].tags[..], &self.index].concat()
     }
 
     /// Roughly.
@@ -99,7 +101,7 @@ impl Parts {
         let row = |row: &Row| size_of::<Row>() + 8 * row.tags.len() + 32 * row.entries.len();
         let symbols: usize = self.symbols.values().map(symbol).sum();
         let detail = self.detail.bytes.len() + size_of_val(&self.detail.stacks[..]);
-        detail + symbols + self.rows.iter().map(row).sum::<usize>()
+        detail + symbols + size_of_val(&self.index[..]) + self.rows.iter().map(row).sum::<usize>()
     }
 }
 

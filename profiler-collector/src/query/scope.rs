@@ -4,7 +4,7 @@ use profiler_report::Filter;
 
 use crate::parts::labels::{BOOKS, Dimension, Facet, family_of};
 use crate::parts::rows::{HANG, SNAPSHOT};
-use crate::parts::{MAX_UNIX_NS, Span};
+use crate::parts::{MAX_UNIX_NS, Span, index};
 use crate::store::{Condition, Scope};
 
 fn any_of(facet: Facet, names: &[impl AsRef<str>]) -> Option<Condition> {
@@ -20,7 +20,7 @@ fn all_of(facet: Facet, names: &[String]) -> impl Iterator<Item = Condition> {
     names.iter().filter_map(move |name| any_of(facet, &[name]))
 }
 
-/// The stores' rows hold no ids of processes or threads, so only whole batches can answer this.
+/// The stores' rows hold no ids of processes or threads, so only the batches' samples can answer this.
 pub fn asks_for_ids(filter: &Filter) -> bool {
     !filter.pids.is_empty() || filter.threads.iter().any(|thread| thread.parse::<u32>().is_ok())
 }
@@ -37,7 +37,12 @@ pub fn of_batches(filter: &Filter) -> Scope {
     let end_ns = filter.until_unix_ns.map_or(u64::MAX, |until| until.saturating_sub(1));
     let span = Span { start_ns: start_ns.min(MAX_UNIX_NS), end_ns: end_ns.min(MAX_UNIX_NS) };
     let conditions = Vec::from_iter(any_of(Facet::Host, &filter.hosts));
-    Scope { span, starts: Span::ALL, families: vec![], conditions }
+    Scope { span, starts: Span::ALL, families: vec![], conditions, in_index: vec![] }
+}
+
+/// Those of them in which the filter's requests may be.
+pub fn of_candidates(filter: &Filter) -> Scope {
+    Scope { in_index: index::wanted_by(&filter.requests), ..of_batches(filter) }
 }
 
 pub fn of_books(filter: &Filter) -> Scope {

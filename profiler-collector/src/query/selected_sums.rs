@@ -1,10 +1,11 @@
-//! Sums what a filter selects: from digests and in the store where it can, and otherwise from whole batches.
+//! Sums what a filter selects: from digests and in the store where it can, and otherwise from the samples
+//! of the batches that the store finds.
 
 use anyhow::Result;
 use profiler_proto::{AnnotatedSample, Profile};
 use profiler_report::{Filter, Thread};
 
-use super::stored::Restored;
+use super::stored::ToSum;
 use super::{Source, Stored, scope};
 use crate::digest::Catalog;
 use crate::digest::sums::Gatherer;
@@ -34,7 +35,7 @@ impl SelectedSums {
         scope: &Scope,
         grouping: &Grouping,
     ) -> Result<Self> {
-        let (by_ids, by_batches) = (scope::asks_for_ids(filter), scope::needs_batches(filter));
+        let by_batches = scope::needs_batches(filter);
         let books_scope = scope::of_books(filter);
         let host = grouping.dimensions.iter().copied().filter(|&it| it == Dimension::Host);
         let books_grouping = Grouping {
@@ -45,26 +46,44 @@ impl SelectedSums {
         };
         let budget = Budget::new(source.memory_bytes);
         let mut reader = source.store.reader(budget.clone());
-        let catalog =
-            &if by_batches { Catalog::empty() } else { Catalog::read(&mut *reader, scope)? };
+        let catalog = &Catalog::read(&mut *reader, scope)?;
         let (samples, books, symbols) = (Sums::new(&budget), Sums::new(&budget), <_>::default());
-        let (mut selected, mut gaps) = (Self { samples, books, symbols }, vec![scope.clone()]);
+        let (mut selected, mut gaps) = (Self { samples, books, symbols }, Vec::new());
         let symbols = &mut selected.symbols;
         let mut gatherer = Gatherer { reader: &mut *reader, budget: &budget, catalog, symbols };
+        if !grouping.without_books {
+            (selected.books, gaps) = gatherer.sum(&books_scope, &books_grouping)?;
+        }
         if !by_batches {
             (selected.samples, gaps) = gatherer.sum(scope, grouping)?;
-        }
-        if !by_batches && !grouping.without_books {
-            (selected.books, _) = gatherer.sum(&books_scope, &books_grouping)?;
         }
         selected.load_symbols(&mut *reader)?;
         drop(reader);
 
-        let times = filter.since_unix_ns.unwrap_or(0)..filter.until_unix_ns.unwrap_or(u64::MAX);
-        let listing = if by_batches { Listing::All } else { Listing::Edges };
+        let books = (!grouping.without_books).then_some((&books_scope, &books_grouping));
+        let samples = Some((scope, grouping));
         let gaps = gaps.iter().map(|gap| Scope { starts: gap.starts, ..scope::of_batches(filter) });
-        let stored = Stored::find(source.store, &Vec::from_iter(gaps), listing)?;
-        stored.restore_each(|Restored { batch, stacks, symbols }| {
+        let edges = Stored::find(source.store, &Vec::from_iter(gaps), Listing::Edges)?;
+        selected.add_batches(&edges, filter, [books, samples.filter(|_| !by_batches)], &budget)?;
+        if by_batches {
+            let candidates =
+                Stored::find(source.store, &[scope::of_candidates(filter)], Listing::All)?;
+            selected.add_batches(&candidates, filter, [None, samples], &budget)?;
+        }
+        Ok(selected)
+    }
+
+    /// Adds their books, their samples, or both.
+    fn add_batches(
+        &mut self,
+        stored: &Stored,
+        filter: &Filter,
+        [books, samples]: [Option<(&Scope, &Grouping)>; 2],
+        budget: &Budget,
+    ) -> Result<()> {
+        let times = filter.since_unix_ns.unwrap_or(0)..filter.until_unix_ns.unwrap_or(u64::MAX);
+        let by_ids = scope::asks_for_ids(filter);
+        stored.each_to_sum(|ToSum { batch, stacks, symbols }| {
             let wanted = |profile: &Profile, sample: &AnnotatedSample| {
                 let process = &batch.processes[profile.process as usize];
                 sample.time_ns.is_none_or(|time| times.contains(&batch.unix_ns(time)))
@@ -84,22 +103,20 @@ impl SelectedSums {
             let fetch = &mut |ids: &[Id]| ids.iter().map(copy).collect();
             let span = Span { start_ns: batch.start_unix_ns, end_ns: batch.end_unix_ns };
             for Row { family, labels, tags, entries } in rows {
-                let (sums, scope, grouping, kind) = match family {
-                    BOOKS if grouping.without_books => continue,
-                    BOOKS => (&mut selected.books, &books_scope, &books_grouping, Kind::Text),
-                    _ => (&mut selected.samples, scope, grouping, Kind::Stack),
+                let (sums, wanted, kind) = match family {
+                    BOOKS => (&mut self.books, books, Kind::Text),
+                    _ => (&mut self.samples, samples, Kind::Stack),
                 };
-                if scope.admits(&tags) {
-                    selected.symbols.load(Kind::Text, present(grouping.mask(&labels)), fetch)?;
+                if let Some((_, grouping)) = wanted.filter(|(scope, _)| scope.admits(&tags)) {
+                    self.symbols.load(Kind::Text, present(grouping.mask(&labels)), fetch)?;
                     if grouping.stacks {
-                        selected.symbols.load(kind, entries.keys().copied(), fetch)?;
+                        self.symbols.load(kind, entries.keys().copied(), fetch)?;
                     }
                     sums.add(grouping, &labels, span, entries.into_iter())?;
                 }
             }
             Ok(())
-        })?;
-        Ok(selected)
+        })
     }
 
     fn load_symbols(&mut self, reader: &mut dyn Reader) -> Result<()> {

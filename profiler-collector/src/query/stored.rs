@@ -2,10 +2,12 @@
 
 use anyhow::{Context as _, Result, ensure};
 use profiler_proto::Batch;
+use prost::Message as _;
 use rustc_hash::FxHashSet;
 
 use super::Answer;
-use crate::parts::detail::PackedDetail;
+use crate::parts::Span;
+use crate::parts::detail::{Detail, Outliner, PackedDetail};
 use crate::parts::symbols::{Id, Kind, Symbols};
 use crate::store::{Budget, Listed, Listing, MAX_ANSWER_ROWS, Reader, Scope, Store, TooLarge};
 
@@ -19,8 +21,8 @@ pub struct Stored<'a> {
     listed: Vec<Listed>,
 }
 
-/// A batch, with the ids of its stacks and the symbols that they refer to.
-pub struct Restored<'a> {
+/// A batch that may lack its frames, with the ids of its stacks and the symbols that they refer to.
+pub struct ToSum<'a> {
     pub batch: Batch,
     pub stacks: Vec<Id>,
     pub symbols: &'a Symbols,
@@ -42,8 +44,9 @@ impl<'a> Stored<'a> {
         Ok(Self { store, listed })
     }
 
-    /// For what looks at no frame, which saves reading the symbols.
-    pub fn outline_each(&self, mut each: impl FnMut(&Batch) -> Result<()>) -> Result<()> {
+    /// For what looks at no frame, which saves reading the symbols. `each` also gets the bytes of a batch's encoding.
+    pub fn outline_each(&self, mut each: impl FnMut(&Batch, usize) -> Result<()>) -> Result<()> {
+        let mut outliner = Outliner::default();
         for listed in self.listed.chunks(OUTLINES_AT_ONCE) {
             let mut details =
                 match self.store.reader(Budget::new(CACHE_BYTES)).details(listed, false) {
@@ -52,18 +55,34 @@ impl<'a> Stored<'a> {
                 };
             let mut left = listed;
             while let Some(detail) = left.first().and_then(|batch| details.remove(&batch.key))
-                && let Some(outline) = detail.unpack()?.outline(left[0].span)?
+                && let Some((outline, bytes)) = outliner.outline(&detail, left[0].span)?
             {
-                each(&outline)?;
+                each(&outline, bytes)?;
                 left = &left[1..];
             }
             let rest = Stored { store: self.store, listed: left.into() };
-            rest.restore_each(|restored| each(&restored.batch))?;
+            rest.for_each(&mut |batch| each(&batch, batch.encoded_len()))?;
         }
         Ok(())
     }
 
-    pub fn restore_each(&self, mut each: impl FnMut(Restored) -> Result<()>) -> Result<()> {
+    pub fn each_to_sum(&self, mut each: impl FnMut(ToSum) -> Result<()>) -> Result<()> {
+        self.each_with_symbols(|mut detail, span, symbols| {
+            let stacks = detail.stacks.clone();
+            let outline = if detail.outlines_waits {
+                std::mem::take(&mut detail).outline(span)?
+            } else {
+                None
+            };
+            let batch = outline.map_or_else(|| detail.restore(span, symbols), Ok)?;
+            each(ToSum { batch, stacks, symbols })
+        })
+    }
+
+    fn each_with_symbols(
+        &self,
+        mut each: impl FnMut(Detail, Span, &Symbols) -> Result<()>,
+    ) -> Result<()> {
         let (mut left, mut at_once, mut kept) = (&self.listed[..], BATCHES_AT_ONCE, None);
         while !left.is_empty() {
             let (listed, is_new) = (&left[..at_once.min(left.len())], kept.is_none());
@@ -81,9 +100,7 @@ impl<'a> Stored<'a> {
                 details => details?,
             };
             for (detail, Listed { span, .. }) in details.into_iter().zip(listed) {
-                let (detail, symbols) = (detail.unpack()?, &cache.symbols);
-                let stacks = detail.stacks.clone();
-                each(Restored { batch: detail.restore(*span, symbols)?, stacks, symbols })?;
+                each(detail.unpack()?, *span, &cache.symbols)?;
             }
             (left, at_once) = (&left[listed.len()..], (2 * at_once).min(BATCHES_AT_ONCE));
             kept = (!is_alone).then_some(cache);
@@ -113,6 +130,6 @@ impl Answer for Stored<'_> {
     }
 
     fn for_each(&self, each: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
-        self.restore_each(|restored| each(restored.batch))
+        self.each_with_symbols(|detail, span, symbols| each(detail.restore(span, symbols)?))
     }
 }

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Budget, MAX_ANSWER_ROWS, TooLarge};
 use crate::parts::Span;
+use crate::parts::index::IS_INDEXED;
 use crate::parts::labels::{ABSENT, Dimension, Facet, Family, Labels, Tag};
 use crate::parts::rows::Amount;
 use crate::parts::symbols::Id;
@@ -30,24 +31,26 @@ pub struct Scope {
     /// Empty for all that hold samples.
     pub families: Vec<Family>,
     pub conditions: Vec<Condition>,
+    /// For a listing: a batch that has an [index](crate::parts::index) must have one tag of each list.
+    pub in_index: Vec<Vec<Tag>>,
 }
 
 impl Scope {
     /// All samples of the batches that start then.
     pub fn starting(starts: Span) -> Self {
-        Self { span: Span::ALL, starts, families: vec![], conditions: vec![] }
+        Self { span: Span::ALL, starts, families: vec![], conditions: vec![], in_index: vec![] }
     }
 
     /// Without the conditions that tell one thread's samples apart.
     pub fn of_whole_threads(mut self) -> Self {
         use Dimension::{Activity, ParentPhase, Phase};
         self.conditions
-            .retain(|it| !matches!(it.facet.dimension(), Phase | ParentPhase | Activity));
+            .retain(|it| !matches!(it.facet.dimension(), Some(Phase | ParentPhase | Activity)));
         self
     }
 
     pub fn tests(&self, dimension: Dimension) -> bool {
-        self.conditions.iter().any(|it| it.facet.dimension() == dimension)
+        self.conditions.iter().any(|it| it.facet.dimension() == Some(dimension))
     }
 
     /// `names` gives a row's label.
@@ -63,7 +66,9 @@ impl Scope {
 
     pub fn admits(&self, tags: &[Tag]) -> bool {
         let holds = |it: &Condition| it.tags.iter().any(|tag| tags.contains(tag)) != it.negated;
+        let has_one = |any: &Vec<Tag>| any.iter().any(|tag| tags.contains(tag));
         self.conditions.iter().all(holds)
+            && (self.in_index.iter().all(has_one) || !tags.contains(&IS_INDEXED))
     }
 }
 

@@ -12,6 +12,9 @@ pub struct Totals {
     pub books: BatchTotals,
     pub counters: BTreeMap<String, Counters>,
     pub markers: BTreeMap<String, Markers>,
+    /// The same, without the backward ones. They are what percentiles are taken of.
+    #[serde(default)]
+    pub intervals: BTreeMap<String, Markers>,
     pub stays: Vec<Stays>,
     /// Of the samples on the CPU, where it was asked for.
     pub exposure: Option<Exposure>,

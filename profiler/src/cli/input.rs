@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use profiler_collector::{Download, Purpose, Question};
+use profiler_collector::{Download, Purpose, Question, fetch_intervals};
 use profiler_proto::file::ReadError;
 use profiler_report::frames::{Frames, Level};
 use profiler_report::input::{Observer, Reading};
@@ -46,9 +46,15 @@ impl Selection {
         );
         self.filter.check().map_err(|error| Usage(error.to_string()))?;
         let filter = Filter { requests, kind: None, ..self.filter.clone() };
-        let (summary, _) = Self { inputs: self.inputs.clone(), filter, frames: Frames::default() }
-            .summarize(Level::All, &[])?;
-        self.filter.requests.fix_lengths(summary.markers.values());
+        let url = if let [input] = &self.inputs[..] { as_url(input) } else { None };
+        match url.map(|url| fetch_intervals(url, &filter)).transpose()?.flatten() {
+            Some(intervals) => self.filter.requests.fix_lengths(&intervals),
+            None => {
+                let population =
+                    Self { inputs: self.inputs.clone(), filter, frames: Frames::default() };
+                self.filter.requests.fix_lengths(&population.summarize(Level::All, &[])?.0.markers);
+            }
+        }
         let lengths =
             self.filter.to_pairs().into_iter().filter(|(name, _)| name.ends_with("-than"));
         lengths.for_each(|(name, length)| log::info!("that is --{name} {length}"));

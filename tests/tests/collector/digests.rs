@@ -80,7 +80,7 @@ fn check_alike(remote: &Value, local: &Value, place: &str) {
 
 fn check(collector: &Collector, file: &Path, words: &str) -> Value {
     let (remote, local) = (run(words, &collector.url()), run(words, file.to_str().unwrap()));
-    assert_eq!(remote.0, local.0, "{words}");
+    assert_eq!(remote.0, local.0, "{words}: {}", collector.log());
     check_alike(&remote.1, &local.1, words);
     local.1
 }
@@ -208,4 +208,31 @@ fn what_a_digest_has_no_room_for_comes_from_batches() {
     let small = Collector::start(&store.location(), &["--max-query-memory=64KiB"]);
     assert_eq!(check(&small, &file, "report --format=json")["samples"], 4202);
     assert_eq!(small.client().metric(DOWNLOADS), Some(1.0));
+}
+
+#[test]
+fn a_request_is_found_without_reading_the_batches_that_lack_it() {
+    let batch = |window: u64| {
+        let length_ns = if window == 17 { 300_000_000 } else { 2_000_000 };
+        let builder = BatchBuilder::new(window).process(1, "app").sample("main;idle", 3);
+        let builder = builder.values(&[("tenant", window as i64)]);
+        let builder = builder.request((window + 100).into(), &[("request", length_ns)]);
+        builder.sample("main;serve", 1 + window).marker("request", length_ns).build()
+    };
+    let (store, folder) = (Store::sqlite(), tempfile::tempdir().unwrap());
+    let mut batches = Vec::from_iter((0..60).map(batch));
+    Collector::start(&store.location(), &[]).upload_all(&batches);
+    let collector = Collector::start(&store.location(), &["--digest-batches", "60"]);
+    wait_for_digests(&collector, 0.0);
+    let spoil = "UPDATE batches SET detail = x'00' WHERE start_ns != ?";
+    let store = rusqlite::Connection::open(store.location()).unwrap();
+    assert_eq!(store.execute(spoil, [batches[17].start_unix_ns]).unwrap(), 59);
+
+    let file = write(folder.path(), &mut batches);
+    for filter in ["--trace=75", "--value=tenant=17", "--during=request --slower-than=p99"] {
+        assert_eq!(
+            check(&collector, &file, &format!("report --format=json {filter}"))["samples"],
+            18
+        );
+    }
 }

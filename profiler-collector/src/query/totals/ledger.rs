@@ -162,6 +162,11 @@ impl Ledger {
         }
     }
 
+    pub fn forget_samples_and_markers(&mut self) {
+        self.processes.values_mut().for_each(|process| process.cpu_ns.clear());
+        (self.markers, self.windows) = Default::default();
+    }
+
     fn phased_types(&self) -> FxHashSet<Name> {
         let phased = self.processes.iter().filter(|(_, process)| !process.phases.is_empty());
         phased.map(|(key, _)| key.0).collect()
@@ -241,15 +246,16 @@ impl Ledger {
     pub fn into_totals(mut self, filter: &Filter, with_exposure: bool) -> Totals {
         let mut exposure = Exposure::default();
         self.windows.drain().for_each(|(_, more)| add_exposure(&mut exposure, more));
-        let mut markers = BTreeMap::<String, Markers>::new();
+        let [mut markers, mut intervals] = [(); 2].map(|()| BTreeMap::<String, Markers>::new());
         for (&(_, name, backward), more) in &self.markers {
             markers.entry(self.text(name).into()).or_default().merge(more);
             if !backward {
+                intervals.entry(self.text(name).into()).or_default().merge(more);
                 *exposure.markers.entry(self.text(name).into()).or_default() += more.count;
             }
         }
         self.counters.retain(|name, _| filter.selects_type(name));
         let (stays, exposure) = (self.stays(filter), with_exposure.then_some(exposure));
-        Totals { books: self.books, counters: self.counters, markers, stays, exposure }
+        Totals { books: self.books, counters: self.counters, markers, intervals, stays, exposure }
     }
 }

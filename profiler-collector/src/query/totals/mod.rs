@@ -7,7 +7,6 @@ mod recorder;
 use anyhow::{Result, ensure};
 use profiler_report::Filter;
 use profiler_report::summary::Totals;
-use prost::Message as _;
 
 pub use self::ledger::Ledger;
 use self::recorder::Recorder;
@@ -30,27 +29,80 @@ pub struct Question<'a> {
 }
 
 pub fn of(source: Source, filter: &Filter, with_exposure: bool) -> Result<Totals> {
+    Ok(ledger(source, filter, with_exposure)?.into_totals(filter, with_exposure))
+}
+
+fn ledger(source: Source, filter: &Filter, with_windows: bool) -> Result<Ledger> {
     let (Source { store, memory_bytes, .. }, scope) = (source, &scope::of_batches(filter));
-    let question = Question { filter, scope, with_windows: with_exposure, is_for_digest: false };
+    let question = Question { filter, scope, with_windows, is_for_digest: false };
     let asks_for_repeats = filter.triggers.iter().any(|it| it == HANG || it == SNAPSHOT);
-    if !asks_for_repeats && !scope::needs_batches(filter) && !scope.tests(Dimension::Host) {
+    if !asks_for_repeats && !scope::asks_for_ids(filter) && !scope.tests(Dimension::Host) {
         let catalog = Catalog::read(&mut *store.reader(Budget::new(memory_bytes)), scope)?;
-        let ledger = gather(store, memory_bytes, &catalog, &question)?;
+        let ledger = match filter.requests.is_empty() {
+            true => gather(store, memory_bytes, &catalog, &question)?,
+            false => gather_requests(store, memory_bytes, &catalog, &question)?,
+        };
         if !ledger.lacks_processes() {
-            return Ok(ledger.into_totals(filter, with_exposure));
+            return Ok(ledger);
         }
     }
-    Ok(gather(store, memory_bytes, &Catalog::empty(), &question)?
-        .into_totals(filter, with_exposure))
+    gather(store, memory_bytes, &Catalog::empty(), &question)
 }
 
 /// The filter, with times in place of its percentiles.
 pub fn with_fixed_lengths(source: Source, mut filter: Filter) -> Result<Filter> {
-    if let Some(requests) = filter.requests.population() {
-        let totals = of(source, &Filter { requests, ..filter.clone() }, false)?;
-        filter.requests.fix_lengths(totals.markers.values());
+    if filter.requests.population().is_some() {
+        filter.requests.fix_lengths(&of(source, &filter.without_requests(), false)?.intervals);
     }
     Ok(filter)
+}
+
+/// A filter of requests does not change the books, the counters, or which processes there are.
+fn gather_requests(
+    store: &dyn Store,
+    memory_bytes: usize,
+    catalog: &Catalog,
+    question: &Question,
+) -> Result<Ledger> {
+    let of_all =
+        Question { filter: &question.filter.without_requests(), with_windows: false, ..*question };
+    let mut ledger = gather(store, memory_bytes, catalog, &of_all)?;
+    ledger.forget_samples_and_markers();
+    let counted = (std::mem::take(&mut ledger.books), std::mem::take(&mut ledger.counters));
+    let candidates = Stored::find(store, &[scope::of_candidates(question.filter)], Listing::All)?;
+    record(&candidates, &mut ledger, question, size_check(memory_bytes))?;
+    (ledger.books, ledger.counters) = counted;
+    Ok(ledger)
+}
+
+/// It is to be told of all bytes that go into a ledger.
+fn size_check(memory_bytes: usize) -> impl FnMut(&Ledger, usize) -> Result<()> {
+    let mut unmeasured = 0;
+    // Measuring is a walk over all of it, so it waits until enough has gone in.
+    move |ledger, added_bytes| {
+        unmeasured += added_bytes;
+        if unmeasured > memory_bytes / MEMORY_PER_BYTE / 2 {
+            unmeasured = 0;
+            let fits = ledger.json_bytes() <= memory_bytes / MEMORY_PER_BYTE;
+            ensure!(fits, TooLarge::Memory { limit_mib: memory_bytes >> 20 });
+        }
+        Ok(())
+    }
+}
+
+fn record(
+    batches: &Stored,
+    ledger: &mut Ledger,
+    question: &Question,
+    mut check_size: impl FnMut(&Ledger, usize) -> Result<()>,
+) -> Result<()> {
+    let mut recorder = Recorder::new(ledger, question);
+    batches.outline_each(|batch, bytes| {
+        let spelled_bytes = recorder.add(batch)?;
+        check_size(recorder.ledger(), bytes + spelled_bytes)
+    })?;
+    recorder.finish();
+    Ok(())
 }
 
 pub fn gather(
@@ -61,27 +113,12 @@ pub fn gather(
 ) -> Result<Ledger> {
     let content = if question.with_windows { Content::Windows } else { Content::Ledger };
     let cover = catalog.cover(question.scope, |head| head.has(content));
-    let (mut ledger, mut unmeasured) = (Ledger::default(), 0);
-    // Measuring is a walk over all of it, so it waits until enough has gone in.
-    let mut check_size = |ledger: &Ledger, added_bytes: usize| {
-        unmeasured += added_bytes;
-        if unmeasured > memory_bytes / MEMORY_PER_BYTE / 2 {
-            unmeasured = 0;
-            let fits = ledger.json_bytes() <= memory_bytes / MEMORY_PER_BYTE;
-            ensure!(fits, TooLarge::Memory { limit_mib: memory_bytes >> 20 });
-        }
-        Ok(())
-    };
+    let (mut ledger, mut check_size) = (Ledger::default(), size_check(memory_bytes));
     for body in cover.fetch(&mut *store.reader(Budget::new(memory_bytes)), content, &[])? {
         let json = zstd::decode_all(&body[..])?;
         ledger.absorb(Ledger::decode(&json)?, question);
         check_size(&ledger, json.len())?;
     }
-    let mut recorder = Recorder::new(&mut ledger, question);
-    Stored::find(store, &cover.gaps, Listing::All)?.outline_each(|batch| {
-        let spelled_bytes = recorder.add(batch)?;
-        check_size(recorder.ledger(), batch.encoded_len() + spelled_bytes)
-    })?;
-    recorder.finish();
+    record(&Stored::find(store, &cover.gaps, Listing::All)?, &mut ledger, question, check_size)?;
     Ok(ledger)
 }

@@ -129,7 +129,7 @@ impl ClickHouse {
         let committed = self.shards.safely_stored(lane, &committed)?;
         for ((head, batch), detail) in batches.iter().zip(details) {
             if committed.iter().all(|id| *id != batch.id) {
-                let tags = batch.tags().to_vec();
+                let tags = batch.tags();
                 put_row(&mut commits, &[head, &Blob(batch.id), &tags, &Blob(detail)]);
             }
         }

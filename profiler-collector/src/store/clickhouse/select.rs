@@ -4,7 +4,8 @@ use std::ops::RangeInclusive;
 
 use super::HOUR_NS;
 use super::schema::{Table, Tables, column};
-use crate::parts::labels::BOOKS;
+use crate::parts::index::IS_INDEXED;
+use crate::parts::labels::{BOOKS, Tag};
 use crate::parts::symbols::Id;
 use crate::parts::{MINUTE_NS, Span};
 use crate::retention::Period;
@@ -39,11 +40,16 @@ fn is_edge(Span { start_ns, end_ns }: Span) -> String {
 }
 
 fn in_scope(scope: &Scope) -> String {
-    let holds = |Condition { tags, negated, .. }: &Condition| {
-        let tests: Vec<_> = tags.iter().map(|tag| format!("has(tags, toUInt64({tag}))")).collect();
-        format!(" AND {}({})", if *negated { "NOT " } else { "" }, tests.join(" OR "))
+    let has_one = |tags: &[Tag]| {
+        Vec::from_iter(tags.iter().map(|tag| format!("has(tags, toUInt64({tag}))"))).join(" OR ")
     };
-    in_time(scope) + &scope.conditions.iter().map(holds).collect::<String>()
+    let holds = |Condition { tags, negated, .. }: &Condition| {
+        format!(" AND {}({})", if *negated { "NOT " } else { "" }, has_one(tags))
+    };
+    let is_in_index =
+        |tags: &Vec<Tag>| format!(" AND ({} OR NOT {})", has_one(tags), has_one(&[IS_INDEXED]));
+    let tests = scope.conditions.iter().map(holds).chain(scope.in_index.iter().map(is_in_index));
+    in_time(scope) + &tests.collect::<String>()
 }
 
 /// The rows that a sum covers.

@@ -77,7 +77,7 @@ impl Volume {
         for row in &batch.rows {
             self.put_row(to, row, source, families.entry(row.family as i64).or_default())?;
         }
-        let (volume, tags, detail) = (self.key, body_of(batch.tags()), &detail.bytes);
+        let (volume, tags, detail) = (self.key, body_of(&batch.tags()), &detail.bytes);
         let key = to
             .prepare_cached("INSERT INTO batches VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)")?
             .insert(params![id, volume, start_ns, end_ns, reach_ns, tags, stacks, detail])?;

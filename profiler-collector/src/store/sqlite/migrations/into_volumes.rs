@@ -89,7 +89,7 @@ fn batch(store: &Connection, key: i64) -> Result<Parts> {
     let (id, start_ns, end_ns, reach_ns, detail) = select.query_row([key], |row| row.try_into())?;
     let detail = PackedDetail::from_whole(detail).unpack()?.pack();
     let span = Span { start_ns, end_ns };
-    Ok(Parts { id, span, reach_ns, rows, detail, symbols: Bodies::default() })
+    Ok(Parts { id, span, reach_ns, rows, index: vec![], detail, symbols: Bodies::default() })
 }
 
 fn take_row(store: &Connection, family: u64, blob: &mut &[u8]) -> Result<Row> {
