@@ -31,6 +31,15 @@ const MOST_BYTES: u64 = 1 << 43;
 /// 0 and a `struct page`, or a number for an image and an address in it.
 pub type BlockKey = [u64; 2];
 
+/// The kernel counts the pages that it follows in so many slots.
+pub const SIEVE_SLOTS: u32 = 1 << 15;
+
+/// `page` is the low half of the address of a `struct page`. Neighbours have neighbouring slots.
+#[inline(always)]
+pub const fn sieve_slot(page: u32) -> u32 {
+    (page >> 6) % SIEVE_SLOTS
+}
+
 /// While a block is held, the kernel keeps this under its key, with the header of its sample.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
@@ -211,7 +220,7 @@ mod tests {
 
     #[test]
     fn a_cpu_that_stays_busy_keeps_to_its_price_and_its_total_stays_true() {
-        let (mut places, mut cpu) = (vec![[Place::default(); 2]; 500], Demand::default());
+        let (mut places, mut cpu) = ([[Place::default(); 2]; 500], Demand::default());
         let (mut random, mut sum, mut samples) = (seeded(3), 0, [0; 6]);
         for nth in 0..1_500_000 {
             let (place, time_ns) = (places[nth % 500].each_mut(), nth as u64 * 40_000);

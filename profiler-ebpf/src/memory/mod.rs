@@ -2,6 +2,7 @@
 
 mod heap;
 mod pages;
+mod sieve;
 
 use aya_ebpf::btf_maps::{HashMap, PerCpuArray};
 use aya_ebpf::macros::btf_map;
@@ -57,11 +58,18 @@ fn follow(pick: &mut Pick) -> bool {
     release(&pick.key, |_| true);
     pick.record.block = pick.record.header.time_ns;
     let Pick { key, record, .. } = &*pick;
-    let is_entered = BLOCKS.insert(key, record, 0).is_ok();
+    let is_entered = enter(key, record).is_some();
     if !is_entered {
         maps::count(|counters| &mut counters.memory_limit);
     }
     is_entered
+}
+
+#[inline(always)]
+fn enter(key: &BlockKey, record: &Released) -> Option<()> {
+    BLOCKS.insert(key, record, aya_ebpf::bindings::BPF_NOEXIST.into()).ok()?;
+    sieve::count(key, 1);
+    Some(())
 }
 
 #[inline(always)]
@@ -88,6 +96,7 @@ fn send(pick: &mut Pick, leaf: impl FnOnce(UserRegisters) -> Cursor) -> Option<(
 fn release(key: &BlockKey, is_news: impl FnOnce(&Released) -> bool) -> Option<()> {
     let mut record = *maps::entry(BLOCKS.get_ptr_mut(key))?;
     BLOCKS.remove(key).ok()?;
+    sieve::count(key, -1);
     if is_news(&record) {
         (record.header.kind, record.header.time_ns) = (kind::RELEASED, maps::now());
         maps::send_event(&record, size_of::<Released>(), Urgency::NextRound);

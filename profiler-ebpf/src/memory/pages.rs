@@ -12,14 +12,13 @@ use profiler_common::record::{Header, kind};
 use profiler_common::runtime::mix;
 use profiler_common::settings::Field;
 
-use super::{Pick, Source};
+use super::{Pick, Source, sieve};
 use crate::maps;
 use crate::scheduler::thinning::random;
 use crate::task::{Task, probe_member};
 use crate::x86_64::{HUGE_ORDER, PAGE, PAGE_ARRAY, PHYSICAL_ADDRESS, UserRegisters};
 
 const MIGRATE_MOVABLE: u32 = 1;
-const NO_REPLACING: u64 = aya_ebpf::bindings::BPF_NOEXIST as u64;
 /// The low bits of a page's `mapping`, and what they are in an anonymous one.
 const MAPPING_KIND: (u64, u64) = (3, 1);
 /// Only one page in this many bytes gets a second thought.
@@ -65,9 +64,11 @@ fn on_page_taken(ctx: BtfTracePointContext) -> u32 {
 #[btf_tracepoint(function = "mm_page_free")]
 fn on_page_freed(ctx: BtfTracePointContext) -> u32 {
     let (page, order) = (ctx.arg(0), ctx.arg(1));
-    super::release(&[0, page], |block| {
-        !is_tearing_down(&block.header) && follow_move(block, page, order).is_none()
-    });
+    if sieve::may_be_followed(page) {
+        super::release(&[0, page], |block| {
+            !is_tearing_down(&block.header) && follow_move(block, page, order).is_none()
+        });
+    }
     if order == HUGE_ORDER {
         release_parts(page);
     }
@@ -84,7 +85,9 @@ fn release_parts(huge: u64) -> Option<()> {
 
 #[inline(never)]
 fn release_part(page: u64) {
-    super::release(&[0, page], |block| !is_tearing_down(&block.header));
+    if sieve::may_be_followed(page) {
+        super::release(&[0, page], |block| !is_tearing_down(&block.header));
+    }
 }
 
 /// The verifier allows arithmetic on a pointer only once it has been through a map.
@@ -119,7 +122,7 @@ fn follow_move(block: &Released, old: u64, order: u32) -> Option<()> {
     } else {
         find_moved(as_number(old, latest), order, latest)?
     };
-    super::BLOCKS.insert([0, new], block, NO_REPLACING).ok()
+    super::enter(&[0, new], block)
 }
 
 /// Where the array of pages starts is not known. So of the places where the new page may lie, it is the one that

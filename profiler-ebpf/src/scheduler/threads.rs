@@ -41,7 +41,7 @@ pub fn on_tick(task: Task) -> u64 {
 pub fn update<'a>(task: Task, control: &Control) -> Option<&'a mut Thread> {
     let memo = Memo::unless_uncounted(task)?;
     let thread = match find(task) {
-        Some(thread) if memo.says(Verdict::Settled) => thread,
+        Some(thread) if memo.is_settled() => thread,
         found => settle(task, found, control, memo)?,
     };
     thread.runtime_ns = task.runtime_ns();

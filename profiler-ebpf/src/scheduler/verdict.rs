@@ -15,7 +15,7 @@ const SLOTS: usize = 4096;
 /// The agent writes it too.
 #[btf_map]
 static NEWS_NS: Array<u64, 1> = Array::new();
-/// Tags, with a [`Verdict`] in the lowest bit. One that is overwritten costs the lookups again.
+/// Tags, with a [`Verdict`] in the lowest two bits. One that is overwritten costs the lookups again.
 #[btf_map]
 static VERDICTS: Array<u64, SLOTS> = Array::new();
 
@@ -24,6 +24,8 @@ pub enum Verdict {
     NotCounted,
     /// Its entry is of its present image, and has its slot if there is a region.
     Settled,
+    /// The same, and the end of its present wait is of no interest unless all waits are counted.
+    Unheeded,
 }
 
 pub struct Memo<'a> {
@@ -44,7 +46,7 @@ impl Memo<'_> {
     #[inline(always)]
     pub fn unless_uncounted(task: Task) -> Option<Self> {
         let tid = Some(task.host_tid()).filter(|idle| *idle != 0)?;
-        let tag = (task.start_ns() ^ u64::from(tid) << 41).wrapping_add(*NEWS_NS.get(0)?) << 1;
+        let tag = (task.start_ns() ^ u64::from(tid) << 41).wrapping_add(*NEWS_NS.get(0)?) << 2;
         let word = maps::entry(VERDICTS.get_ptr_mut(tid % SLOTS as u32))?;
         Some(Self { word, tag }).filter(|memo| !memo.says(Verdict::NotCounted))
     }
@@ -52,6 +54,21 @@ impl Memo<'_> {
     #[inline(always)]
     pub fn says(&self, verdict: Verdict) -> bool {
         *self.word == self.tag | verdict as u64
+    }
+
+    #[inline(always)]
+    pub fn is_settled(&self) -> bool {
+        self.says(Verdict::Settled) || self.says(Verdict::Unheeded)
+    }
+
+    /// It writes only a change, since other CPUs read the word and its neighbours.
+    #[inline(always)]
+    pub fn heed(self, is_heeded: bool) {
+        match is_heeded {
+            true if self.says(Verdict::Unheeded) => self.keep(Verdict::Settled),
+            false if self.says(Verdict::Settled) => self.keep(Verdict::Unheeded),
+            _ => {}
+        }
     }
 
     #[inline(always)]

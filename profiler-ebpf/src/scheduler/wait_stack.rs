@@ -11,6 +11,7 @@ use profiler_common::record::{Header, kind};
 use profiler_common::scheduler::{Control, Thread, WaitClass, off_cpu, stacks};
 
 use super::thinning::{self, IDLE_STACKS, PLACES, STACKS};
+use super::verdict::Memo;
 use crate::maps;
 use crate::task::Task;
 
@@ -53,6 +54,7 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
         (THRIFTY, STACKS)
     };
     let stride = draw(task, thread, quotas, counter);
+    heed(task, stride != 0 || thread.slot != 0);
     if stride == 0 {
         return None;
     }
@@ -81,6 +83,13 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
 #[inline(never)]
 fn leave<'a>(ctx: &BtfTracePointContext, control: &Control) -> Option<&'a mut Thread> {
     super::switch::leave(ctx, control)
+}
+
+#[inline(always)]
+fn heed(task: Task, is_heeded: bool) {
+    if let Some(memo) = Memo::unless_uncounted(task) {
+        memo.heed(is_heeded);
+    }
 }
 
 /// Gives the stride if this wait is taken, and otherwise 0.

@@ -30,16 +30,15 @@ pub fn owe(waiter_tid: u32, began_ns: u64, waker_pid: u32) {
 #[btf_tracepoint(function = "sched_waking")]
 fn on_waker(ctx: BtfTracePointContext) -> u32 {
     if let Some(control) = super::control().filter(|it| it.takes_stacks >= stacks::OF_WAKERS) {
-        wake(Task(ctx.arg(0)), control);
-        take();
+        wake(Task(ctx.arg(0)), control).and_then(|()| take());
     }
     0
 }
 
 /// Its part of the stack is free again for the walk.
 #[inline(never)]
-fn wake(task: Task, control: &Control) {
-    super::waking::wake(task, control);
+fn wake(task: Task, control: &Control) -> Option<()> {
+    super::waking::wake(task, control)
 }
 
 #[inline(always)]

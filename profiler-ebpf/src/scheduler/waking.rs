@@ -9,7 +9,7 @@ use profiler_common::scheduler::{
     stacks, waker,
 };
 
-use super::verdict::Memo;
+use super::verdict::{Memo, Verdict};
 use super::{threads, waker_stack};
 use crate::maps::{self, ON_DEMAND, Urgency};
 use crate::task::Task;
@@ -25,9 +25,11 @@ fn on_waking(ctx: BtfTracePointContext) -> u32 {
     0
 }
 
+/// `None` where no waker's stack can be owed.
 #[inline(always)]
 pub fn wake(task: Task, control: &Control) -> Option<()> {
-    Memo::unless_uncounted(task)?;
+    Memo::unless_uncounted(task)
+        .filter(|it| control.counts_waits != 0 || !it.says(Verdict::Unheeded))?;
     let thread = threads::find(task)?;
     let since_ns = thread.asleep_since_ns;
     // A thread that has run since was woken while it was still leaving its CPU.
@@ -60,7 +62,7 @@ pub fn wake(task: Task, control: &Control) -> Option<()> {
         report_end(thread, now, time_ns, waker);
     }
     if control.counts_waits == 0 {
-        return None;
+        return Some(());
     }
 
     let blocks = WaitClass::blocks(thread.wait_class, thread.open_activities != 0);

@@ -1,9 +1,9 @@
 //! Attaches the programs that follow anonymous pages, and keeps the kernel's table of blocks short.
 
 use anyhow::{Result, ensure};
-use aya::maps::{HashMap, MapData};
+use aya::maps::{Array, HashMap, MapData};
 use aya::programs::BtfTracePoint;
-use profiler_common::memory::{BlockKey, Released};
+use profiler_common::memory::{BlockKey, Released, sieve_slot};
 
 use super::btf::with_kernel_types;
 use super::programs::{Programs, Shared};
@@ -40,16 +40,29 @@ pub fn stop_following_pages(programs: &mut Programs) -> Result<()> {
     Ok(())
 }
 
-pub struct Blocks(HashMap<MapData, Shared<BlockKey>, Shared<Released>>);
+pub struct Blocks {
+    held: HashMap<MapData, Shared<BlockKey>, Shared<Released>>,
+    /// How many pages of each slot have been removed from here.
+    dropped: Array<MapData, u64>,
+}
 
 impl Blocks {
     pub fn take(programs: &mut Programs) -> Result<Self> {
-        programs.take_map("BLOCKS").map(Self)
+        Ok(Self {
+            held: programs.take_map("BLOCKS")?,
+            dropped: programs.take_map("PAGES_DROPPED")?,
+        })
     }
 
     pub fn retain(&mut self, is_wanted: impl Fn(&Released) -> bool) {
-        for (key, _) in read_all(&self.0).into_iter().filter(|(_, block)| !is_wanted(block)) {
-            let _ = self.0.remove(&Shared(key));
+        for (key, _) in read_all(&self.held).into_iter().filter(|(_, block)| !is_wanted(block)) {
+            if self.held.remove(&Shared(key)).is_ok()
+                && let [0, page] = key
+                && let slot = sieve_slot(page as u32)
+                && let Ok(count) = self.dropped.get(&slot, 0)
+            {
+                let _ = self.dropped.set(slot, count + 1, 0);
+            }
         }
     }
 }

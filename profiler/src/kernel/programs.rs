@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result};
 use aya::maps::{Map, MapError};
 use aya::programs::{BtfTracePoint, PerfEvent, Program, ProgramError};
 use aya::{Ebpf, EbpfLoader};
-use profiler_common::memory::{MAX_BLOCKS, PLACES, THREAD_SLOTS};
+use profiler_common::memory::{MAX_BLOCKS, PLACES, SIEVE_SLOTS, THREAD_SLOTS};
 use profiler_common::settings::Settings;
 
 use super::btf::with_kernel_types;
@@ -24,8 +24,10 @@ const TRACEPOINTS: [(&str, &str); 4] = [
 
 /// That wait at once.
 const MOST_GOROUTINES: u32 = 1 << 17;
-const MEMORY_ENTRIES: [(&str, u32); 5] = [
+const MEMORY_ENTRIES: [(&str, u32); 7] = [
     ("BLOCKS", MAX_BLOCKS),
+    ("PAGES_COUNTED", SIEVE_SLOTS),
+    ("PAGES_DROPPED", SIEVE_SLOTS),
     ("MEMORY_PLACES", PLACES),
     ("LATEST_PAGES", THREAD_SLOTS),
     ("FILE_PLACES", THREAD_SLOTS),
