@@ -125,14 +125,20 @@ impl Program {
 
     /// From its start, at 499 Hz, in an empty folder.
     pub fn record(self, version: &str, flags: &[&str], seconds: u32, folder: &Path) -> PathBuf {
-        let (command, load) = self.commands(version, flags, seconds, folder);
-        let _load = load.map(|mut load| crate::process::Running::start(&mut load));
-        stdout_of(
-            phaseprof()
-                .current_dir(folder)
-                .args(["record", "-F", "499", "--"])
-                .args(words(&command)),
-        );
-        folder.join("phaseprof.pb")
+        record(self.commands(version, flags, seconds, folder), folder)
     }
+}
+
+/// `load` runs beside `command`.
+pub fn record((command, load): (Command, Option<Command>), folder: &Path) -> PathBuf {
+    let _load = load.map(|mut load| crate::process::Running::start(&mut load));
+    let mut record = phaseprof();
+    stdout_of(record.current_dir(folder).args(["record", "-F", "499", "--"]).args(words(&command)));
+    folder.join("phaseprof.pb")
+}
+
+pub fn on_cpu(cpu: u32, command: &Command) -> Command {
+    let mut pinned = Command::new("taskset");
+    pinned.args(["-c", &cpu.to_string()]).args(words(command));
+    pinned
 }

@@ -20,8 +20,9 @@ use super::host::start_agent;
 use super::programs::{Redis, write_makefile};
 use super::services::rule_for_descendants;
 use super::usage::{Usage, changes, interval, time_bpf_programs};
+use crate::shell::cargo;
 
-const PAIRS: u32 = 100;
+const PAIRS: u32 = 80;
 const WARM_UP: Duration = Duration::from_secs(20);
 const SETTLING: Duration = Duration::from_millis(50);
 
@@ -44,12 +45,14 @@ pub fn run() -> Result<()> {
         let _server = Running::start(&mut redis.command());
         fill(&redis, keys, at_once)
     };
-    write_makefile(folder.path(), 2);
     let building =
         || seconds_of(Command::new("make").args(["-B", "-j2"]).current_dir(folder.path()));
     compare("Redis, filled", folder.path(), || filling("20000", "1"))?;
     compare("Redis, filled in pipelines of 16", folder.path(), || filling("100000", "16"))?;
-    compare("gcc and g++, under `make -j2`", folder.path(), building)?;
+    write_makefile(folder.path(), 2);
+    compare("gcc and g++ on tiny files", folder.path(), building)?;
+    write_zstds_makefile(folder.path())?;
+    compare("gcc on Zstandard's decompressor", folder.path(), building)?;
 
     let (redis, output) = (Redis::create(), folder.path().join("redis.pb"));
     let server = Running::start(&mut redis.command());
@@ -78,6 +81,23 @@ pub fn run() -> Result<()> {
         100.0 * sampled / counted
     );
     Ok(())
+}
+
+/// Its sources come with a crate that phaseprof uses.
+fn write_zstds_makefile(folder: &Path) -> Result<()> {
+    let packages =
+        stdout_of(&mut cargo(&["metadata", "--format-version=1", "--filter-platform=host-tuple"]));
+    let packages: serde_json::Value = serde_json::from_str(&packages)?;
+    let zstd =
+        packages["packages"].as_array().into_iter().flatten().find(|it| it["name"] == "zstd-sys");
+    let manifest = zstd.and_then(|it| it["manifest_path"].as_str()).context("no zstd-sys")?;
+    let library = Path::new(manifest).with_file_name("zstd/lib");
+    let rules = format!(
+        "VPATH = {0}/decompress {0}/common\nCFLAGS = -O2\n\
+         all: $(notdir $(patsubst %.c,%.o,$(wildcard $(VPATH:=/*.c))))\n",
+        library.display()
+    );
+    Ok(fs::write(folder.join("Makefile"), rules)?)
 }
 
 fn compare(name: &str, folder: &Path, seconds: impl Fn() -> f64) -> Result<()> {

@@ -1,4 +1,5 @@
-//! What `off_cpu = true` costs PostgreSQL under `pgbench -S`, beside an agent that only samples.
+//! What `off_cpu = true` costs PostgreSQL under `pgbench`, beside an agent that only samples. With `-S`
+//! its transactions only select, so they are far shorter.
 //!
 //! One agent and one `pgbench` run throughout, and the agent is told to turn the policy on and off. The lines that
 //! `pgbench` logs are counted in pairs of stretches of 0.5 s, in changing order. The CPU time of the agent and its
@@ -23,6 +24,11 @@ const STRETCH: Duration = Duration::from_millis(500);
 const SETTLING: Duration = Duration::from_millis(100);
 
 pub fn run() -> Result<()> {
+    compare("pgbench", &[])?;
+    compare("pgbench -S", &["-S"])
+}
+
+fn compare(name: &str, flags: &[&str]) -> Result<()> {
     let folder = tempfile::tempdir()?;
     let (postgres, _server) = start_postgres(folder.path());
     let agent = start_agent(
@@ -45,7 +51,7 @@ pub fn run() -> Result<()> {
         }
     };
     let mut pgbench = postgres.client("pgbench");
-    pgbench.args(["-S", "-c", "4", "-T", "9999", "--log"]).current_dir(folder.path());
+    pgbench.args(flags).args(["-c", "4", "-T", "9999", "--log"]).current_dir(folder.path());
     let pgbench = Running::start(pgbench.stdout(Stdio::null()).stderr(Stdio::null()));
     let log = folder.path().join(format!("pgbench_log.{}", pgbench.pid()));
     let log = wait_for("pgbench's log", || File::open(&log).ok());
@@ -63,10 +69,7 @@ pub fn run() -> Result<()> {
     };
     throughput(false, 20 * STRETCH);
     let changes = changes(PAIRS, || throughput(false, STRETCH), || Ok(throughput(true, STRETCH)))?;
-    println!(
-        "pgbench -S: throughput {}% with off_cpu (goal: no worse than -3)",
-        interval(&changes)
-    );
+    println!("{name}: throughput {}% with off_cpu (goal: no worse than -3)", interval(&changes));
 
     let _timing = time_bpf_programs()?;
     for off_cpu in [false, true] {

@@ -7,6 +7,9 @@
 //!
 //! Flight Recorder's usual samples go by the clock, so they count a server's threads while those wait for a
 //! CPU. From Java 25 it can go by CPU time instead, and for the server it does.
+//!
+//! V8's profiler goes by the clock too, and samples only when its own thread gets a CPU. So beside it Node has
+//! one CPU to itself, and compiles and collects on its main thread. The compiler runs several times.
 
 pub mod cost;
 
@@ -14,6 +17,7 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context as _, Result};
 use profiler_tests::jits::{self, Program, is_whole};
@@ -29,7 +33,8 @@ const SECONDS_BESIDE: u32 = 30;
 /// Flight Recorder's events, each with the setting for its rate.
 const BY_CLOCK: [&str; 2] = ["jdk.ExecutionSample", "period"];
 const BY_CPU_TIME: [&str; 2] = ["jdk.CPUTimeSample", "throttle"];
-const CPU_PROFILER: [&str; 2] = ["--cpu-prof", "--cpu-prof-name=own.cpuprofile"];
+const CPU_PROFILER: [&str; 3] =
+    ["--single-threaded", "--cpu-prof", "--cpu-prof-name=own.cpuprofile"];
 
 /// Each sample's functions, leaf first, and how many it stands for.
 type Stacks = Vec<(Vec<String>, u64)>;
@@ -40,33 +45,11 @@ pub fn run() -> Result<()> {
     );
     for program in PROGRAMS {
         for version in jits::versions(if program.is_java() { &jits::JAVAS } else { &jits::NODES }) {
-            let record = |flags: &[&str], seconds, folder: &Path| {
-                let mut rows = cpu_rows(&program.record(version, flags, seconds, folder));
-                rows.retain(|row| row.text("stack_end") != "no_user_stack");
-                rows
-            };
-            let (alone, folder) =
-                (record(&[], SECONDS, tempfile::tempdir()?.path()), tempfile::tempdir()?);
-            let by_cpu_time = program == Program::JavaServer && *version >= "25";
-            let [event, rate] = if by_cpu_time { BY_CPU_TIME } else { BY_CLOCK };
-            let start = format!(
-                "-XX:StartFlightRecording=filename=own.jfr,settings=none,+{event}#enabled=true,+{event}#{rate}=2ms"
-            );
-            let flight_recorder =
-                [&start, "-XX:FlightRecorderOptions=stackdepth=2048", "-Xlog:jfr+startup=off"];
-            let beside = record(
-                if program.is_java() { &flight_recorder } else { &CPU_PROFILER },
-                SECONDS_BESIDE,
-                folder.path(),
-            );
+            let alone =
+                user_rows(&program.record(version, &[], SECONDS, tempfile::tempdir()?.path()));
             let (ours, theirs) = match program.is_java() {
-                true => (
-                    beside.iter().filter_map(|row| in_java(row, by_cpu_time)).collect(),
-                    flight_recording(version, event, folder.path()),
-                ),
-                false => {
-                    (beside.iter().filter_map(in_javascript).collect(), cpu_profile(folder.path())?)
-                }
+                true => beside_flight_recorder(program, version)?,
+                false => beside_cpu_profiler(program, version)?,
             };
             let (points, function) = largest_difference(&ours, &theirs).context("no samples")?;
             let (samples, whole) = (count(&alone, |_| true), 100.0 * share(&alone, is_whole));
@@ -77,6 +60,39 @@ pub fn run() -> Result<()> {
     }
     println!("goals: 99%, and 3 points");
     Ok(())
+}
+
+fn user_rows(recording: &Path) -> Vec<Row> {
+    let mut rows = cpu_rows(recording);
+    rows.retain(|row| row.text("stack_end") != "no_user_stack");
+    rows
+}
+
+fn beside_flight_recorder(program: Program, version: &str) -> Result<(Stacks, Stacks)> {
+    let (by_cpu_time, folder) =
+        (program == Program::JavaServer && version >= "25", tempfile::tempdir()?);
+    let [event, rate] = if by_cpu_time { BY_CPU_TIME } else { BY_CLOCK };
+    let start = format!(
+        "-XX:StartFlightRecording=filename=own.jfr,settings=none,+{event}#enabled=true,+{event}#{rate}=2ms"
+    );
+    let flags = [&start, "-XX:FlightRecorderOptions=stackdepth=2048", "-Xlog:jfr+startup=off"];
+    let rows = user_rows(&program.record(version, &flags, SECONDS_BESIDE, folder.path()));
+    let ours = rows.iter().filter_map(|row| in_java(row, by_cpu_time)).collect();
+    Ok((ours, flight_recording(version, event, folder.path())))
+}
+
+fn beside_cpu_profiler(program: Program, version: &str) -> Result<(Stacks, Stacks)> {
+    let (mut ours, mut theirs, start) = (Vec::new(), Vec::new(), Instant::now());
+    while start.elapsed().as_secs() < SECONDS_BESIDE.into() {
+        let folder = tempfile::tempdir()?;
+        let (node, load) = program.commands(version, &CPU_PROFILER, SECONDS_BESIDE, folder.path());
+        let apart = (jits::on_cpu(1, &node), load.map(|load| jits::on_cpu(0, &load)));
+        ours.extend(
+            user_rows(&jits::record(apart, folder.path())).iter().filter_map(in_javascript),
+        );
+        theirs.extend(cpu_profile(folder.path())?);
+    }
+    Ok((ours, theirs))
 }
 
 fn functions(row: &Row) -> impl Iterator<Item = &Value> {
