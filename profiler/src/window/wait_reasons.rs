@@ -14,7 +14,7 @@ pub const GIL: &str = "gil";
 const DEPTH: usize = 24;
 
 /// These are parts of functions' names.
-const IN_GIL: [&str; 3] = ["take_gil", "drop_gil", "gvl_acquire"];
+const IN_GIL: [&str; 2] = ["take_gil", "drop_gil"];
 const IN_MONITOR: [&str; 4] = [
     "ObjectMonitor::enter",
     "ObjectMonitor::EnterI",
@@ -38,6 +38,19 @@ const IN_PYTHON_LOCK: [&str; 3] =
     ["PyThread_acquire_lock", "_PyMutex_LockTimed", "_PyParkingLot_Park"];
 /// Python's conditions, events and queues are made of its locks.
 const PYTHON_PARKING: [&str; 3] = ["/threading.py", "/queue.py", "/concurrent/futures/thread.py"];
+/// These are the ends of the names of Ruby's own methods.
+const RUBY_MUTEX: [&str; 5] = [
+    "Mutex#lock",
+    "Mutex#synchronize",
+    "Monitor#enter",
+    "Monitor#synchronize",
+    "Monitor#mon_synchronize",
+];
+#[rustfmt::skip]
+const RUBY_PARKING: [&str; 12] = [
+    "Queue#pop", "Queue#shift", "Queue#deq", "Queue#push", "Queue#<<", "Queue#enq", "Thread#join", "Thread#value",
+    "Thread.stop", "#sleep", "ConditionVariable#wait", "Monitor#wait_for_cond",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Place {
@@ -138,7 +151,15 @@ fn place_of_futex(calls: &[Call<'_>]) -> Place {
         it.module.trim_start_matches("lib").starts_with("python") && is_its_own
     };
     let script = calls.iter().find(|it| it.module == "[python]");
-    if has(&IN_GIL) || waiter.is_some_and(is_python) {
+    let is_ruby = |it: &Call<'_>| it.module.trim_start_matches("lib").starts_with("ruby");
+    let method =
+        calls.iter().find(|it| it.module == "[ruby]").filter(|_| waiter.is_some_and(is_ruby));
+    // Ruby waits for its own lock and for all else on conditions that look alike, so only the method can tell.
+    if let Some(method) = method {
+        let is_one_of = |names: &[&str]| names.iter().any(|name| method.function.ends_with(name));
+        let otherwise = if is_one_of(&RUBY_PARKING) { Place::Parked } else { Place::Lock(GIL) };
+        if is_one_of(&RUBY_MUTEX) { Place::Lock("mutex") } else { otherwise }
+    } else if has(&IN_GIL) || waiter.is_some_and(is_python) {
         Place::Lock(GIL)
     } else if has(&IN_MONITOR) {
         Place::Lock("monitor")

@@ -8,6 +8,7 @@ use profiler_tests::recorded::Recorded;
 use profiler_tests::recording::{Row, count, cpu_rows, share};
 use profiler_tests::scripting::{self, PERLS, PHPS, Program, RUBIES};
 use profiler_tests::{workload, workspace};
+use serde_json::Value;
 
 use crate::{Call, calls, check_callers, record};
 
@@ -176,5 +177,20 @@ fn the_committed_layouts_are_those_of_the_headers() {
             versions.iter().all(|it| table.contains(&scripting::layout(language, it))),
             "run `cargo xtask layouts`"
         );
+    }
+}
+
+#[test]
+fn rubys_waits_for_its_own_lock_are_told_from_others() {
+    for version in versions(&RUBIES) {
+        let mut ruby = Command::new(scripting::program("ruby", version));
+        let rows = record("--off-cpu", ruby.arg(workload::source("ruby/waits.rb"))).rows;
+        let has = |method: &str, key: &str, value: Value| {
+            rows.iter().any(|row| row.calls(method) && row.0.get(key) == Some(&value))
+        };
+        assert!(has("Object#crunch", "lock", "gil".into()), "{version}");
+        assert!(has("Object#refresh_prices", "lock", "mutex".into()), "{version}");
+        assert!(has("Object#wait_for_work", "idle", true.into()), "{version}");
+        assert!(!has("Object#wait_for_work", "lock", "gil".into()), "{version}");
     }
 }
