@@ -61,6 +61,8 @@ pub struct Watch {
     pub hang_ns: u64,
     /// 1 if its type records waits.
     pub off_cpu: u64,
+    /// 1 if that is all: nobody reads its counters, or looks for its hangs.
+    pub only_waits: u64,
 }
 
 /// One thread in one image. Its key is the address of its task, which is even, until it exits or
@@ -82,8 +84,9 @@ pub struct Thread {
     pub slot: u64,
     pub inner_tid: u32,
     pub open_activities: u32,
-    /// These two are its [`Watch`]'s. With no watch, `off_cpu` is [`Thread::UNWATCHED`].
+    /// These three are its [`Watch`]'s. With no watch, `off_cpu` is [`Thread::UNWATCHED`].
     pub hang_ns: u64,
+    pub only_waits: u64,
     pub off_cpu: u32,
     /// 1 once a wait of it has had a span or labels.
     pub has_requests: u32,

@@ -58,6 +58,16 @@ pub fn leave<'a>(ctx: &BtfTracePointContext, control: &Control) -> Option<&'a mu
     Some(thread)
 }
 
+/// Whether the task, which is leaving its CPU, begins a wait in which work may come.
+#[inline(always)]
+pub fn waits_for_work(ctx: &BtfTracePointContext, task: Task) -> bool {
+    let (preempted, state) = (ctx.arg::<u64>(0) as u8 != 0, task.state());
+    !preempted
+        && state != 0
+        && state & TASK_DEAD == 0
+        && WaitClass::is_for_work(class_of(task, state).into())
+}
+
 #[inline(always)]
 fn class_of(task: Task, state: u32) -> u8 {
     if state & TASK_STOPPED_OR_TRACED != 0 {

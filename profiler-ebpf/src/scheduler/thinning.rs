@@ -27,6 +27,19 @@ struct Rate {
 #[btf_map]
 static WAIT_COUNTS: PerCpuArray<Rate, { QUEUED as usize + 1 }> = PerCpuArray::new();
 
+impl Rate {
+    #[inline(always)]
+    fn stride(&self, quota: u32) -> u32 {
+        1 + self.count.max(self.count_before) / quota.max(1)
+    }
+}
+
+/// As of the last draw.
+#[inline(always)]
+pub fn stride(counter: u32, quota: u32) -> u32 {
+    WAIT_COUNTS.get(counter).map_or(1, |rate| rate.stride(quota))
+}
+
 /// Gives the stride if the event is taken, and otherwise 0.
 #[inline(always)]
 pub fn draw(counter: u32, quota: u32, time_ns: u64) -> u32 {
@@ -36,7 +49,7 @@ pub fn draw(counter: u32, quota: u32, time_ns: u64) -> u32 {
         rate.count_before = if rate.epoch + 1 == epoch { rate.count } else { 0 };
         (rate.epoch, rate.count) = (epoch, 0);
     }
-    let stride = 1 + rate.count.max(rate.count_before) / quota.max(1);
+    let stride = rate.stride(quota);
     rate.count += 1;
     if stride == 1 || random().is_multiple_of(stride) { stride } else { 0 }
 }

@@ -41,7 +41,7 @@ pub fn on_tick(task: Task) -> u64 {
 pub fn update<'a>(task: Task, control: &Control) -> Option<&'a mut Thread> {
     let memo = Memo::unless_uncounted(task)?;
     let thread = match find(task) {
-        Some(thread) if memo.is_settled() => thread,
+        Some(thread) if memo.is_at_least(Verdict::Settled) => thread,
         found => settle(task, found, control, memo)?,
     };
     thread.runtime_ns = task.runtime_ns();
@@ -51,7 +51,9 @@ pub fn update<'a>(task: Task, control: &Control) -> Option<&'a mut Thread> {
     if thread.thread_pointer == 0 {
         thread.thread_pointer = task.thread_pointer();
     }
-    count_activation(thread);
+    if thread.only_waits == 0 {
+        count_activation(thread);
+    }
     if thread.slot != 0 && task.runs_user_code() {
         read_slot(thread);
     }
@@ -90,7 +92,12 @@ fn settle<'a>(
             enter(task, process, since_ns.max(control.since_ns), counted_until_ns)?
         }
     };
-    (thread.hang_ns, thread.off_cpu) = (hang_ns, off_cpu);
+    let only_waits = watch.map_or(0, |it| it.only_waits);
+    // Some of its sleeps went unseen.
+    if thread.only_waits > only_waits {
+        (thread.slept_runtime_ns, thread.next_duration_ns) = (task.runtime_when_picked_ns(), 0);
+    }
+    (thread.hang_ns, thread.off_cpu, thread.only_waits) = (hang_ns, off_cpu, only_waits);
     if region != 0 && thread.slot == 0 && task.runs_user_code() {
         find_slot(thread, region);
     }

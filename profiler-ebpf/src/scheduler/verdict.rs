@@ -26,6 +26,8 @@ pub enum Verdict {
     Settled,
     /// The same, and the end of its present wait is of no interest unless all waits are counted.
     Unheeded,
+    /// The same, and it waits for work so often that most of those waits get no look at all.
+    Thinned,
 }
 
 pub struct Memo<'a> {
@@ -57,17 +59,15 @@ impl Memo<'_> {
     }
 
     #[inline(always)]
-    pub fn is_settled(&self) -> bool {
-        self.says(Verdict::Settled) || self.says(Verdict::Unheeded)
+    pub fn is_at_least(&self, verdict: Verdict) -> bool {
+        (verdict as u64..=Verdict::Thinned as u64).contains(&(*self.word ^ self.tag))
     }
 
-    /// It writes only a change, since other CPUs read the word and its neighbours.
+    /// For a thread that is settled. It writes only a change, since other CPUs read the word and its neighbours.
     #[inline(always)]
-    pub fn heed(self, is_heeded: bool) {
-        match is_heeded {
-            true if self.says(Verdict::Unheeded) => self.keep(Verdict::Settled),
-            false if self.says(Verdict::Settled) => self.keep(Verdict::Unheeded),
-            _ => {}
+    pub fn revise(self, verdict: Verdict) {
+        if self.is_at_least(Verdict::Settled) && !self.says(verdict) {
+            self.keep(verdict);
         }
     }
 

@@ -10,8 +10,9 @@ use aya_ebpf::programs::BtfTracePointContext;
 use profiler_common::record::{Header, kind};
 use profiler_common::scheduler::{Control, Thread, WaitClass, off_cpu, stacks};
 
+use super::switch;
 use super::thinning::{self, IDLE_STACKS, PLACES, STACKS};
-use super::verdict::Memo;
+use super::verdict::{Memo, Verdict};
 use crate::maps;
 use crate::task::Task;
 
@@ -23,6 +24,9 @@ const GENEROUS: Quotas = Quotas(160, 256);
 const THRIFTY: Quotas = Quotas(48, 96);
 /// For a thread that waits for work, and never says that it has any.
 const IDLE: Quotas = Quotas(4, 16);
+/// One in so many of a [`Verdict::Thinned`] thread's waits for work is looked at.
+const THINNED: u32 = 16;
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[btf_tracepoint(function = "sched_switch")]
 fn on_wait(ctx: BtfTracePointContext) -> u32 {
@@ -33,6 +37,7 @@ fn on_wait(ctx: BtfTracePointContext) -> u32 {
 #[inline(always)]
 fn take(ctx: &BtfTracePointContext) -> Option<()> {
     let control = super::control().filter(|it| it.takes_stacks >= stacks::OF_WAITS)?;
+    let first_stride = Some(first_stride(ctx)).filter(|it| *it != 0)?;
     let (thread, task) = (leave(ctx, control)?, Task::current());
     let (pid, time_ns) = (thread.pid, thread.asleep_since_ns);
     let is_unwatched = thread.off_cpu == Thread::UNWATCHED;
@@ -53,8 +58,7 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
     } else {
         (THRIFTY, STACKS)
     };
-    let stride = draw(task, thread, quotas, counter);
-    heed(task, stride != 0 || thread.slot != 0);
+    let stride = first_stride * draw(task, thread, quotas, counter);
     if stride == 0 {
         return None;
     }
@@ -82,13 +86,22 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
 /// Its part of the stack is free again for the walk.
 #[inline(never)]
 fn leave<'a>(ctx: &BtfTracePointContext, control: &Control) -> Option<&'a mut Thread> {
-    super::switch::leave(ctx, control)
+    switch::leave(ctx, control)
 }
 
-#[inline(always)]
-fn heed(task: Task, is_heeded: bool) {
-    if let Some(memo) = Memo::unless_uncounted(task) {
-        memo.heed(is_heeded);
+/// Gives how many waits this one stands for, or 0 if it is passed over.
+#[inline(never)]
+fn first_stride(ctx: &BtfTracePointContext) -> u32 {
+    let task = Task(ctx.arg(1));
+    let Some(memo) = Memo::unless_uncounted(task) else { return 0 };
+    if !memo.says(Verdict::Thinned) || !switch::waits_for_work(ctx, task) {
+        return 1;
+    }
+    // Nanoseconds of CPU time are as good as a random number, and cost no call.
+    if task.runtime_ns().wrapping_mul(GOLDEN_RATIO) >> (64 - THINNED.ilog2()) == 0 {
+        THINNED
+    } else {
+        0
     }
 }
 
@@ -97,9 +110,19 @@ fn heed(task: Task, is_heeded: bool) {
 fn draw(task: Task, thread: &Thread, Quotas(at_place, on_cpu): Quotas, counter: u32) -> u32 {
     let (registers, time_ns) = (task.user_registers(), thread.asleep_since_ns);
     let place = registers.ip() << 20 ^ registers.sp() ^ u64::from(thread.tid);
-    let place = place.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - PLACES.ilog2());
-    match thinning::draw(place as u32, at_place, time_ns) {
+    let place = (place.wrapping_mul(GOLDEN_RATIO) >> (64 - PLACES.ilog2())) as u32;
+    let stride = match thinning::draw(place, at_place, time_ns) {
         0 => 0,
         stride => stride * thinning::draw(counter, on_cpu, time_ns),
-    }
+    };
+    let may_be_thinned = counter == IDLE_STACKS && thread.only_waits != 0;
+    let verdict = if stride != 0 || thread.slot != 0 {
+        Verdict::Settled
+    } else if may_be_thinned && thinning::stride(place, at_place) >= THINNED {
+        Verdict::Thinned
+    } else {
+        Verdict::Unheeded
+    };
+    Memo::unless_uncounted(task).into_iter().for_each(|memo| memo.revise(verdict));
+    stride
 }

@@ -29,7 +29,7 @@ fn on_waking(ctx: BtfTracePointContext) -> u32 {
 #[inline(always)]
 pub fn wake(task: Task, control: &Control) -> Option<()> {
     Memo::unless_uncounted(task)
-        .filter(|it| control.counts_waits != 0 || !it.says(Verdict::Unheeded))?;
+        .filter(|it| control.counts_waits != 0 || !it.is_at_least(Verdict::Unheeded))?;
     let thread = threads::find(task)?;
     let since_ns = thread.asleep_since_ns;
     // A thread that has run since was woken while it was still leaving its CPU.

@@ -206,13 +206,18 @@ impl Monitors {
         let Some(entry) = self.processes.0.get_mut(&key) else { return };
         let policy = &entry.process.policy;
         let hang_ns = policy.hang.map_or(0, |hang| hang.as_nanos().try_into().unwrap_or(u64::MAX));
-        let is_watched =
-            policy.off_cpu || !self.open.is_empty() || hang_ns != 0 || !policy.probes.is_empty();
+        let is_counted = !self.open.is_empty() || hang_ns != 0 || !policy.probes.is_empty();
+        let is_watched = policy.off_cpu || is_counted;
         let earlier = entry.watched_since_ns;
         entry.watched_since_ns = is_watched.then(|| earlier.unwrap_or_else(monotonic_ns));
         if entry.ended_ns.is_none() && (is_watched || earlier.is_some()) {
-            let watch =
-                |since_ns| Watch { image, since_ns, hang_ns, off_cpu: policy.off_cpu.into() };
+            let watch = |since_ns| Watch {
+                image,
+                since_ns,
+                hang_ns,
+                off_cpu: policy.off_cpu.into(),
+                only_waits: (!is_counted).into(),
+            };
             self.scheduler.set_watch(pid, entry.watched_since_ns.map(watch));
         }
     }

@@ -93,3 +93,14 @@ fn a_stall_under_the_threshold_is_no_hang() {
     let recording = record("", "hang = '5s'", "stall wait");
     assert!(rows(recording.path(), &["--trigger", "hang"]).is_empty());
 }
+
+#[test]
+fn waits_for_work_that_mostly_get_no_look_still_add_up() {
+    let exact_ns = weight_ns(&waits_in(&record("--off-cpu", "", "naps"), "wait_briefly"));
+    let mut waits = waits_in(&record("--ordered", "off_cpu = true", "naps"), "wait_briefly");
+    assert!(count(&waits, |_| true) < 1000, "they were not thinned");
+    // They are few, and of another run. One that the machine held up would outweigh the rest.
+    waits.sort_by_key(|row| row.number("weight_ns"));
+    waits.truncate(waits.len() - 2);
+    assert!((exact_ns / 8..exact_ns * 8).contains(&weight_ns(&waits)), "{exact_ns}: {waits:?}");
+}

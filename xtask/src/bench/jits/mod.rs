@@ -1,6 +1,8 @@
 //! Java's and Node's frames: how many samples of real programs are whole and named, and how far the
 //! shares of the hottest functions are from those of the runtime's own profiler.
 //!
+//! A program that ends sooner than a server does is run several times, and its samples are pooled.
+//!
 //! Both profilers record the same run. The runtime's own sees only threads that run its language, so
 //! ours are cut to those samples. The functions are its ten hottest by their own time, and its ten
 //! hottest with their callees. Their shares are always those with their callees.
@@ -9,7 +11,7 @@
 //! CPU. From Java 25 it can go by CPU time instead, and for the server it does.
 //!
 //! V8's profiler goes by the clock too, and samples only when its own thread gets a CPU. So beside it Node has
-//! one CPU to itself, and compiles and collects on its main thread. The compiler runs several times.
+//! one CPU to itself, and compiles and collects on its main thread.
 
 pub mod cost;
 
@@ -45,8 +47,15 @@ pub fn run() -> Result<()> {
     );
     for program in PROGRAMS {
         for version in jits::versions(if program.is_java() { &jits::JAVAS } else { &jits::NODES }) {
-            let alone =
-                user_rows(&program.record(version, &[], SECONDS, tempfile::tempdir()?.path()));
+            let (mut alone, start) = (Vec::new(), Instant::now());
+            while start.elapsed().as_secs() < SECONDS.into() {
+                alone.extend(user_rows(&program.record(
+                    version,
+                    &[],
+                    SECONDS,
+                    tempfile::tempdir()?.path(),
+                )));
+            }
             let (ours, theirs) = match program.is_java() {
                 true => beside_flight_recorder(program, version)?,
                 false => beside_cpu_profiler(program, version)?,
