@@ -11,11 +11,12 @@ use crate::maps;
 
 /// An epoch is 2^27 ns, which is about an eighth of a second.
 const EPOCH_SHIFT: u32 = 27;
-/// Each CPU has a count for each of these: places that wait, by their hash, and then the three below.
+/// Each CPU has a count for each of these: places that wait, by their hash, and then the four below.
 pub const PLACES: u32 = 128;
 pub const STACKS: u32 = PLACES;
 pub const IDLE_STACKS: u32 = PLACES + 1;
-pub const QUEUED: u32 = PLACES + 2;
+pub const SILENT_STACKS: u32 = PLACES + 2;
+pub const QUEUED: u32 = PLACES + 3;
 
 #[repr(C)]
 struct Rate {

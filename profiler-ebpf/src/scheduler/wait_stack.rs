@@ -11,7 +11,7 @@ use profiler_common::record::{Header, kind};
 use profiler_common::scheduler::{Control, Thread, WaitClass, off_cpu, stacks};
 
 use super::switch;
-use super::thinning::{self, IDLE_STACKS, PLACES, STACKS};
+use super::thinning::{self, IDLE_STACKS, PLACES, SILENT_STACKS, STACKS};
 use super::verdict::{Memo, Verdict};
 use crate::maps;
 use crate::task::Task;
@@ -22,8 +22,10 @@ struct Quotas(u32, u32);
 /// For `record --off-cpu`, and for what may be a hang.
 const GENEROUS: Quotas = Quotas(160, 256);
 const THRIFTY: Quotas = Quotas(48, 96);
-/// For a thread that waits for work, and never says that it has any.
-const IDLE: Quotas = Quotas(4, 16);
+/// For a thread that never says when it has work. No wait of it can be put to a request, so only totals matter.
+const SILENT: Quotas = Quotas(8, 8);
+/// For such a thread's waits for work.
+const IDLE: Quotas = Quotas(4, 8);
 /// One in so many of a [`Verdict::Thinned`] thread's waits for work is looked at.
 const THINNED: u32 = 16;
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -55,6 +57,8 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
         (GENEROUS, STACKS)
     } else if is_silent && WaitClass::is_for_work(thread.wait_class) {
         (IDLE, IDLE_STACKS)
+    } else if is_silent {
+        (SILENT, SILENT_STACKS)
     } else {
         (THRIFTY, STACKS)
     };
