@@ -265,9 +265,7 @@ impl Labels {
     ) -> Option<Poll<Option<Arc<str>>>> {
         let thread = self.types.get_mut(id)?.threads.seen(counted.tid, counted.inner_tid);
         self.runtime_names.counted(id, thread, counted, table, cx.now_ns);
-        let is_awaited = thread.runtime_name().is_none()
-            && thread.name_schedule.is_first()
-            && self.runtime_names.is_awaited(id);
+        let is_awaited = thread.runtime_name().is_none() && self.runtime_names.is_awaited(id);
         Some(if is_awaited { Poll::Pending } else { Poll::Ready(thread.runtime_name().cloned()) })
     }
 

@@ -34,13 +34,6 @@ pub struct Schedule {
     interval_ns: u64,
 }
 
-impl Schedule {
-    /// Whether it has been asked for just once.
-    pub fn is_first(&self) -> bool {
-        self.interval_ns == INTERVALS_NS.0
-    }
-}
-
 pub struct RuntimeNames {
     by_image: FxHashMap<ImageId, OfImage>,
     errands: Errands<Answer>,

@@ -87,6 +87,9 @@ impl Sampler {
                 .map(|(label, policy)| TypedProcess { label, policy });
             self.monitors.describe((image.pid, image.kernel_image), typed, image.ended_ns);
         }
-        self.monitors.advance(cx.now_ns, &mut self.pipeline);
+        if self.monitors.advance(cx.now_ns, &mut self.pipeline) {
+            // They may have asked for threads' names.
+            self.pipeline.dispatch();
+        }
     }
 }

@@ -256,6 +256,7 @@ impl Sampler {
                         .min(for_logs)
                         .min(until_cut)
                         .min(for_workers)
+                        .min(self.monitors.patience())
                         .min(for_heaps.unwrap_or(Duration::MAX))
                         .saturating_sub(pause),
                 ),

@@ -1,6 +1,7 @@
 //! Who holds which probes, and so what the kernel counts, and of which processes.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use profiler_common::scheduler::Watch;
@@ -119,15 +120,22 @@ impl Monitors {
         self.reader.sums.since_start.clone()
     }
 
-    /// Call it each round, with the time up to which every event has been acted on.
-    pub fn advance(&mut self, caught_up_ns: u64, names: &mut dyn DeclaredNames) {
+    /// How long the next call of [`Self::advance`] can wait.
+    pub fn patience(&self) -> Duration {
+        if self.open.is_empty() { Duration::MAX } else { Duration::from_nanos(MONITORS_PASS_NS) }
+    }
+
+    /// Call it each round, with the time up to which every event has been acted on. Says whether it has read threads.
+    pub fn advance(&mut self, caught_up_ns: u64, names: &mut dyn DeclaredNames) -> bool {
         self.caught_up_ns = caught_up_ns;
         let pass_ns = if self.open.is_empty() { PASS_NS } else { MONITORS_PASS_NS };
-        if caught_up_ns >= self.read_ns + pass_ns {
+        let is_due = caught_up_ns >= self.read_ns + pass_ns;
+        if is_due {
             self.read_ns = caught_up_ns;
             self.read_threads(true, names);
             self.processes.forget_ended(caught_up_ns);
         }
+        is_due && self.level != Level::Off
     }
 
     pub fn open(&mut self, probes: Probes, programs: &mut Programs) -> Result<MonitorId> {
