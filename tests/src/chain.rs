@@ -30,6 +30,8 @@ use crate::{phaseprof_path, workload};
 
 pub const FREQUENCY: u64 = 999;
 const LEAST_EXACT: f64 = 0.95;
+/// Where code is replaced, stacks say that they are cut until the agent next runs. A busy machine can put that off.
+const MOST_STALE: f64 = 0.3;
 const LEAST_OF_DUE: f64 = 0.85;
 /// A program that spins also asks how long it has done so.
 const READS_ITS_CLOCK: &str = "spin_ms? thread_cpu_ms? [libc]|*clock_gettime [vdso]?";
@@ -185,7 +187,9 @@ impl Recording {
 
     #[track_caller]
     pub fn check(&self, chains: &[&str]) {
-        let all = count(&self.rows, |row| row.text("stack_end") != "no_user_stack");
+        let [stale, without] = ["stale_mapping", "no_user_stack"]
+            .map(|end| count(&self.rows, |row| row.text("stack_end") == end));
+        let all = count(&self.rows, |_| true) - stale - without;
         let has_chain = |row: &Row, chain: &str| {
             has_chain(row, chain) || has_chain(row, &format!("{chain} {READS_ITS_CLOCK}"))
         };
@@ -195,6 +199,7 @@ impl Recording {
         };
         assert!(
             all >= 50
+                && stale as f64 <= all as f64 * MOST_STALE
                 && exact as f64 >= all as f64 * LEAST_EXACT
                 && chains.iter().all(has_its_part),
             "{exact} of {all} samples in {} have {chains:#?}\n{}",

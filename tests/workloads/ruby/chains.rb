@@ -37,7 +37,7 @@ CASES = {
   "sorted" => ->(x) { [x].sort_by { |y| [y].group_by { |z| Cart.total(z) }.size }.first },
   "deep" => ->(x) { deep(x, 150) },
   "raised" => ->(x) { raise Cart.total(x).to_s rescue x },
-  "evaluated" => ->(x) { eval("Cart.total(x)", binding, __FILE__, 500) },
+  "evaluated" => ->(x) { eval("n = 0; x = Cart.total(x) while (n += 1) < 30; x", binding, __FILE__, 500) },
 }
 
 def measure(name, body)
