@@ -39,5 +39,5 @@ pub use key::Key;
 pub use levels::with_last_levels;
 pub use profiler_proto::profile::Kind;
 pub use requests::{Length, Requests};
-pub use select::{Marker, Sample, Thread, Visitor, shown_thread_name};
+pub use select::{Marker, Sample, Thread, Visitor};
 pub use summary::Summary;

@@ -69,7 +69,12 @@ impl<'a> Thread<'a> {
 
     /// Both names, for people: `Thread-1 (work) [gunicorn]`.
     pub fn shown_name(self) -> Cow<'a, str> {
-        shown_thread_name(self.runtime_name(), self.name())
+        match (self.runtime_name(), self.name()) {
+            ("", name) | (name, "") => name.into(),
+            // Linux keeps 15 bytes of the name that a runtime gives it.
+            (own, kernels) if own.starts_with(kernels) => own.into(),
+            (own, kernels) => format!("{own} [{kernels}]").into(),
+        }
     }
 
     pub fn thread_type(self) -> &'a str {
@@ -408,15 +413,5 @@ impl Filter {
     fn selects_time(&self, unix_ns: u64) -> bool {
         self.since_unix_ns.is_none_or(|since| unix_ns >= since)
             && self.until_unix_ns.is_none_or(|until| unix_ns < until)
-    }
-}
-
-/// A runtime's name for a thread, with the kernel's beside it. Either may be empty.
-pub fn shown_thread_name<'a>(own: &'a str, kernels: &'a str) -> Cow<'a, str> {
-    match (own, kernels) {
-        ("", name) | (name, "") => name.into(),
-        // Linux keeps 15 bytes of the name that a runtime gives it.
-        _ if own.starts_with(kernels) => own.into(),
-        _ => format!("{own} [{kernels}]").into(),
     }
 }

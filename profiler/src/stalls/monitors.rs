@@ -188,8 +188,7 @@ impl Monitors {
     fn read_threads(&mut self, skips_young: bool, names: &mut dyn DeclaredNames) {
         if self.level != Level::Off {
             let (processes, caught_up_ns) = (&self.processes, self.caught_up_ns);
-            let shows_threads = !self.open.is_empty();
-            let pass = Pass { processes, names, caught_up_ns, skips_young, shows_threads };
+            let pass = Pass { processes, names, caught_up_ns, skips_young };
             self.reader.read(&mut self.scheduler, pass);
         }
     }

@@ -5,7 +5,6 @@ use std::task::Poll;
 
 use profiler_common::region::{NO_NAME, NameId};
 use profiler_common::scheduler::Thread;
-use profiler_report::shown_thread_name;
 
 use super::TypedProcess;
 use crate::kernel::until_nul;
@@ -52,7 +51,6 @@ impl ThreadGroups {
         let declared = declared.and_then(|declared| names.declared_name(label.image, declared));
         let cgroup = label.attributes.iter().find(|(key, _)| *key == "cgroup");
         let (pid, image) = (thread.pid, thread.image);
-        let shown = shown_thread_name(runtime_name.unwrap_or_default(), &name);
         Self {
             process_type: label.process_type.clone(),
             thread_type: policy.thread_type(
@@ -63,7 +61,7 @@ impl ThreadGroups {
             ),
             cgroup: cgroup.map_or(ROOT_CGROUP, |(_, path)| path).into(),
             process: (process_name(&label.name, pid), Owner::Process { pid, image }),
-            thread: (process_name(&shown, thread.tid), Owner::Thread { serial: thread.serial }),
+            thread: (process_name(&name, thread.tid), Owner::Thread { serial: thread.serial }),
         }
     }
 }

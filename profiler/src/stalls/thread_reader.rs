@@ -23,8 +23,6 @@ pub struct Pass<'a> {
     pub caught_up_ns: u64,
     /// Leaves for later what could still get another type. A total could not give it back.
     pub skips_young: bool,
-    /// Some monitor may list threads by name.
-    pub shows_threads: bool,
 }
 
 struct FollowedThread {
@@ -104,9 +102,8 @@ impl ThreadReader {
             return followed.is_finished;
         };
         let (TypedProcess { label, policy }, has_ended) = (&entry.process, key == thread.serial);
-        let is_named = pass.shows_threads || policy.has_runtime_thread_rules();
         let mut is_awaited = false;
-        if is_named && followed.last.is_behind(thread) {
+        if policy.has_runtime_thread_rules() && followed.last.is_behind(thread) {
             match pass.names.runtime_name(label.image, thread) {
                 Poll::Ready(name @ Some(_)) if name != followed.runtime_name => {
                     (followed.runtime_name, followed.basis) = (name, None);
