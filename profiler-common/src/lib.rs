@@ -2,6 +2,9 @@
 #![no_std]
 
 pub mod allowance;
+#[cfg_attr(any(target_arch = "aarch64", bpf_target_arch = "aarch64"), path = "aarch64.rs")]
+#[cfg_attr(not(any(target_arch = "aarch64", bpf_target_arch = "aarch64")), path = "x86_64.rs")]
+pub mod arch;
 pub mod cgroup;
 pub mod control;
 pub mod memory;
@@ -14,4 +17,3 @@ pub mod settings;
 pub mod stack_end;
 pub mod unwind;
 pub mod uprobe;
-mod x86_64;

@@ -65,6 +65,32 @@ pub mod call {
     pub const OLD: u32 = 5;
     /// An instruction by which one of the others returns.
     pub const RETURNS: u32 = 6;
+    /// tcmalloc frees a block that may be one of its samples. The second argument is the block.
+    pub const OLD_SPAN: u32 = 7;
+    /// The same in jemalloc, if the fourth argument says so. The second points to the block's record.
+    pub const OLD_EXTENT: u32 = 8;
+    /// The allocator has sampled a block itself. [`super::PERIODS`] numbers follow each of these two, and
+    /// say which period it samples by. This one is given a size, and returns the block.
+    pub const SAMPLED_SIZE: u32 = 16;
+    /// Its second and third arguments are the block and its size.
+    pub const SAMPLED_BLOCK: u32 = SAMPLED_SIZE + super::PERIODS;
+}
+
+/// How many different periods of allocators' own samplers are known at once.
+pub const PERIODS: u32 = 64;
+
+/// What a block stands for, if each byte had one chance in `period` to have it sampled: its size over
+/// `1 - e^-(size / period)`, to within 1.5%.
+#[inline(always)]
+pub fn unsampled(bytes: u64, period: u64) -> u64 {
+    let (bytes, period) = (bytes.min(MOST_BYTES), period.clamp(1, MOST_BYTES));
+    // In 256ths.
+    let ratio = bytes * 256 / period;
+    if ratio >= 3 * 256 {
+        return bytes + (bytes >> (ratio * 369 / 65536).min(63));
+    }
+    let square = bytes * ratio / 256;
+    period + bytes / 2 + square / 12 - square * ratio / 256 * ratio / 256 / 720
 }
 
 /// A sum over the present epoch, and over the one before.
@@ -184,6 +210,17 @@ impl Place {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_block_that_an_allocator_has_sampled_stands_for_its_size_over_its_chance() {
+        for bytes in (0..2000).map(|step| 1.01_f64.powi(step).ceil()) {
+            let right = bytes / (1.0 - (-bytes / 524_288.0).exp());
+            assert!(
+                (unsampled(bytes as u64, 524_288) as f64 / right - 1.0).abs() < 0.015,
+                "{bytes}"
+            );
+        }
+    }
 
     fn seeded(mut state: u64) -> impl FnMut() -> u32 {
         move || {

@@ -13,11 +13,12 @@ pub mod source {
     pub const NONE: u16 = 0;
     /// OpenTelemetry's thread context, in a variable at `offset` from the thread pointer.
     pub const LOCAL: u16 = 1;
-    /// The same, at `offset` in a block that the loader has allocated for the thread.
+    /// The same, at `offset` in a block that glibc's loader, or musl's, has allocated for the thread.
     pub const IN_BLOCK: u16 = 2;
+    pub const IN_MUSL_BLOCK: u16 = 3;
     /// A goroutine's labels, at `offset` in its `g` unless that is 0: a map, and from Go 1.24 a list.
-    pub const GO_MAP: u16 = 3;
-    pub const GO_LIST: u16 = 4;
+    pub const GO_MAP: u16 = 4;
+    pub const GO_LIST: u16 = 5;
 }
 
 #[repr(C)]

@@ -1,6 +1,6 @@
 //! What is fixed when the kernel programs are loaded. The verifier sees these as constants.
 
-use crate::x86_64::THREAD_POINTER;
+use crate::arch::THREAD_POINTER;
 
 macro_rules! fields {
     (
@@ -124,6 +124,10 @@ pub struct Settings {
     pub follows_tasks: u32,
     /// How long a process pays for each nanosecond that probes on its allocator take, or 0.
     pub heap_price: u32,
+    /// These two are read only where kernels differ in them: the size of a page and of a process's
+    /// address space, as powers of two.
+    pub page_bits: u32,
+    pub address_bits: u32,
 }
 
 impl Settings {
@@ -141,5 +145,7 @@ impl Settings {
         second_rooms: 0,
         follows_tasks: 0,
         heap_price: 0,
+        page_bits: 0,
+        address_bits: 0,
     };
 }

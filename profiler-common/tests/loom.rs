@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed};
 
-use loom::sync::atomic::AtomicU64;
+use loom::sync::atomic::{AtomicU64, fence};
 use loom::thread::{self, JoinHandle};
 use profiler_common::region::log::{self, Cursor, Kind, RECORD_WORDS, Record};
 use profiler_common::region::shared::{self, Activities, Values};
+use profiler_common::region::state::Value;
 use profiler_common::region::word::{Source as _, Word};
 use profiler_common::region::{NO_NAME, NameId, names};
 
@@ -166,6 +167,51 @@ fn clearing_one_process_value_leaves_another() {
         values(&words).set(B, 2).unwrap();
         other.join().unwrap();
         assert_eq!(values_set(&words), [(B, 2)]);
+    });
+}
+
+/// As the kernel reads it: a copy in no order, and then two loads whose addresses depend on earlier ones.
+fn sampled_value(entry: &[Modelled]) -> (NameId, i64) {
+    let value = entry[1].load(Relaxed) as i64;
+    let mut copy = Value { name: entry[0].load(Relaxed), value };
+    copy.settle(|offset, _| {
+        fence(Acquire);
+        entry[offset / 8].load(Relaxed)
+    });
+    (copy.name, copy.value)
+}
+
+#[test]
+fn a_sample_on_another_cpu_never_has_one_names_value_under_another() {
+    model(|| {
+        let words = zeros(6);
+        let writer = spawn(&words, |words| {
+            values(words).set(A, 1).unwrap();
+            values(words).clear(A);
+            values(words).set(B, 2).unwrap();
+        });
+        let sampler = spawn(&words, |words| sampled_value(&words[2..4]));
+        let sampled = sampler.join().unwrap();
+        assert!(matches!(sampled, (NO_NAME, _) | (A, 1) | (B, 2)), "{sampled:?}");
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_name_that_a_sample_has_seen_has_its_text() {
+    model(|| {
+        let words = zeros(4 + names::ENTRIES + 3);
+        let writer = spawn(&words, |words| {
+            names::insert(&words[4..], A, b"a");
+            activities(&words[..4]).begin(A).unwrap();
+        });
+        let reader = spawn(&words, |words| {
+            let sampled = words[2].load(Relaxed);
+            // The kernel releases the sample to its ring, and the agent acquires it.
+            fence(Acquire);
+            assert!(sampled == NO_NAME || names::lookup(&words[4..], sampled).is_some());
+        });
+        [writer, reader].into_iter().for_each(|thread| thread.join().unwrap());
     });
 }
 

@@ -8,21 +8,21 @@ use profiler_common::record::{
     Header, LONG_COPIES, MAX_COPY, MAX_KERNEL_FRAMES, MAX_SECOND_COPY, MAX_USER_FRAMES, Sample,
     StackCopy, annotated,
 };
-use profiler_common::region::state::{self, State, ThreadState, WAYS};
-use profiler_common::request::{Label, MAX_LABELS, SpanBytes, source};
+use profiler_common::region::state::State;
+use profiler_common::request::{Label, MAX_LABELS, source};
 use profiler_common::settings::{Field, unwind_mode};
 use profiler_common::stack_end::StackEnd;
-use profiler_common::unwind::{Cursor, RED_ZONE, SavedRegisters};
+use profiler_common::unwind::{Cursor, OVERHANG, RED_ZONE, SavedRegisters};
 
 use crate::go::read_go_thread;
 use crate::maps::{self, Urgency, at_most, setting};
+use crate::registers::UserRegisters;
 use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
 use crate::runtime::{self, Pass, Section, jit};
 use crate::task::Task;
 use crate::user::{self, PAGE};
 use crate::walk::{Frames, IN_GENERATED, Walk};
-use crate::x86_64::UserRegisters;
-use crate::{request, sample};
+use crate::{region, request, sample};
 
 const LABELS_END: usize = size_of::<State>() + MAX_LABELS * size_of::<Label>();
 const KERNEL_END: usize = LABELS_END + MAX_KERNEL_FRAMES * 8;
@@ -107,6 +107,12 @@ impl Capture {
     }
 
     #[inline(always)]
+    pub fn state_mut(&mut self) -> &mut State {
+        // SAFETY: as above.
+        unsafe { &mut *self.tail.as_mut_ptr().cast() }
+    }
+
+    #[inline(always)]
     pub fn begin(
         &mut self,
         room: u32,
@@ -130,8 +136,10 @@ impl Capture {
         (sample.annotated, sample.inner_tid) = (annotated::UNREADABLE, task.inner_tid());
         // SAFETY: as in `state`.
         let state = unsafe { &mut *self.tail.as_mut_ptr().cast() };
-        if read_state(state, &mut sample.span, process.region, sample.inner_tid) {
+        if region::read_state(state, &mut sample.span, process.region, sample.inner_tid) {
             (sample.annotated, self.used) = (annotated::READ, size_of::<State>());
+            let region = process.region;
+            repeat_on(self, 1, || region::settle_values(room, region));
         }
     }
 
@@ -278,7 +286,7 @@ impl Capture {
         let lacks_top = (knows_top || is_main) && top.wrapping_sub(sp) > len;
         let other_stack = copy.go.other_stack(sp, second as u64);
         let (start, len) = if is_far {
-            (stopped_at, second as u64)
+            (stopped_at.wrapping_sub(OVERHANG), second as u64)
         } else if lacks_top && (in_goroutine || other_stack.1 == 0) {
             (top.wrapping_sub(second as u64), second as u64)
         } else {
@@ -364,29 +372,4 @@ extern "C" fn copy_page(room: u32) -> u32 {
     capture.used += len;
     capture.copy_from += len as u64;
     GO_ON
-}
-
-#[inline(always)]
-fn read_state(state: &mut State, span: &mut SpanBytes, region: u64, inner_tid: u32) -> bool {
-    let bucket = state::bucket_of(inner_tid);
-    let mut tids = [0u32; WAYS];
-    if !user::read_into(&mut state.process, region)
-        || !user::read_into(&mut tids, region + state::bucket_offset(bucket) as u64)
-    {
-        return false;
-    }
-    match tids.iter().position(|tid| *tid == inner_tid) {
-        Some(way) => {
-            let slot = region + state::slot_offset(bucket, way) as u64;
-            if let ids @ 1.. = user::word(slot + state::SPAN_OFFSET as u64) {
-                user::read_into(span, ids);
-            }
-            user::read_into(&mut state.thread, slot)
-        }
-        None => {
-            // The helper zeroes what it cannot read, in far less time than `memset` would take.
-            user::read_into::<ThreadState>(&mut state.thread, u64::MAX);
-            true
-        }
-    }
 }

@@ -27,7 +27,8 @@ impl Memory for Heap {
 pub extern "C" fn read_go_thread(room: u32) -> u32 {
     let Some(capture) = sample::capture(room) else { return DONE };
     let (thread, task) = (capture.walk.go_thread(), Task::current());
-    let stored = task.thread_pointer().wrapping_sub(SavedRegisters::GO_G_BELOW_THREAD_POINTER);
+    let stored =
+        task.thread_pointer().wrapping_add_signed(SavedRegisters::GO_G_FROM_THREAD_POINTER);
     read_by(thread, user::word(stored));
     if !thread.is_go() {
         read_by(thread, task.user_registers().get(SavedRegisters::GO_G));

@@ -9,6 +9,9 @@
 #![no_main]
 #![feature(asm_experimental_arch)]
 
+#[cfg_attr(bpf_target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(bpf_target_arch = "x86_64", path = "x86_64.rs")]
+mod arch;
 mod capture;
 mod cgroup;
 mod describe;
@@ -20,6 +23,8 @@ mod goroutine_waits;
 mod maps;
 mod memory;
 mod probes;
+mod region;
+mod registers;
 mod rename;
 mod repeat;
 mod request;
@@ -31,7 +36,6 @@ mod task;
 mod uprobe;
 mod user;
 mod walk;
-mod x86_64;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {

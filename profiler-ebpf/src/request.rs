@@ -2,12 +2,12 @@
 
 use profiler_common::request::{MAX_LABELS, MAX_TEXT, Source, SpanBytes, Text, source};
 
+use crate::arch::THREAD_BLOCKS;
 use crate::capture::Capture;
 use crate::go::read_go_thread;
 use crate::maps::at_most;
 use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
 use crate::task::Task;
-use crate::x86_64::THREAD_BLOCKS;
 use crate::{sample, user};
 
 /// A Go string is an address and a length.
@@ -45,8 +45,12 @@ pub extern "C" fn read_request(room: u32) -> u32 {
 fn read_thread_context(capture: &mut Capture) {
     let (source, span) = (&capture.request.source, &mut capture.sample.span);
     let mut block = Task::current().thread_pointer();
-    if source.kind == source::IN_BLOCK {
-        block = user::word(user::word(block + THREAD_BLOCKS).wrapping_add(source.block_entry));
+    if source.kind != source::LOCAL {
+        let [in_glibc, in_musl] = THREAD_BLOCKS;
+        let list = if source.kind == source::IN_BLOCK { in_glibc } else { in_musl };
+        block = user::word(
+            user::word(block.wrapping_add_signed(list)).wrapping_add(source.block_entry),
+        );
     }
     let record = user::word(block.wrapping_add_signed(source.offset.into()));
     // The ids are followed by a byte that is 1 unless they are being changed.

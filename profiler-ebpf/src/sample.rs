@@ -12,7 +12,7 @@ use crate::capture::Capture;
 use crate::maps::{self, MUTED_THREADS, Urgency, setting};
 use crate::repeat::{DONE, repeat_on};
 use crate::task::Task;
-use crate::{describe, x86_64};
+use crate::{arch, describe};
 
 #[repr(C)]
 struct SampleScratch {
@@ -93,7 +93,7 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
         describe::send(&mut scratch.description, header, task, Urgency::NextRound);
     }
     capture.add_request(plan);
-    if x86_64::has_interrupted_kernel(ctx) {
+    if arch::has_interrupted_kernel(ctx) {
         capture.add_kernel_stack(ctx.as_ptr());
     }
     let urgency = capture.add_user_stack(task, process, plan);

@@ -7,7 +7,7 @@ use bytemuck::Pod;
 use profiler_common::settings::Field;
 
 use crate::maps::setting;
-use crate::x86_64::UserRegisters;
+use crate::registers::UserRegisters;
 
 const PF_EXITING: u32 = 0x4;
 const PF_IO_WORKER: u32 = 0x10;

@@ -2,7 +2,8 @@
 
 use aya_ebpf::helpers::generated as sys;
 
-pub use crate::x86_64::PAGE;
+/// The smallest that a page can be, so a read that crosses no multiple of this needs only one.
+pub const PAGE: usize = 4096;
 
 /// `T` must be valid with any bits.
 #[inline(always)]

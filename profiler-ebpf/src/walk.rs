@@ -13,7 +13,7 @@ use profiler_common::unwind::{self, Cursor, Memory, Rule, Step};
 use crate::go::read_go_thread;
 use crate::maps::{self, PLANS, TABLE_PAGES, TABLE_SLOTS, at_most};
 use crate::repeat::{DONE, GO_ON, repeat_on};
-use crate::user;
+use crate::{arch, user};
 
 /// Beside [`GO_ON`] and [`DONE`]: the frame is for [`Walk::leave_generated`].
 pub const IN_GENERATED: u32 = 3;
@@ -238,6 +238,11 @@ impl Memory for LiveMemory {
         let code = self.word(address);
         self.lacked_code = code.is_none();
         code
+    }
+
+    #[inline(always)]
+    fn unsigned(&self, address: u64) -> u64 {
+        arch::unsigned(address)
     }
 
     #[inline(always)]

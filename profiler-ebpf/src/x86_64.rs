@@ -4,59 +4,45 @@ use aya_ebpf::EbpfContext as _;
 use aya_ebpf::helpers::generated as sys;
 use aya_ebpf::programs::PerfEventContext;
 use profiler_common::scheduler::{Interrupts, SYSTEM_CALL_REGISTER};
-use profiler_common::settings::Field;
-use profiler_common::unwind::{Cursor, SavedRegisters};
+use profiler_common::unwind::{Cursor, RETURN_BYTES, SavedRegisters};
 
-use crate::maps::setting;
-use crate::task::{Task, probe, probe_member, read};
+use crate::registers::UserRegisters;
+use crate::task::{probe, read};
 use crate::user;
 
-pub const PAGE: usize = 4096;
-/// A huge page has two to the power of this many pages.
-pub const HUGE_ORDER: u32 = 9;
 /// The bits of a page table's entry that hold a physical address.
 pub const PHYSICAL_ADDRESS: u64 = 0x000f_ffff_ffff_f000;
-/// The size of a `struct page`, and the alignment of the kernel's array of them, which lies at a random address.
-pub const PAGE_ARRAY: (u64, u64) = (64, 1 << 30);
-/// What a return takes off the stack.
-pub const RETURN_ADDRESS: u64 = 8;
-/// From the thread pointer, in glibc and musl: the address of the list of its thread-local blocks.
-pub const THREAD_BLOCKS: u64 = 8;
+/// From the thread pointer, in glibc and in musl: the address of the list of its thread-local blocks.
+pub const THREAD_BLOCKS: [i64; 2] = [8, 8];
 
-/// A task's `pt_regs`. They are right whether it is in user code or in the kernel.
-#[derive(Clone, Copy)]
-pub struct UserRegisters(*const u64);
+#[inline(always)]
+pub fn page_bits() -> u32 {
+    12
+}
+
+/// The kernel's array of pages lies at a random multiple of the second number. The first is the highest
+/// address that an entry can have, `distance` bytes into the array that `other` is an entry of.
+#[inline(always)]
+pub fn page_entries(other: u64, distance: u64, _steps: u64) -> (u64, u64) {
+    const ALIGNMENT: u64 = 1 << 30;
+    ((other & !(ALIGNMENT - 1)).wrapping_add(distance), ALIGNMENT)
+}
+
+/// Return addresses have no signatures.
+#[inline(always)]
+pub fn unsigned(address: u64) -> u64 {
+    address
+}
 
 impl UserRegisters {
     #[inline(always)]
-    pub fn of(task: Task) -> Self {
-        Self(match setting!(registers_in_stack) {
-            // SAFETY: the verifier checks that this is a task.
-            0 => unsafe { sys::bpf_task_pt_regs(task.0.cast_mut().cast()) as _ },
-            above => (probe_member::<u64>(task.0 as u64, Field::TaskStack) + u64::from(above)) as _,
-        })
-    }
-
-    /// `index` is one of [`SavedRegisters`].
-    #[inline(always)]
-    pub fn get(self, index: usize) -> u64 {
-        read(self.0.wrapping_add(index))
-    }
-
-    #[inline(always)]
-    pub fn ip(self) -> u64 {
-        self.get(SavedRegisters::IP)
-    }
-
-    #[inline(always)]
-    pub fn sp(self) -> u64 {
-        self.get(SavedRegisters::SP)
-    }
-
-    #[inline(always)]
     pub fn cursor(self) -> Cursor {
-        Cursor { ip: self.ip(), sp: self.sp(), bp: self.get(SavedRegisters::BP), returns: 0 }
+        Cursor::interrupted(self.ip(), self.sp(), self.get(SavedRegisters::BP))
     }
+
+    /// Makes a copy of the registers agree with [`Self::cursor`].
+    #[inline(always)]
+    pub fn amend(self, _: &mut SavedRegisters) {}
 
     #[inline(always)]
     pub fn is_64_bit(self) -> bool {
@@ -70,13 +56,6 @@ impl UserRegisters {
     #[inline(always)]
     pub fn system_call(self) -> i64 {
         self.get(SYSTEM_CALL_REGISTER) as i64
-    }
-
-    #[inline(always)]
-    pub fn copy_to(self, to: &mut SavedRegisters) {
-        let (to, len) = (core::ptr::from_mut(to).cast(), size_of::<SavedRegisters>() as u32);
-        // SAFETY: both sides are a `SavedRegisters`.
-        unsafe { sys::bpf_probe_read_kernel(to, len, self.0.cast()) };
     }
 }
 
@@ -93,13 +72,22 @@ pub fn caller(registers: UserRegisters, has_returned: bool) -> Cursor {
     let cursor = Cursor { returns: 1, ..registers.cursor() };
     match has_returned {
         true => cursor,
-        false => Cursor { ip: user::word(cursor.sp), sp: cursor.sp + RETURN_ADDRESS, ..cursor },
+        false => Cursor { ip: user::word(cursor.sp), sp: cursor.sp + RETURN_BYTES, ..cursor },
     }
+}
+
+/// `place` is this CPU's own, and starts as 0.
+#[inline(always)]
+pub fn preemption_count(place: &mut u64, interrupts: &Interrupts) -> Option<u32> {
+    if *place == 0 {
+        *place = find_preemption_count(interrupts);
+    }
+    (*place != 0).then(|| probe(*place))
 }
 
 /// The address of this CPU's preemption count, or 0 if the current task does not lead to it.
 #[inline(always)]
-pub fn find_preemption_count(interrupts: &Interrupts) -> u64 {
+fn find_preemption_count(interrupts: &Interrupts) -> u64 {
     // SAFETY: the helper takes nothing. It gives a number, to which any offset may be added.
     let task = unsafe { sys::bpf_get_current_task() };
     let fair_queue: u64 = probe(task + interrupts.fair_queue_offset);

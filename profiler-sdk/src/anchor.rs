@@ -9,11 +9,10 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64};
 
 use profiler_common::region::VERSION;
-use profiler_common::region::layout::PAGE;
 
 use crate::os;
 
-/// Two pages of private memory. Copies of the library share it, so its layout is part of the
+/// It lies across the border of two pages of private memory. Copies of the library share it, so its layout is part of the
 /// region's version.
 #[repr(C)]
 pub struct Anchor {
@@ -86,8 +85,10 @@ fn agree() -> Option<*mut Anchor> {
     if !agreed.is_null() {
         return Some(agreed);
     }
-    let fresh = os::map_private(size_of::<Anchor>())?;
-    let is_usable = os::advise(fresh, PAGE, libc::MADV_WIPEONFORK);
+    let page = os::page_size();
+    let pages = os::map_private(page.wrapping_mul(2))?;
+    let is_usable = os::advise(pages, page, libc::MADV_WIPEONFORK);
+    let fresh = pages.wrapping_add(page).wrapping_sub(size_of::<Own>());
     let mut offer = |cell: &Cell| {
         if agreed.is_null() && is_usable {
             let earlier = cell.compare_exchange(null_mut(), fresh.cast(), Release, Acquire).err();
@@ -99,7 +100,7 @@ fn agree() -> Option<*mut Anchor> {
     offer(&CELL);
     if agreed != fresh.cast() {
         // SAFETY: no cell holds it.
-        unsafe { os::unmap(fresh, size_of::<Anchor>()) };
+        unsafe { os::unmap(pages, page.wrapping_mul(2)) };
     }
     (!agreed.is_null()).then_some(agreed)
 }

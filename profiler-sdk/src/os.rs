@@ -12,6 +12,11 @@ pub fn now() -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
+pub fn page_size() -> usize {
+    // SAFETY: the call only reads what the kernel gave the program at its start.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: the call takes no arguments.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }

@@ -49,7 +49,9 @@ impl Region {
         let start =
             os::map_sealed(FILE_NAME, layout::SIZE).or_else(|| os::map_private(layout::SIZE))?;
         // A child must not pass for its parent, but it needs the parent's names.
-        os::advise(start, layout::NAMES, libc::MADV_DONTFORK);
+        // Large pages begin before the names do.
+        let before_names = layout::NAMES & os::page_size().wrapping_sub(1);
+        os::advise(start, layout::NAMES.wrapping_sub(before_names), libc::MADV_DONTFORK);
         os::advise(start, layout::SIZE, libc::MADV_NOHUGEPAGE);
         os::advise(start, layout::SIZE, libc::MADV_DONTDUMP);
 
@@ -72,8 +74,9 @@ impl Region {
         }
         anchor.inherited.names.store(region.at(layout::NAMES), Release);
         if !ancestors.is_null() {
+            let len = before_names.wrapping_add(names::WORDS * WORD);
             // SAFETY: nothing points to it any more.
-            unsafe { os::unmap(ancestors, names::WORDS * WORD) };
+            unsafe { os::unmap(ancestors.wrapping_sub(before_names), len) };
         }
         anchor.own.region.store(start, Relaxed);
         anchor

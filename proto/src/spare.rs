@@ -35,7 +35,7 @@ impl Spare {
     }
 
     /// Gives what `Batch::decode` gives.
-    pub(crate) fn decode(&mut self, bytes: &[u8]) -> Result<Batch, DecodeError> {
+    pub fn decode(&mut self, bytes: &[u8]) -> Result<Batch, DecodeError> {
         let mut batch = Batch {
             strings: Vec::with_capacity(self.strings.len()),
             frames: Vec::with_capacity(self.frames.len()),

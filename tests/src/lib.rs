@@ -1,11 +1,14 @@
 //! What the end-to-end tests and the benchmarks share. Anything that goes wrong here panics.
 
 pub mod agent;
+pub mod architecture;
+pub mod callers;
 pub mod cgroups;
 pub mod chain;
 pub mod cluster;
 pub mod collector;
 pub mod go;
+pub mod hard_cases;
 pub mod host;
 pub mod jits;
 pub mod process;
@@ -17,6 +20,7 @@ pub mod scripting;
 pub mod sdk;
 pub mod servers;
 pub mod shop;
+pub mod stepper;
 pub mod tools;
 pub mod web;
 pub mod workload;

@@ -1,7 +1,7 @@
 //! A command's recording at 999 Hz, with what the command printed.
 
 use std::ffi::OsStr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -24,6 +24,17 @@ impl Recorded {
             .args(["record", "-F", "999"])
             .args(flags.split_whitespace());
         let output = stdout_of(record.arg("--").args(command));
+        Self::in_folder(folder, output)
+    }
+
+    /// One that was made elsewhere.
+    pub fn from_file(recording: &Path, output: String) -> Self {
+        let folder = TempDir::new().expect("a folder");
+        std::fs::copy(recording, folder.path().join("phaseprof.pb")).expect("a recording");
+        Self::in_folder(folder, output)
+    }
+
+    fn in_folder(folder: TempDir, output: String) -> Self {
         // The export goes thread by thread.
         let mut rows = rows(&folder.path().join("phaseprof.pb"), &[]);
         rows.sort_by_key(|row| row.0.get("time_ns").and_then(Value::as_u64));

@@ -43,12 +43,16 @@ pub fn python_tool(name: &str) -> Command {
 
 /// `flags` are for `maturin build`, and `output` must be empty.
 pub fn build_wheel(output: &Path, flags: &[String]) -> PathBuf {
+    build_wheel_with(python_tool("maturin"), output, flags)
+}
+
+pub fn build_wheel_with(mut maturin: Command, output: &Path, flags: &[String]) -> PathBuf {
     let target = build_folder().with_file_name("python");
     // maturin moves the library that cargo has built.
     let lock = fs::File::open(folder().join("python/pyproject.toml")).expect("the project");
     lock.lock().expect("a lock");
     stdout_of(
-        python_tool("maturin")
+        maturin
             .args(["build", "--locked", "--target-dir"])
             .arg(target)
             .arg("--out")

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::architecture::Architecture;
 use crate::process::stdout_of;
 
 /// Installed tools outlive a checkout, since some take minutes to get.
@@ -74,10 +75,14 @@ pub fn conda(name: &str, arguments: &[&str]) -> PathBuf {
 pub const OLD_GLIBC: &str = "2.28";
 
 /// The root of a system that has it, with which packages are linked.
-pub fn old_glibc() -> PathBuf {
-    let packages =
-        ["--no-deps", &format!("sysroot_linux-64={OLD_GLIBC}"), "kernel-headers_linux-64=4.18"];
-    conda(&format!("glibc-{OLD_GLIBC}"), &packages).join("x86_64-conda-linux-gnu/sysroot")
+pub fn old_glibc(architecture: Architecture) -> PathBuf {
+    let platform = ["64", "aarch64"][architecture as usize];
+    let (glibc, headers) = (
+        format!("sysroot_linux-{platform}={OLD_GLIBC}"),
+        format!("kernel-headers_linux-{platform}=4.18"),
+    );
+    conda(&format!("glibc-{OLD_GLIBC}-{}", architecture.debian()), &["--no-deps", &glibc, &headers])
+        .join(format!("{}-conda-linux-gnu/sysroot", architecture.kernel()))
 }
 
 /// A Python virtual environment. Its programs are in `bin`.

@@ -2,6 +2,7 @@
 
 mod bench;
 mod bpf;
+mod cross;
 mod demo;
 mod fuzz;
 mod package;
@@ -19,13 +20,13 @@ enum Task {
     Demo(demo::Args),
     /// Run rustfmt, clippy and every test
     Test,
-    /// Rebuild the committed BPF object
+    /// Rebuild the committed BPF objects
     Bpf,
     /// Rewrite the committed offsets of runtimes' structures
     Layouts,
     /// Check other kernels and hosts' settings, in QEMU
     Vm(vm::Args),
-    /// Check every kernel that can be installed, each of their features forced off, every Python, and a kubelet
+    /// Check every kernel that can be installed, each of their features forced off, every Python, a kubelet, and arm64
     Matrix(vm::MatrixArgs),
     /// Fuzz the parsers, guided by coverage
     Fuzz(fuzz::Args),

@@ -23,6 +23,7 @@ pub fn run() -> Result<()> {
     lint(&[PYTHON_MODULE, "--target-dir", "target/python"])?;
     shell::run(&mut cargo(&["fmt", PYTHON_MODULE, "--check"]))?;
     lint_python_tests()?;
+    crate::cross::lint()?;
     bpf::lint()?;
     bpf::check_committed()?;
     shell::run(&mut web::script("check"))?;
@@ -35,7 +36,7 @@ pub fn run() -> Result<()> {
     // The tests measure shares of CPU time, so they must leave each other some.
     let test = ["test", "--workspace", "--locked", "--no-fail-fast", "--", "--test-threads=2"];
     shell::run(&mut cargo(&test))?;
-    crate::vm::run_for_ci()?;
+    crate::vm::run(&Default::default())?;
     crate::demo::run(&Default::default())
 }
 

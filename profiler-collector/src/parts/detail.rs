@@ -3,7 +3,7 @@
 use std::io::Read as _;
 
 use anyhow::{Context as _, Result};
-use profiler_proto::{Batch, CounterGroup, Stack};
+use profiler_proto::{Batch, CounterGroup, Spare, Stack};
 use prost::Message;
 
 use super::Span;
@@ -65,6 +65,18 @@ impl PackedDetail {
 pub struct Outliner {
     context: zstd::zstd_safe::DCtx<'static>,
     bytes: Vec<u8>,
+    pub spare: Spare,
+}
+
+/// The fields of a [`Detail`] that an outline needs.
+#[derive(Message)]
+struct OutlineParts {
+    #[prost(bytes, tag = "1")]
+    rest: Vec<u8>,
+    #[prost(message, optional, tag = "4")]
+    columns: Option<Columns>,
+    #[prost(bool, repeated, tag = "5")]
+    has_user_part: Vec<bool>,
 }
 
 impl Outliner {
@@ -73,7 +85,10 @@ impl Outliner {
         self.bytes.clear();
         let mut decoder = zstd::Decoder::with_context(&detail.bytes[..], &mut self.context);
         decoder.read_to_end(&mut self.bytes).context(DAMAGED)?;
-        let outline = Detail::decode(&self.bytes[..]).context(DAMAGED)?.outline(span)?;
+        let OutlineParts { rest, columns, has_user_part } =
+            Message::decode(&self.bytes[..]).context(DAMAGED)?;
+        let rest = self.spare.decode(&rest).context(DAMAGED)?;
+        let outline = Detail { rest, columns, has_user_part, ..Detail::default() }.outline(span)?;
         Ok(outline.map(|batch| (batch, self.bytes.len())))
     }
 }

@@ -58,6 +58,7 @@ impl<'a> Stored<'a> {
                 && let Some((outline, bytes)) = outliner.outline(&detail, left[0].span)?
             {
                 each(&outline, bytes)?;
+                outliner.spare.keep(outline);
                 left = &left[1..];
             }
             let rest = Stored { store: self.store, listed: left.into() };

@@ -11,6 +11,7 @@
 use super::state::{MAX_ACTIVITIES, MAX_VALUES, ProcessState, STATE_END};
 use super::{log, names};
 
+/// The smallest that a page can be. The layout is the same with larger ones.
 pub const PAGE: usize = 4096;
 pub const WORD: usize = size_of::<u64>();
 

@@ -6,6 +6,8 @@
 //! ```
 //!
 //! An entry is written in full, and then put at the head of its chain. A link is a word's index.
+//! Only the head is released and acquired. That orders the entry's own words, so those are relaxed,
+//! as the two counters are, which only hand out room.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed};
 

@@ -4,6 +4,11 @@
 //! So each activity and value has a *claim* beside the entry that samples copy: 0 while the entry is
 //! free, else 40 bits of the name and a count. A count of 0 means that one thread is changing the
 //! entry, and only that thread writes it.
+//!
+//! The orderings have three reasons. A claim is released after its entry is written, and acquired by
+//! the next thread to change the entry, so their stores do not cross. A name is released, so that a
+//! reader who sees it sees its text and its value too. A value is released, so that a reader who sees
+//! it no longer sees the entry's earlier name. Relaxed loads are only hints, which a swap then checks.
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 

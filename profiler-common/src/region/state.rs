@@ -2,8 +2,14 @@
 //!
 //! A sample can fall between any two instructions of the writer, so each store must leave a state
 //! that is true: an entry's name is written last, and cleared first.
+//!
+//! A thread's state is read on that thread's own CPU, which sees its stores in order on any machine.
+//! The process's state is written on other CPUs too. An activity is one word, and so is the count of
+//! phases, so any copy of them is true. A value is two words, which [`Value::settle`] reads again.
 
-use super::NameId;
+use core::mem::offset_of;
+
+use super::{NO_NAME, NameId};
 
 pub const MAX_ACTIVITIES: usize = 16;
 pub const MAX_VALUES: usize = 8;
@@ -41,6 +47,21 @@ pub const fn slot_offset(bucket: usize, way: usize) -> usize {
 pub struct Value {
     pub name: NameId,
     pub value: i64,
+}
+
+impl Value {
+    /// Mends a copy whose words were read in no order, and may be of two writes. It is left out if its
+    /// entry has gone to another name meanwhile.
+    ///
+    /// `read` gives the entry's word at an offset, and must read it after the word that it is given.
+    /// A writer releases the name after the value, so the value is then no older than the name. It
+    /// releases the next name's value after it has cleared this name, so the value is of no newer one.
+    #[inline(always)]
+    pub fn settle(&mut self, mut read: impl FnMut(usize, u64) -> u64) {
+        let value = read(offset_of!(Self, value), self.name);
+        let is_same = read(offset_of!(Self, name), value) == self.name;
+        (self.name, self.value) = (if is_same { self.name } else { NO_NAME }, value as i64);
+    }
 }
 
 /// The activities that are open and the values that are set, in no order and with gaps.

@@ -2,7 +2,7 @@
 //! frame pointer. The interpreter's own frames say what runs there.
 
 use super::Span;
-use crate::unwind::{Cursor, Memory, leave_to_caller_in};
+use crate::unwind::{Cursor, Memory, leave_regular_expression, leave_to_caller_in};
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,7 +23,7 @@ impl Generated {
     pub fn stand_in(&self, cursor: &mut Cursor) -> bool {
         let applies = self.stand_in != 0 && (cursor.returns != 0 || self.spares_leaf == 0);
         if applies {
-            (cursor.ip, cursor.returns) = (self.stand_in, 0);
+            cursor.put_at(self.stand_in);
         }
         applies
     }
@@ -33,10 +33,11 @@ impl Generated {
     pub fn leave(
         &self,
         cursor: &mut Cursor,
-        is_call: impl FnMut(u64) -> bool,
+        mut is_call: impl FnMut(u64) -> bool,
         stack: &mut impl Memory,
     ) -> bool {
-        self.callers.len != 0
-            && leave_to_caller_in(self.callers.address, self.callers.len, cursor, is_call, stack)
+        let Span { address, len } = self.callers;
+        leave_regular_expression(cursor, &mut is_call, stack)
+            || (len != 0 && leave_to_caller_in(address, len, cursor, is_call, stack))
     }
 }

@@ -7,6 +7,7 @@ use super::{
     ABSENT, Frame, Heap, Interpreter, Parts, Span, Step, Table, Thread, digest, mark, member, mix,
     part,
 };
+use crate::arch::is_id_of_thread;
 
 /// The entries of [`Table::offsets`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -255,8 +256,7 @@ impl Interpreter for Walk {
         (self.code_address, self.file, self.unread.len) = (0, [0, 0], 0);
         let state = self.table.thread_slot.read(thread.pointer, heap);
         self.awaiters.start(state, thread.wants_tasks);
-        // glibc and musl both use the thread pointer as a thread's id.
-        if state == 0 || self.word(state, At::ThreadId, heap) != thread.pointer {
+        if state == 0 || !is_id_of_thread(self.word(state, At::ThreadId, heap), thread.pointer) {
             return 0;
         }
         self.next = self.word(state, At::ThreadFrame, heap);

@@ -3,6 +3,8 @@
 
 use super::jit::Frame;
 use super::{Heap, Table, member, mix};
+use crate::arch::USER_ADDRESS_BITS;
+use crate::unwind::RETURN_BYTES;
 
 /// The entries of [`Table::offsets`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,7 +143,7 @@ pub struct Walk {
 /// Whether a word is the address of an object, plus one.
 #[inline(always)]
 pub fn is_object(word: u64) -> bool {
-    word & 0xffff_8000_0000_0003 == 1
+    word & (u64::MAX << USER_ADDRESS_BITS | 3) == 1
 }
 
 /// Of an aligned piece of machine code.
@@ -213,8 +215,8 @@ impl Walk {
     /// holds it, and in the second its slot still does. Only the agent can tell whether either is so.
     #[inline(always)]
     pub fn guess(&mut self, register: Option<u64>, out: &mut Frame, heap: &mut impl Heap) -> bool {
-        // Without a frame, only the return address is left above the slots.
-        let slot = self.native.sp().wrapping_add(8).wrapping_sub(SLOTS_BELOW - FUNCTION as u64 * 8);
+        let callers_sp = self.native.sp().wrapping_add(RETURN_BYTES);
+        let slot = callers_sp.wrapping_sub(SLOTS_BELOW - FUNCTION as u64 * 8);
         let function = match register {
             Some(function) => function,
             None if self.native.holds(FUNCTION) => heap.word(slot),
@@ -225,10 +227,11 @@ impl Walk {
         is_found
     }
 
-    /// If a guess is right, the frame is the caller's, and this is where that goes on.
+    /// If a guess is right, the frame is the caller's, and this is where that goes on. `link` is the
+    /// innermost frame's register for it, where there is one.
     #[inline(always)]
-    pub fn return_address(&mut self, out: &mut Frame, heap: &mut impl Heap) {
-        let address = heap.word(self.native.sp()).wrapping_sub(1);
+    pub fn return_address(&mut self, link: Option<u64>, out: &mut Frame, heap: &mut impl Heap) {
+        let address = link.unwrap_or_else(|| heap.word(self.native.sp())).wrapping_sub(1);
         let (check, place) = (self.digest_at(address, heap), self.native.callers_sp as u32);
         *out =
             Frame { object: address, identity: 0, position: -1, check, place, kind: kind::RETURN };

@@ -3,11 +3,14 @@
 //! The kernel counts by thread, and knows nothing of types or groups. Its counters only grow, and
 //! the agent adds what they have gained to the groups that the thread then belongs to.
 
+#[cfg_attr(any(target_arch = "aarch64", bpf_target_arch = "aarch64"), path = "aarch64.rs")]
+#[cfg_attr(not(any(target_arch = "aarch64", bpf_target_arch = "aarch64")), path = "x86_64.rs")]
+mod arch;
 mod wait_class;
-mod x86_64;
 
+pub use arch::{Interrupts, SYSTEM_CALL_REGISTER};
+pub use wait_class::CLASS_OF_CALL;
 pub use wait_class::WaitClass;
-pub use x86_64::{CLASS_OF_CALL, Interrupts, SYSTEM_CALL_REGISTER};
 
 use crate::record::Header;
 use crate::region::NameId;

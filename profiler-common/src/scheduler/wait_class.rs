@@ -1,3 +1,5 @@
+use super::arch::CALLS;
+
 /// What kind of system call a thread waits in.
 #[repr(u8)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,3 +46,19 @@ impl WaitClass {
         class != Self::Sleep as u64 && (class != Self::Poll as u64 || has_activity)
     }
 }
+
+/// A [`WaitClass`] for each system call's number.
+pub const CLASS_OF_CALL: [u8; 512] = {
+    let mut table = [WaitClass::Other as u8; 512];
+    let mut row = 0;
+    while row < CALLS.len() {
+        let (class, numbers) = CALLS[row];
+        let mut at = 0;
+        while at < numbers.len() {
+            table[numbers[at]] = class as u8;
+            at += 1;
+        }
+        row += 1;
+    }
+    table
+};

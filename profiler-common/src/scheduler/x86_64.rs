@@ -19,7 +19,7 @@ pub struct Interrupts {
     pub hardware_mask: u64,
 }
 
-const CALLS: &[(WaitClass, &[usize])] = &[
+pub const CALLS: &[(WaitClass, &[usize])] = &[
     // poll, select, io_getevents, epoll_wait, pselect6, ppoll, epoll_pwait, io_pgetevents,
     // io_uring_enter, epoll_pwait2
     (WaitClass::Poll, &[7, 23, 208, 232, 270, 271, 281, 333, 426, 441]),
@@ -41,19 +41,3 @@ const CALLS: &[(WaitClass, &[usize])] = &[
     // pause, rt_sigtimedwait, rt_sigsuspend
     (WaitClass::Signal, &[34, 128, 130]),
 ];
-
-/// A [`WaitClass`] for each system call's number.
-pub const CLASS_OF_CALL: [u8; 512] = {
-    let mut table = [WaitClass::Other as u8; 512];
-    let mut row = 0;
-    while row < CALLS.len() {
-        let (class, numbers) = CALLS[row];
-        let mut at = 0;
-        while at < numbers.len() {
-            table[numbers[at]] = class as u8;
-            at += 1;
-        }
-        row += 1;
-    }
-    table
-};

@@ -3,7 +3,7 @@
 //! A program need not say which Go built it, or that it is Go at all. So the runtime's structs are
 //! known by how they point at each other: a `g` is a goroutine or a system stack, and an `m` a thread.
 
-use super::Memory;
+use super::{Memory, OVERHANG, RETURN_BYTES};
 
 // Members of a `g`.
 const STACK_LOW: u64 = 0;
@@ -11,13 +11,13 @@ const STACK_TOP: u64 = 8;
 const OWNER: u64 = 48;
 const SAVED_SP: u64 = 56;
 const SAVED_IP: u64 = 64;
+const SAVED_LINK: u64 = 88;
 const SAVED_FRAME_POINTER: u64 = 96;
 // Members of an `m`.
 const SYSTEM_STACK: u64 = 0;
 const SIGNAL_STACK: u64 = 72;
 const GOROUTINE: u64 = 184;
-/// Before Go 1.25 the saved registers had one more word, which moves the last of each list above
-/// and [`SIGNAL_STACK`].
+/// Before Go 1.25 the saved registers had one more word, which moves the last two of each list above.
 const OLD_SHIFT: u64 = 8;
 /// The runtime takes an address in one of a thread's first frames for the top of its system stack.
 const ABOVE_SYSTEM_TOP: u64 = 1024;
@@ -35,6 +35,8 @@ pub struct GoThread {
     /// Where the goroutine goes on, when the thread comes back to it.
     pub saved_ip: u64,
     pub saved_frame_pointer: u64,
+    /// Where calls leave their address in a register: that register, while the stack is being grown.
+    pub saved_link: u64,
 }
 
 #[repr(C)]
@@ -86,7 +88,7 @@ impl GoThread {
     pub fn other_stack(&self, sp: u64, limit: u64) -> (u64, u64) {
         if self.stack.contains(sp) {
             // C may have called Go, from the system stack.
-            let start = self.system.saved_sp;
+            let start = self.system.saved_sp.wrapping_sub(OVERHANG);
             return (
                 start,
                 self.system.top.wrapping_add(ABOVE_SYSTEM_TOP).wrapping_sub(start).min(limit),
@@ -98,7 +100,7 @@ impl GoThread {
         // A call of the vDSO and a signal leave the goroutine without saving its place.
         let mut start = self.stack.top.wrapping_sub(limit).max(self.stack.low);
         if self.stack.contains(self.stack.saved_sp) {
-            start = start.min(self.stack.saved_sp);
+            start = start.min(self.stack.saved_sp.wrapping_sub(OVERHANG));
         }
         (start, self.stack.top.wrapping_sub(start).min(limit))
     }
@@ -120,6 +122,9 @@ impl GoThread {
         self.stack.read(goroutine, memory);
         self.saved_ip = member(goroutine, SAVED_IP, memory);
         self.saved_frame_pointer = member(goroutine, SAVED_FRAME_POINTER + shift, memory);
+        if RETURN_BYTES == 0 {
+            self.saved_link = member(goroutine, SAVED_LINK + shift, memory);
+        }
     }
 }
 

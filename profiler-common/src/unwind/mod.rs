@@ -1,14 +1,17 @@
 //! One unwinder for two places: the kernel runs [`step`] over live memory, the agent over a copy.
+//!
+//! Each architecture's folder gives the same names. Both are built everywhere, so that any host tests both.
 
+pub mod aarch64;
 pub mod go;
 pub mod probes;
 pub mod table;
-mod x86_64;
+pub mod x86_64;
 
-pub use x86_64::{
-    Cursor, RED_ZONE, Rule, SavedRegisters, ends_stack, ends_with_indirect_call,
-    leave_to_caller_in, step,
-};
+#[cfg(any(target_arch = "aarch64", bpf_target_arch = "aarch64"))]
+pub use aarch64::*;
+#[cfg(not(any(target_arch = "aarch64", bpf_target_arch = "aarch64")))]
+pub use x86_64::*;
 
 use self::go::GoThread;
 use crate::stack_end::StackEnd;
@@ -25,6 +28,12 @@ pub trait Memory {
 
     /// The first eight bytes of the instructions at `address`, where they can be had.
     fn code(&mut self, address: u64) -> Option<u64>;
+
+    /// A return address, without the signature that the processor may have put in its high bits.
+    #[inline(always)]
+    fn unsigned(&self, address: u64) -> u64 {
+        address
+    }
 
     /// What Go's runtime knows of the thread, if it is one of Go's.
     #[inline(always)]

@@ -11,10 +11,10 @@ use profiler_common::record::kind;
 use profiler_common::unwind::Cursor;
 
 use crate::maps::{self, Urgency};
+use crate::registers::UserRegisters;
 use crate::sample;
 use crate::scheduler::thinning::random;
 use crate::task::Task;
-use crate::x86_64::UserRegisters;
 
 #[derive(Clone, Copy)]
 enum Source {

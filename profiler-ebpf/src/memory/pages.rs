@@ -13,12 +13,17 @@ use profiler_common::runtime::mix;
 use profiler_common::settings::Field;
 
 use super::{Pick, Source, sieve};
+use crate::arch::{self, PHYSICAL_ADDRESS};
 use crate::maps;
+use crate::registers::UserRegisters;
 use crate::scheduler::thinning::random;
 use crate::task::{Task, probe_member};
-use crate::x86_64::{HUGE_ORDER, PAGE, PAGE_ARRAY, PHYSICAL_ADDRESS, UserRegisters};
 
 const MIGRATE_MOVABLE: u32 = 1;
+/// A huge page has two to the power of this many pages of 4 KiB. Larger pages are not followed into one.
+const HUGE_ORDER: u32 = 9;
+/// The size of a `struct page`.
+const ENTRY_BYTES: u64 = 64;
 /// The low bits of a page's `mapping`, and what they are in an anonymous one.
 const MAPPING_KIND: (u64, u64) = (3, 1);
 /// Only one page in this many bytes gets a second thought.
@@ -26,7 +31,7 @@ const FIRST_STRETCH: u64 = LEAST_BYTES as u64 / 2;
 /// Each 1,024 pages of addresses are a place of their own. So only code that brings in the same ones again
 /// and again is sampled more coarsely, and a leak beside it is not.
 const REGION_SHIFT: u32 = 10;
-/// Each is for 64 GiB of physical addresses.
+/// How many places are tried for the array of pages.
 const MOST_STEPS: u64 = 64;
 
 /// One thread's.
@@ -79,7 +84,7 @@ fn on_page_freed(ctx: BtfTracePointContext) -> u32 {
 #[inline(always)]
 fn release_parts(huge: u64) -> Option<()> {
     let huge = as_number(huge, latest_of(Task::current())?);
-    (1..1 << HUGE_ORDER).for_each(|nth| release_part(huge.wrapping_add(nth * PAGE_ARRAY.0)));
+    (1..1 << HUGE_ORDER).for_each(|nth| release_part(huge.wrapping_add(nth * ENTRY_BYTES)));
     Some(())
 }
 
@@ -118,7 +123,7 @@ fn follow_move(block: &Released, old: u64, order: u32) -> Option<()> {
     let latest = latest_of(task)?;
     let new = if latest.merger == task.host_tid().into() {
         let nth = probe_member::<u64>(old, Field::PageIndex) % (1 << HUGE_ORDER);
-        latest.merged_into.wrapping_add(nth * PAGE_ARRAY.0)
+        latest.merged_into.wrapping_add(nth * ENTRY_BYTES)
     } else {
         find_moved(as_number(old, latest), order, latest)?
     };
@@ -130,9 +135,9 @@ fn follow_move(block: &Released, old: u64, order: u32) -> Option<()> {
 #[inline(always)]
 fn find_moved(old: u64, order: u32, latest: &mut Latest) -> Option<u64> {
     let address = Some(core::mem::take(&mut latest.moved_to)).filter(|it| *it != 0)?;
-    let number = (address / PAGE as u64) >> (order % 32) << (order % 32);
-    let (index, (size, alignment)) = (probe_member::<u64>(old, Field::PageIndex), PAGE_ARRAY);
-    let highest = (old & !(alignment - 1)).wrapping_add(number * size);
+    let number = address >> arch::page_bits() >> (order % 32) << (order % 32);
+    let index = probe_member::<u64>(old, Field::PageIndex);
+    let (highest, alignment) = arch::page_entries(old, number * ENTRY_BYTES, MOST_STEPS);
     let new = (0..MOST_STEPS).map(|step| highest.wrapping_sub(step * alignment)).find(|new| {
         probe_member::<u64>(*new, Field::PageIndex) == index
             && probe_member::<u64>(*new, Field::PageMapping) & MAPPING_KIND.0 == MAPPING_KIND.1
@@ -155,8 +160,11 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
         look_back(latest);
     }
     let previous = core::mem::replace(&mut latest.page, ctx.arg(0));
-    let bytes =
-        latest.points.draw((PAGE as u64) << (ctx.arg::<u32>(1) % 32), FIRST_STRETCH, random);
+    let bytes = latest.points.draw(
+        (1 << arch::page_bits()) << (ctx.arg::<u32>(1) % 32),
+        FIRST_STRETCH,
+        random,
+    );
     if bytes == 0 {
         return None;
     }

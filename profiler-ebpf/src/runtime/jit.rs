@@ -27,8 +27,8 @@ const KNOWN_TIME_BITS: u32 = 28;
 pub struct Pass {
     pub hotspot: hotspot::Walk,
     pub v8: v8::Walk,
-    leaf_sp: u64,
     /// As the thread was interrupted.
+    leaf: Cursor,
     function: u64,
     bytecode: u64,
     offset: u64,
@@ -69,7 +69,7 @@ pub extern "C" fn begin_jit_stack(room: u32) -> u32 {
     let (registers, pass) = (task.user_registers(), &mut runtime.jit);
     (pass.count, pass.depth, pass.generated, runtime.thread_state) = (0, 0, 0, 0);
     if family::of(runtime.tag) == family::V8 {
-        pass.leaf_sp = capture.walk.cursor.sp;
+        pass.leaf = capture.walk.cursor;
         pass.v8.forget();
         pass.function = registers.get(SavedRegisters::V8_FUNCTION);
         pass.bytecode = registers.get(SavedRegisters::V8_BYTECODE);
@@ -155,7 +155,7 @@ extern "C" fn next_native(room: u32) -> u32 {
     if depth < walk.depth {
         let sp = |depth: u32| walk.stack_pointers[depth as usize % MAX_USER_FRAMES];
         let next = if depth + 1 < walk.depth { sp(depth + 1) } else { walk.cursor.sp as u32 };
-        let callers_sp = pass.leaf_sp.wrapping_add(next.wrapping_sub(pass.leaf_sp as u32).into());
+        let callers_sp = pass.leaf.sp.wrapping_add(next.wrapping_sub(pass.leaf.sp as u32).into());
         pass.v8.native =
             v8::Native { address, callers_sp, bytes: next.wrapping_sub(sp(depth)).into() };
         pass.is_in_file = walk.has_table[depth as usize % MAX_USER_FRAMES];
@@ -170,7 +170,7 @@ extern "C" fn next_native(room: u32) -> u32 {
     let Some((link, ip)) = walk.memory.words(bp, bp.wrapping_add(8)) else { return DONE };
     let (address, callers_sp) = (pass.cursor.address(), bp.wrapping_add(16));
     pass.v8.native = v8::Native { address, callers_sp, bytes: callers_sp.wrapping_sub(sp) };
-    pass.cursor = Cursor { ip, sp: callers_sp, bp: link, returns: 1 };
+    pass.cursor = Cursor::returning(walk.memory.unsigned(ip), callers_sp, link);
     pass.is_in_file = false;
     MAY_BE_OF_V8
 }
@@ -192,6 +192,7 @@ extern "C" fn v8_frame(room: u32) -> u32 {
         is_in_file,
         generated,
         known,
+        leaf,
         ..
     } = &mut capture.runtime.jit;
     // The code for one bytecode may have a native frame of its own, and so may a prologue.
@@ -216,7 +217,11 @@ extern "C" fn v8_frame(room: u32) -> u32 {
             *count += u32::from(walk.guess(register, frame, &mut LiveHeap));
         }
         if *count != before {
-            walk.return_address(&mut frames[*count as usize % MAX_FRAMES], &mut LiveHeap);
+            walk.return_address(
+                leaf.link(),
+                &mut frames[*count as usize % MAX_FRAMES],
+                &mut LiveHeap,
+            );
             *count += 1;
         }
     }

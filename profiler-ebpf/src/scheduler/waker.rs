@@ -8,8 +8,8 @@ use aya_ebpf::macros::{btf_map, btf_tracepoint};
 use aya_ebpf::programs::BtfTracePointContext;
 use profiler_common::scheduler::{Interrupts, Waker, waker};
 
-use crate::task::{Task, probe};
-use crate::{maps, x86_64};
+use crate::task::Task;
+use crate::{arch, maps};
 
 const SERVING_SOFT_INTERRUPT: u64 = 0x100;
 /// Stand for a sender, where a process's id does otherwise.
@@ -55,13 +55,9 @@ pub fn of(woken_pid: u32, interrupts: &Interrupts) -> Waker {
 #[inline(always)]
 fn actor(cpu: &mut Cpu, interrupts: &Interrupts, in_soft_interrupt: u64) -> u64 {
     let task = Task::current();
-    if cpu.count_at == 0 {
-        cpu.count_at = x86_64::find_preemption_count(interrupts);
-        if cpu.count_at == 0 {
-            return NOBODY;
-        }
-    }
-    let count = u64::from(probe::<u32>(cpu.count_at));
+    let Some(count) = arch::preemption_count(&mut cpu.count_at, interrupts).map(u64::from) else {
+        return NOBODY;
+    };
     if count & interrupts.hardware_mask != 0 {
         NOBODY
     } else if count & SERVING_SOFT_INTERRUPT != 0 {

@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = parse_size)]
     max_query_memory: u64,
     /// Sum older data ahead of queries, where a stretch of time has this many batches; 0 is never
-    #[arg(long, value_name = "COUNT", default_value_t = 1000)]
+    #[arg(long, value_name = "COUNT", default_value_t = 500)]
     digest_batches: u64,
     /// Refuse a debug file that is larger than this
     #[arg(long, value_name = "SIZE", default_value = "2GiB", value_parser = parse_size)]

@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::os::fd::AsRawFd as _;
 
 use anyhow::{Context as _, Result};
+use aya::maps::{Array, MapData};
 use aya::programs::uprobe::{UProbeAttachPoint, UProbeScope};
 use aya::programs::{ProbeKind, UProbe};
 use profiler_common::uprobe::path_len_of;
@@ -26,6 +27,7 @@ pub struct AllocatorProbes {
     calls: UProbe,
     returns: UProbe,
     has_cookies: bool,
+    periods: Array<MapData, u64>,
 }
 
 impl AllocatorProbes {
@@ -34,7 +36,15 @@ impl AllocatorProbes {
             calls: load_uprobe(programs, "on_allocator", ProbeKind::Entry)?,
             returns: load_uprobe(programs, "on_allocated", ProbeKind::Return)?,
             has_cookies: programs.features().has(Feature::AttachCookies),
+            periods: programs.take_map("HEAP_PERIODS")?,
         })
+    }
+
+    /// The number by which probes know the period of an allocator's own sampler. `None` if all are taken.
+    pub fn number_of(&mut self, period: u64) -> Option<u32> {
+        let number =
+            self.periods.iter().position(|it| it.is_ok_and(|it| it == period || it == 0))? as u32;
+        self.periods.set(number, period, 0).ok().map(|()| number)
     }
 
     /// `places` are offsets in the file. The probes stay through an exec, and stop no other process.

@@ -122,6 +122,13 @@ impl<'a> Btf<'a> {
         members.filter(|at| self.is_named(*at, name)).filter_map(number).collect()
     }
 
+    /// The bits of the preemption count that stand for hardware interrupts.
+    pub fn hardware_interrupt_mask(&self) -> u64 {
+        // Kernels that count how often interrupts are disabled do so in the count's third byte.
+        let counts_disabling = self.per_cpu_offset("local_interrupt_disable_state").is_some();
+        if counts_disabling { 0x7f00_0000 } else { 0x7fff_0000 }
+    }
+
     /// Where a per-CPU variable lies in its section.
     pub fn per_cpu_offset(&self, variable: &str) -> Option<u32> {
         self.starts.iter().map(|at| *at as usize).find_map(|section| {

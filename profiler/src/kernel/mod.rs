@@ -1,6 +1,9 @@
 //! The kernel's side, as the agent sees it: one stream of events out, and writes to its maps in.
 
 mod allocator_probes;
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+mod arch;
 mod btf;
 mod deadlock;
 mod decode;
@@ -21,9 +24,9 @@ mod side_band;
 mod source;
 mod syscall;
 mod timers;
-mod x86_64;
 
 pub use allocator_probes::{AllocatorEvent, AllocatorProbes};
+pub use arch::interrupts;
 pub use btf::with_kernel_types;
 pub use deadlock::running_version;
 pub use decode::until_nul;
@@ -39,4 +42,3 @@ pub use pages::{Blocks, follow_pages, stop_following_pages};
 pub use programs::{Options, Programs, Shared, Unwind};
 pub use source::{Interrupter, Source};
 pub use syscall::{loaded_programs, read_all, read_program_info};
-pub use x86_64::interrupts;

@@ -10,9 +10,9 @@ use aya::{Ebpf, EbpfLoader};
 use profiler_common::memory::{MAX_BLOCKS, PLACES, SIEVE_SLOTS, THREAD_SLOTS};
 use profiler_common::settings::Settings;
 
+use super::arch::PROGRAMS;
 use super::btf::with_kernel_types;
 use super::features::{Feature, Features};
-use super::x86_64::PROGRAMS;
 use super::{locked_memory, object, refusal, requirements, settings, syscall};
 
 const TRACEPOINTS: [(&str, &str); 4] = [
@@ -120,7 +120,7 @@ impl Programs {
         let mut loader = loader.context("cannot start a thread")?;
         loader
             .override_global("SETTINGS", &settings, true)
-            .map_max_entries("EVENTS", options.ring_bytes)
+            .map_max_entries("EVENTS", settings.0.ring_bytes)
             .map_max_entries("TABLE_PAGES", options.table_pages)
             .map_max_entries("GOROUTINES", if options.tasks { MOST_GOROUTINES } else { 1 })
             .map_max_entries("SAMPLE_SCRATCH", cpus + settings.0.second_rooms);

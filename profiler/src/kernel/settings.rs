@@ -3,12 +3,13 @@
 use anyhow::{Context as _, Result, ensure};
 use profiler_common::cgroup::Hierarchy;
 use profiler_common::settings::{FIELDS, Field, Settings, unwind_mode};
+use rustix::param::page_size;
 
 use super::btf::Btf;
 use super::features::{Feature, Features};
 use super::programs::{Options, Unwind};
-use super::{requirements, x86_64};
-use crate::host::cgroups;
+use super::{arch, requirements};
+use crate::host::{address_bits, cgroups};
 
 /// The way from a task to its cgroups of v1.
 const TO_CGROUPS: [Field; 9] = [
@@ -44,15 +45,17 @@ pub fn for_kernel(btf: &Btf, features: Features, options: &Options) -> Result<Se
         pid_namespace: requirements::pid_namespace(),
         follow_all: options.follow_all.into(),
         unwind: if options.unwind == Unwind::Copy { unwind_mode::COPY } else { unwind_mode::AUTO },
-        ring_bytes: options.ring_bytes,
+        ring_bytes: options.ring_bytes.max(page_size() as u32),
         registers_in_stack: match features.has(Feature::TypedTasks) {
             true => 0,
-            false => x86_64::registers_in_stack(btf)
+            false => arch::registers_in_stack(btf)
                 .context("this kernel's BTF does not say how large its stacks are")?,
         },
         has_cookies: features.has(Feature::AttachCookies).into(),
         systemd_hierarchy: number_of(Hierarchy::Systemd).unwrap_or(0),
         controller_hierarchy: number_of(Hierarchy::Controller).unwrap_or(0),
+        page_bits: page_size().ilog2(),
+        address_bits: address_bits(),
         second_rooms: 0,
         follows_tasks: options.tasks.into(),
         heap_price: if options.heap_budget < 1.0 {

@@ -7,13 +7,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use perf_event_open_sys::bindings as perf;
 use rustix::mm::{MapFlags, ProtFlags};
+use rustix::param::page_size;
 
 use super::decode::until_nul;
 use super::event::{DroppedMappings, Event, EventKind};
 use super::mapping_shares::MappingShares;
 use crate::model::CodeMapping;
 
-const PAGE: usize = 4096;
 pub const DATA_BYTES: usize = 256 << 10;
 /// Beyond this, a mapping with the longest path would have found no room.
 pub const NEARLY_FULL: usize = DATA_BYTES - libc::PATH_MAX as usize - 128;
@@ -33,7 +33,7 @@ impl Ring {
         let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: the kernel picks the address. Mapped writable, the ring keeps unread records.
         let mapping = unsafe {
-            rustix::mm::mmap(anywhere, PAGE + DATA_BYTES, access, MapFlags::SHARED, event, 0)
+            rustix::mm::mmap(anywhere, page_size() + DATA_BYTES, access, MapFlags::SHARED, event, 0)
         }?;
         Ok(Self { mapping, record: Vec::new(), told_lost: 0 })
     }
@@ -75,7 +75,7 @@ impl Ring {
         for (offset, len) in [(start, before_end), (0, len - before_end)] {
             // SAFETY: the bytes are in the ring, and the kernel leaves them until the tail passes.
             let bytes = unsafe {
-                std::slice::from_raw_parts(self.mapping.cast::<u8>().add(PAGE + offset), len)
+                std::slice::from_raw_parts(self.mapping.cast::<u8>().add(page_size() + offset), len)
             };
             self.record.extend_from_slice(bytes);
         }
@@ -85,7 +85,7 @@ impl Ring {
 impl Drop for Ring {
     fn drop(&mut self) {
         // SAFETY: this is what `map` mapped, and nothing refers to it.
-        let _ = unsafe { rustix::mm::munmap(self.mapping, PAGE + DATA_BYTES) };
+        let _ = unsafe { rustix::mm::munmap(self.mapping, page_size() + DATA_BYTES) };
     }
 }
 

@@ -6,6 +6,7 @@ use object::LittleEndian as Le;
 use object::elf::{Rela64, SHT_DYNSYM, SHT_SYMTAB, Sym64};
 use profiler_common::memory::call;
 
+use super::samplers::Sampler;
 use crate::arch;
 use crate::host::files::elf::{Elf, read_bytes, records};
 use crate::kernel::AllocatorEvent;
@@ -40,7 +41,11 @@ struct Function {
     may_throw: bool,
 }
 
-pub struct Allocator(Vec<Function>);
+pub struct Allocator {
+    functions: Vec<Function>,
+    /// With its function that samples, and the place at which its samples are freed.
+    sampler: Option<(Sampler, Function, u64)>,
+}
 
 /// Each with what it does, and whether it may throw.
 fn names() -> Vec<(String, u32, bool)> {
@@ -85,27 +90,51 @@ impl Allocator {
         let code =
             |address| read_bytes(elf.file, offset_of(address)?, arch::LONGEST_INSTRUCTION).ok();
         let linked = own_links(elf).unwrap_or_default();
+        let returns_of = |start| {
+            let returns = arch::returns_of(start, code, |it| linked.get(&it).copied());
+            returns.into_iter().filter_map(offset_of).collect()
+        };
         let mut functions: Vec<Function> = Vec::new();
         for (name, call, may_throw) in names {
             let Some(start) = symbols.address(&name) else { continue };
             let Some(entry) = offset_of(arch::cheapest_entry(start, code)) else { continue };
             if functions.iter().all(|it| it.entry != entry) {
-                let returns = if call == call::OLD {
-                    vec![]
-                } else {
-                    arch::returns_of(start, code, |it| linked.get(&it).copied())
-                };
-                let returns = returns.into_iter().filter_map(offset_of).collect();
+                let returns = if call == call::OLD { vec![] } else { returns_of(start) };
                 functions.push(Function { call, entry, returns, may_throw });
             }
         }
-        functions.iter().any(|it| it.call == call::SIZE).then_some(Self(functions))
+        functions.iter().any(|it| it.call == call::SIZE).then_some(())?;
+        let sampler = Sampler::find(elf).and_then(|sampler| {
+            let ((call, start), frees) = (sampler.samples, offset_of(sampler.frees.1)?);
+            let samples = Function {
+                call,
+                entry: offset_of(start)?,
+                returns: returns_of(start),
+                may_throw: false,
+            };
+            Some((sampler, samples, frees))
+        });
+        Some(Self { functions, sampler })
     }
 
-    /// In the order to set them in, so that no block is begun whose end could be missed.
-    pub fn places(&self, may_divert_returns: bool) -> Vec<(AllocatorEvent, u64)> {
-        let (mut ends, mut entries) = (Vec::new(), Vec::new());
-        for &Function { call, entry, ref returns, may_throw } in &self.0 {
+    pub fn sampler(&self) -> Option<&Sampler> {
+        self.sampler.as_ref().map(|(sampler, ..)| sampler)
+    }
+
+    /// In the order to set them in, so that no block is begun whose end could be missed. With the number
+    /// of its sampler's `period`, they are only that sampler's.
+    pub fn places(
+        &self,
+        period: Option<u32>,
+        may_divert_returns: bool,
+    ) -> Vec<(AllocatorEvent, u64)> {
+        let (mut ends, mut entries, mut functions) = (Vec::new(), Vec::new(), &self.functions[..]);
+        if let Some((sampler, samples, frees)) = self.sampler.as_ref().filter(|_| period.is_some())
+        {
+            ends.push((AllocatorEvent::Call(sampler.frees.0), *frees));
+            functions = std::slice::from_ref(samples);
+        }
+        for &Function { call, entry, ref returns, may_throw } in functions {
             if may_divert_returns && !may_throw && call != call::OLD {
                 ends.push((AllocatorEvent::Return, entry));
             } else {
@@ -113,7 +142,7 @@ impl Allocator {
                     ends.extend((!ends.contains(&place)).then_some(place));
                 }
             }
-            entries.push((call, entry));
+            entries.push((call + period.unwrap_or(0), entry));
         }
         entries.sort_by_key(|(call, _)| (*call != call::OLD, *call != call::OLD_SIZE));
         ends.extend(entries.into_iter().map(|(call, entry)| (AllocatorEvent::Call(call), entry)));

@@ -208,7 +208,9 @@ impl Heaps {
         probed.is_searching = !files.is_empty() || probed.has_nothing();
         let (host, searcher) = (cx.host.clone(), self.searcher.clone());
         let (pids, keys) = (image.lineage.clone(), probed.keys());
-        let search = move || (id, Answer::Found(searcher.search(&*host, &pids, files, &keys)));
+        let is_young = cx.now_ns < image.start_ns + LEAST_AGE_NS;
+        let search =
+            move || (id, Answer::Found(searcher.search(&*host, &pids, files, &keys, is_young)));
         probed.is_searching.then(|| self.errands.send(aside(image.pid), Wake::AtOnce, search))
     }
 
@@ -228,7 +230,7 @@ impl Heaps {
         let (probed, age_ns) =
             (self.by_pid.get_mut(&image.pid)?, cx.now_ns.saturating_sub(image.start_ns));
         match answer {
-            Answer::Found(Found { probes, go, has_heap }) => {
+            Answer::Found(Found { probes, go, has_heap, is_early }) => {
                 (probed.is_searching, probed.has_heap) = (false, probed.has_heap || has_heap);
                 if probed.is_backed_off {
                     probed.seen.clear();
@@ -242,7 +244,10 @@ impl Heaps {
                     probed.go = go;
                     self.agenda.add(cx.now_ns, id, Chore::ReadGo);
                 }
-                if probed.is_stale {
+                if is_early {
+                    probed.seen.clear();
+                    self.agenda.add(image.start_ns + LEAST_AGE_NS, id, Chore::Search);
+                } else if probed.is_stale {
                     self.agenda.add(cx.now_ns, id, Chore::Search);
                 } else if probed.has_nothing() && age_ns < LEAST_AGE_NS {
                     self.agenda.add(cx.now_ns + LEAST_AGE_NS, id, Chore::Search);

@@ -12,6 +12,7 @@ mod go_profile;
 mod heaps;
 mod ledger;
 mod resident;
+mod samplers;
 mod search;
 
 use std::sync::Arc;

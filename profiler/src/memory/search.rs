@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::allocators::Allocator;
 use super::go_profile::{GoPlaces, GoProfile};
+use super::samplers;
 use crate::host::Host;
 use crate::host::files::elf::Elf;
 use crate::host::files::{FILE_TIMEOUT, FileRequest, MappedFile};
@@ -32,6 +33,8 @@ pub struct Found {
     pub probes: Vec<(FileKey, Probes)>,
     pub go: Option<GoProfile>,
     pub has_heap: bool,
+    /// An allocator has been left for later, since it may have yet to start its own sampler.
+    pub is_early: bool,
 }
 
 pub struct Searcher {
@@ -52,6 +55,7 @@ impl Searcher {
         pids: &[u32],
         files: Vec<(CodeMapping, u64)>,
         probed: &[FileKey],
+        is_young: bool,
     ) -> Found {
         let mut found = Found::default();
         for (mapping, time_ns) in files {
@@ -62,10 +66,18 @@ impl Searcher {
             };
             let Finding { allocator, go } = self.examine(&file);
             found.has_heap |= go.is_some() || (allocator.is_some() && file.on_server.is_none());
+            let code_start = mapping.start.wrapping_sub(mapping.offset);
+            let is_early = is_young && allocator.as_ref().is_some_and(|it| it.sampler().is_some());
+            found.is_early |= is_early;
             // A probe on a file server can keep the agent from ending.
-            if let Some(allocator) = allocator.filter(|_| file.on_server.is_none()) {
+            if let Some(allocator) = allocator.filter(|_| file.on_server.is_none() && !is_early) {
+                let read = |at: u64| {
+                    let bytes = host.memory(pids[0], code_start.wrapping_add(at), 8)?;
+                    Some(u64::from_ne_bytes(*bytes.first_chunk()?))
+                };
+                let period = allocator.sampler().and_then(|it| it.period(read));
                 let open = file.pinned.open_as_it_is().map_err(Into::into);
-                match open.and_then(|open| self.probe(pids[0], &open, &allocator, probed)) {
+                match open.and_then(|open| self.probe(pids[0], &open, &allocator, period, probed)) {
                     Ok(probes) => found.probes.extend(probes),
                     Err(_) if host.executable(pids[0]).is_none() => break,
                     Err(error) => {
@@ -73,7 +85,6 @@ impl Searcher {
                     }
                 }
             }
-            let code_start = mapping.start.wrapping_sub(mapping.offset);
             found.go = found.go.or(go.map(|places| GoProfile::new(places, file, code_start)));
         }
         found
@@ -81,7 +92,9 @@ impl Searcher {
 
     /// For a file that the process is about to map.
     pub fn foresee(&self, pid: u32, file: &File, probed: &[FileKey]) -> Option<(FileKey, Probes)> {
-        self.probe(pid, file, &Allocator::find(&Elf::parse(file).ok()?)?, probed).ok()?
+        let allocator = Allocator::find(&Elf::parse(file).ok()?)?;
+        let will_sample = allocator.sampler().is_some() && samplers::is_asked_for();
+        (!will_sample).then(|| self.probe(pid, file, &allocator, None, probed).ok()?)?
     }
 
     fn examine(&self, file: &MappedFile) -> Finding {
@@ -107,13 +120,15 @@ impl Searcher {
         pid: u32,
         file: &File,
         allocator: &Allocator,
+        period: Option<u64>,
         probed: &[FileKey],
     ) -> Result<Option<(FileKey, Probes)>> {
         let key = file.metadata().map(|it| (it.dev(), it.ino()))?;
         if probed.contains(&key) {
             return Ok(None);
         }
-        let places = allocator.places(may_divert_returns(pid));
+        let period = period.and_then(|it| self.probes.lock().unwrap().number_of(it));
+        let places = allocator.places(period, may_divert_returns(pid));
         Ok(Some((key, self.probes.lock().unwrap().attach(pid.try_into()?, file, &places)?)))
     }
 }

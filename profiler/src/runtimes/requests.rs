@@ -42,8 +42,8 @@ fn thread_context(elf: &Elf<'_>) -> Option<Finding> {
             offset,
         });
     }
-    let below = arch::first_block_offset(offset, block.p_memsz.get(Le), block.p_align.get(Le))?;
-    is_program(elf).then_some(Finding::Fixed(local(below.into())?))
+    let offset = arch::first_block_offset(offset, block.p_memsz.get(Le), block.p_align.get(Le))?;
+    is_program(elf).then_some(Finding::Fixed(local(offset.into())?))
 }
 
 fn is_program(elf: &Elf<'_>) -> bool {
@@ -73,7 +73,7 @@ fn relocation_for(elf: &Elf<'_>, offset: u64) -> Option<(LocalRelocation, u64)> 
         let bytes = elf.read(&section, MOST_RELOCATION_BYTES).ok()?;
         let of_locals = records::<Rela64<Le>>(&bytes)
             .iter()
-            .filter_map(|it| Some((it, LocalRelocation::of(it.r_type(Le, false))?)));
+            .filter_map(|it| Some((it, arch::local_relocation(it.r_type(Le, false))?)));
         of_locals
             .take(4096)
             .find(|(it, kind)| is_for_it(it, *kind))
@@ -82,7 +82,8 @@ fn relocation_for(elf: &Elf<'_>, offset: u64) -> Option<(LocalRelocation, u64)> 
 }
 
 fn local(offset: i64) -> Option<Source> {
-    let offset = i32::try_from(offset).ok().filter(|offset| *offset < 0)?;
+    let offset =
+        i32::try_from(offset).ok().filter(|offset| arch::LOCAL_OFFSETS.contains(offset))?;
     Some(Source { kind: source::LOCAL, offset, ..Source::default() })
 }
 
@@ -102,7 +103,7 @@ impl Finding {
             // glibc keeps two words for each block, and musl one.
             let block_entry = file.wrapping_mul(if has_musl { 8 } else { 16 });
             let source = Source {
-                kind: source::IN_BLOCK,
+                kind: if has_musl { source::IN_MUSL_BLOCK } else { source::IN_BLOCK },
                 offset: offset.try_into().ok()?,
                 block_entry,
                 creator: 0,
@@ -110,7 +111,7 @@ impl Finding {
             (1..MOST_FILES).contains(&file).then_some(source)
         };
         match (kind, read(code_start.wrapping_add(entry))?) {
-            (LocalRelocation::Offset, [below, _]) => local(below as i64),
+            (LocalRelocation::Offset, [offset, _]) => local(offset as i64),
             (LocalRelocation::File, [file, _]) => in_block(file),
             (LocalRelocation::Descriptor, [_, argument]) => local(argument as i64)
                 .or_else(|| in_block(read(argument).filter(|[_, its]| *its == offset)?[0])),

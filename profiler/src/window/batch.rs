@@ -235,6 +235,7 @@ impl<'a> Batches<'a> {
             id: random_id().into(),
             host: settings.host.to_string(),
             writer: WRITER.into(),
+            architecture: std::env::consts::ARCH.into(),
             start_ns: span.start_ns,
             end_ns: span.end_ns,
             start_unix_ns: span.end_unix_ns.saturating_sub(span.end_ns - span.start_ns),

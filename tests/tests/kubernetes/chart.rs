@@ -68,7 +68,7 @@ fn run(cluster: &Cluster, node: &Node, pod: &Value) -> Running {
 fn the_tutorial_leads_to_the_fleets_flame_graph_with_the_charts_own_rights() {
     // The cluster's network reaches no mirror, so what the image needs is installed first.
     tools::apt(&["umoci", "ca-certificates"]);
-    tools::old_glibc();
+    tools::old_glibc(Default::default());
     let (node, mut cluster) = (Node::boot(), Cluster::start());
     cluster.start_controllers();
     let labels = json!({ "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64" });

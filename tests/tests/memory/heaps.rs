@@ -7,7 +7,7 @@ use profiler_tests::process::stdout_of;
 use profiler_tests::recorded::Recorded;
 use profiler_tests::{phaseprof, tools, workload};
 
-use crate::{FOLDER, MIB, assert_near, bytes_under, of_kind};
+use crate::{FOLDER, MB, MIB, assert_near, bytes_under, of_kind};
 
 const IN_C: [&str; 5] =
     ["by_malloc", "by_calloc", "by_realloc", "by_aligned_alloc", "by_posix_memalign"];
@@ -72,6 +72,31 @@ fn musl_is_followed_where_it_is_linked_in_and_a_stripped_one_is_reported() {
     stdout_of(Command::new("strip").arg(&program));
     let text = Recorded::of("--heap -d 1s", &[&program, &"99999999999"]).read("report --kind live");
     assert!(text.contains("No allocator was found"), "{text}");
+}
+
+/// A leaf inside the allocator shows that its sampler was probed, and not its `malloc`.
+#[test]
+fn an_allocator_that_samples_by_itself_has_probes_only_on_its_samples() {
+    tools::apt(&["libjemalloc-dev", "libgoogle-perftools-dev"]);
+    for (libraries, variable, value) in [
+        (&["-l:libjemalloc_pic.a", "-lm"][..], "MALLOC_CONF", "prof:true,lg_prof_sample:17"),
+        (
+            &["-l:libtcmalloc.a", "-lstdc++", "-lunwind", "-lm"],
+            "TCMALLOC_SAMPLE_PARAMETER",
+            "120000",
+        ),
+    ] {
+        let program = workload::compile("memory/small_blocks.c", &FOLDER.join(variable), libraries);
+        let (output, mut record) = (program.with_extension("pb"), phaseprof());
+        record.env(variable, value).args(["record", "--heap", "--heap-budget", "100%", "-o"]);
+        stdout_of(record.arg(&output).arg("--").arg(program));
+        let [allocated, live] = ["allocated", "live"].map(|kind| of_kind(&output, kind, &[]));
+        assert_near(bytes_under(&allocated, "churn"), 4000 * MB, variable);
+        assert_near(bytes_under(&live, "keep"), 400 * MB, variable);
+        assert!(bytes_under(&live, "churn") < 2 * MB, "{variable}");
+        let mut functions = allocated["functions"].as_array().unwrap().iter();
+        assert_eq!(functions.find(|it| it["name"] == "churn").unwrap()["self_bytes"], 0);
+    }
 }
 
 #[test]

@@ -1,12 +1,13 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+use profiler_tests::callers::plain_java as plain;
 use profiler_tests::jits::{self, JAVAS, is_whole, versions};
 use profiler_tests::process::{Running, stdout_of, wait_for};
 use profiler_tests::recording::{count, cpu_rows, report, share};
 use profiler_tests::{phaseprof, workload};
 
-use crate::{Call, calls, check_callers, check_replaced, record};
+use crate::{calls, check_callers, check_replaced, record};
 
 const WORK: &str = "shop.Chains.work";
 
@@ -35,13 +36,6 @@ pub fn chains(version: &str, folder: &Path) -> impl Fn(&str, &str) -> Command + 
         command.args(flags.split_whitespace()).arg("shop.Chains").args(cases.split(' '));
         command
     }
-}
-
-/// Without what the VM hides, and without a virtual thread's carrier.
-fn plain(calls: Vec<Call>) -> Vec<Call> {
-    let hidden = ["$$Lambda", "java.lang.invoke.", "Thread.runWith", "VThreadContinuation"];
-    let own = calls.into_iter().take_while(|it| !it.0.starts_with("jdk.internal.vm.Continuation"));
-    own.filter(|it| !hidden.iter().any(|part| it.0.contains(part))).collect()
 }
 
 #[test]

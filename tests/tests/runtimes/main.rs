@@ -11,67 +11,15 @@ mod source_maps;
 use std::ffi::OsStr;
 use std::process::Command;
 
+use profiler_tests::callers::{calls, check_callers};
 use profiler_tests::jits::{self, Program, is_whole};
 use profiler_tests::recorded::Recorded;
 use profiler_tests::recording::{Row, count, cpu_rows, share};
 use profiler_tests::servers::words;
-use serde_json::Value;
 
 fn record(flags: &str, command: &Command) -> Recorded {
     let words = words(command);
     Recorded::of(flags, &Vec::from_iter(words.iter().map(|word| word as &dyn AsRef<OsStr>)))
-}
-
-/// A function's name, its file's name without the folder, and its line.
-type Call = (String, String, u64);
-
-fn call(name: &Value, file: &Value, line: &Value) -> Call {
-    let file = file.as_str().unwrap_or_default().rsplit('/').next().unwrap();
-    (name.as_str().unwrap_or_default().into(), file.into(), line.as_u64().unwrap_or(0))
-}
-
-/// Leaf first.
-fn calls(row: &Row) -> Vec<Call> {
-    let frames = row.frames().iter().filter(|frame| frame["runtime"].is_string());
-    frames.map(|it| call(&it["name"], &it["file"], &it["line"])).collect()
-}
-
-/// Holds each case's samples against the callers that the runtime itself gave for `leaf`. `plain` leaves
-/// out what the runtime's own traces do not have. Gives the samples that are in `leaf`.
-fn check_callers(
-    what: &str,
-    recorded: &Recorded,
-    leaf: &str,
-    plain: impl Fn(Vec<Call>) -> Vec<Call>,
-) -> Vec<Row> {
-    let mut all = Vec::new();
-    for (told, mut rows) in recorded.told() {
-        let what = format!("{what}, {}", told["case"]);
-        let callers = told["callers"].as_array().unwrap().iter();
-        let callers = plain(callers.map(|it| call(&it[0], &it[1], &it[2])).collect());
-        rows.retain(|row| row.text("kind") == "cpu" && row.text("stack_end") != "no_user_stack");
-        let broken = rows.iter().find(|row| !is_whole(row));
-        assert!(
-            share(&rows, is_whole) > if what.contains("--stress") { 0.3 } else { 0.9 },
-            "{what}: {:?}",
-            broken.map(|it| (&it.0["stack_end"], &it.0["runtime_gap"], it.functions()))
-        );
-        let (rows, others): (Vec<_>, Vec<_>) = (rows.into_iter())
-            .partition(|row| is_whole(row) && calls(row).first().is_some_and(|it| it.0 == leaf));
-        for row in &rows {
-            assert_eq!(plain(calls(row)[1..].to_vec()), callers, "{what}: {:?}", row.functions());
-        }
-        // These spend nearly all of their time elsewhere.
-        let is_rare = ["intrinsic", "thrown", "matched"].contains(&told["case"].as_str().unwrap());
-        assert!(
-            is_rare || count(&rows, |_| true) >= 5,
-            "{what}: {} samples are elsewhere, as in {:?}",
-            count(&others, |_| true),
-            others.last().map(Row::functions)
-        );
-        all.extend(rows);
-    }
-    all
 }
 
 /// For a program that runs one function after another, each named as its case.

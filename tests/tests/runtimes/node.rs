@@ -1,10 +1,11 @@
 use std::path::Path;
 use std::process::Command;
 
+use profiler_tests::callers::plain_node as plain;
 use profiler_tests::jits::{self, NODES, is_whole, versions};
 use profiler_tests::workload;
 
-use crate::{Call, calls, check_callers, check_replaced, record};
+use crate::{calls, check_callers, check_replaced, record};
 
 fn chains(version: &str, flags: &str, cases: &str, folder: &Path) -> Command {
     let add_on =
@@ -16,16 +17,6 @@ fn chains(version: &str, flags: &str, cases: &str, folder: &Path) -> Command {
         .arg(workload::source("node/chains.js"))
         .args(cases.split(' '));
     command
-}
-
-/// The program's own functions. V8's traces give an anonymous one no name.
-fn plain(mut calls: Vec<Call>) -> Vec<Call> {
-    calls.retain(|it| it.1 == "chains.js");
-    calls
-        .iter_mut()
-        .filter(|it| it.0.starts_with("(anonymous chains.js:"))
-        .for_each(|it| it.0.clear());
-    calls
 }
 
 #[test]

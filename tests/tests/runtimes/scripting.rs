@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use profiler_tests::callers::{plain_perl, plain_php, plain_ruby};
 use profiler_tests::jits::{is_whole, versions};
 use profiler_tests::python::DEBIAN;
 use profiler_tests::recorded::Recorded;
@@ -10,7 +11,7 @@ use profiler_tests::scripting::{self, PERLS, PHPS, Program, RUBIES};
 use profiler_tests::{workload, workspace};
 use serde_json::Value;
 
-use crate::{Call, calls, check_callers, record};
+use crate::{calls, check_callers, record};
 
 fn chains(script: &str, version: &str, flags: &str, cases: &str) -> Recorded {
     let mut command = Command::new(scripting::program(script.split('/').next().unwrap(), version));
@@ -37,25 +38,7 @@ fn check_readers(recorded: &Recorded, measure: &str, folded: &str) {
 #[test]
 fn rubys_stacks_are_its_own() {
     for version in versions(&RUBIES) {
-        // Its traces give a built-in method its caller's place, and until 3.4 no method its class.
-        let plain = |mut calls: Vec<Call>| {
-            for at in (0..calls.len()).rev() {
-                // They also call evaluated text after its surroundings.
-                calls[at].0 = calls[at].0.replace("<compiled>", "block in <main>");
-                if let Some(caller) =
-                    calls.get(at + 1).cloned().filter(|_| calls[at].1 != "chains.rb")
-                {
-                    (calls[at].1, calls[at].2) = (caller.1, caller.2);
-                }
-                if let Some((class, method)) =
-                    calls[at].0.rsplit_once(['#', '.']).filter(|_| *version == DEBIAN)
-                {
-                    calls[at].0 =
-                        format!("{}{method}", &class[..class.rfind(' ').map_or(0, |at| at + 1)]);
-                }
-            }
-            calls
-        };
+        let plain = |calls| plain_ruby(calls, *version != DEBIAN);
         for flags in ["", "--yjit --yjit-call-threshold=1"] {
             let recorded = chains(
                 "ruby/chains.rb",
@@ -85,9 +68,6 @@ fn rubys_stacks_are_its_own() {
 
 #[test]
 fn phps_stacks_are_its_own() {
-    // A fiber's stack ends where it was started.
-    let plain =
-        |calls: Vec<Call>| calls.into_iter().take_while(|it| it.0 != "Fiber::start").collect();
     let jit = |kind: &str| {
         format!(
             "-dopcache.enable_cli=1 -dopcache.file_update_protection=0 -dopcache.jit_buffer_size=16M -dopcache.jit={kind}"
@@ -101,7 +81,8 @@ fn phps_stacks_are_its_own() {
                 &flags,
                 "plain mapped magic deep generated fiber",
             );
-            let rows = check_callers(&format!("{version} {flags}"), &recorded, "Shop\\work", plain);
+            let rows =
+                check_callers(&format!("{version} {flags}"), &recorded, "Shop\\work", plain_php);
             assert!(
                 has_in_order(&rows, &["Shop\\Cart::total", "zend_call_function", "array_map"]),
                 "{version} {flags}"
@@ -121,11 +102,6 @@ fn phps_stacks_are_its_own() {
 
 #[test]
 fn perls_stacks_are_its_own() {
-    // Native code is all that calls a thread's first sub.
-    let plain = |mut calls: Vec<Call>| {
-        calls.truncate(calls.iter().position(|it| it.0 == "main::measure").unwrap() + 1);
-        calls
-    };
     for version in versions(&PERLS) {
         let recorded = chains(
             "perl/chains.pl",
@@ -133,7 +109,7 @@ fn perls_stacks_are_its_own() {
             "",
             "plain deep sorted compared native tied evaluated thread",
         );
-        let rows = check_callers(version, &recorded, "main::work", plain);
+        let rows = check_callers(version, &recorded, "main::work", plain_perl);
         for order in [
             ["Shop::Cart::total", "Perl_pp_sort", "main::__ANON__", "(main)"],
             ["(eval)", "Shop::Cart::FETCH", "Perl_call_sv", "main::measure"],

@@ -1,54 +1,38 @@
 //! All that compilers, linkers and the C library emit.
 
 use profiler_tests::chain::{Case, has_chain};
+use profiler_tests::hard_cases;
 use profiler_tests::recording::{Row, share};
 
 use crate::{FIRST, from_main, plain};
 
-/// One test for each case of a program: the chain from the case's own function on.
+/// One test for each case of a program.
 macro_rules! cases {
-    ($source:literal, $($name:ident: $chain:literal,)*) => {$(
-        #[test]
-        fn $name() {
-            let name = stringify!($name);
-            let chain = from_main(&format!("{name} {}", $chain));
-            Case::of($source, "").check(&format!("./app {name}"), &[&chain]);
-        }
-    )*};
+    ($source:literal, $table:ident: $($name:ident),*) => {
+        const _: () = assert!(hard_cases::$table.len() == [$(stringify!($name)),*].len());
+        $(
+            #[test]
+            fn $name() {
+                let (name, chain) = hard_cases::$table.iter().find(|it| it.0 == stringify!($name)).unwrap();
+                let chain = from_main(&format!("{name} {chain}"));
+                Case::of($source, "").check(&format!("./app {name}"), &[&chain]);
+            }
+        )*
+    };
 }
 
 cases! {
-    "frames.c",
-    variable_frame: "leaf",
-    realigned_frame: "leaf",
-    needs_rbp: "clobbers_rbp leaf",
-    last_instruction: "never_returns leaf",
-    cold_part: "rare leaf",
-    frame_in_rbx: "aligns_its_stack",
-    tail_call: "leaf",
-    prologues: "brief?",
-    other_register: "counts_from_rbx clobbers_rbx leaf",
-    return_in_register: "returns_by_r12 leaf",
-    scratch_register: "counts_from_rax keeps_rax",
-    frame_in_red_zone: "counts_from_red_zone",
-    rbp_in_red_zone: "saves_below",
-    wrong_table: "hides_its_frame",
-    frame_pointer_only: "has_no_rules leaf",
-    bare_assembly: "has_no_frame_pointer leaf",
-    large_frame: "leaf",
-    huge_frame: "leaf",
+    "frames.c", FRAMES:
+    variable_frame, realigned_frame, needs_frame_pointer, last_instruction, cold_part,
+    aligned_stack, tail_call, prologues, other_register, return_in_register, scratch_register,
+    frame_in_red_zone, pointer_in_red_zone, wrong_table, frame_pointer_only, bare_assembly,
+    large_frame, huge_frame
 }
 
 cases! {
-    "libc.c",
-    callback: "[libc] compare",
-    string_function: "[libc]",
-    page_faults: "[libc]?",
-    signal_handler: "[libc] handler leaf",
-    first_instruction: "traps [libc] handler leaf",
-    long_jump: "leaf",
-    alternate_stack: "[libc] handler leaf",
-    nested_signals: "[libc] first_handler [libc] handler leaf",
+    "libc.c", LIBC:
+    callback, string_function, page_faults, signal_handler, first_instruction, long_jump,
+    alternate_stack, nested_signals
 }
 
 #[test]

@@ -11,7 +11,9 @@ int napi_set_named_property(Handle env, Handle object, const char *name, Handle 
 static Handle call_back(Handle env, Handle info) {
     size_t count = 2;
     Handle arguments[2], self, result;
+#ifdef __x86_64__
     __asm__ volatile("mov $1, %%ebp" ::: "rbp");
+#endif
     napi_get_cb_info(env, info, &count, arguments, &self, NULL);
     napi_call_function(env, self, arguments[0], 1, &arguments[1], &result);
     return result;

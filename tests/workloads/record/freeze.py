@@ -14,7 +14,7 @@ import time
 import gdb
 
 STOPS = 40
-JUMP_TO_ITSELF = b"\xeb\xfe"
+JUMP_TO_ITSELF = {"x86_64": b"\xeb\xfe", "aarch64": b"\0\0\0\x14"}[os.uname().machine]
 
 
 def run_for(pid, cpu_ns):

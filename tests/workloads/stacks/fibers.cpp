@@ -42,7 +42,11 @@ KEEP void coroutine_main() {
 }
 KEEP void ended_by_zero() {
   void *top = DirtyStack().allocate().sp;
+#ifdef __x86_64__
   __asm__ volatile("mov %0, %%rsp; push $0; jmp coroutine_main" : : "r"(top) : "memory");
+#else
+  __asm__ volatile("mov sp, %0; mov x30, #0; b coroutine_main" : : "r"(top) : "memory");
+#endif
 }
 }
 

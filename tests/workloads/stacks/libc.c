@@ -56,7 +56,11 @@ CALLER(alternate_stack, handle(SIGUSR1, handler, SA_ONSTACK); raise(SIGUSR1))
 CALLER(nested_signals, handle(SIGUSR1, handler, SA_ONSTACK); handle(SIGUSR2, first_handler, 0);
        raise(SIGUSR2))
 // The interrupted address is no return address: one less is in another function.
+#ifdef __x86_64__
 KEEP __attribute__((naked)) void traps(void) { __asm__("ud2"); }
+#else
+KEEP void traps(void) { __asm__("udf #0"); }
+#endif
 CALLER(first_instruction, handle(SIGILL, handler, 0); traps())
 
 KEEP void *thread_main(void *result) {

@@ -44,7 +44,11 @@ KEEP void stepped(void) {
   locals[0] = 1;
   locals[1] = locals[0];
 }
+#ifdef __x86_64__
 KEEP void emulated(void) { __asm__ volatile("" ::: "rbx"); }
+#else
+KEEP void emulated(void) { __asm__ volatile("b 1f; 1:"); }
+#endif
 CALLER(hot_stepped, probe_return(stepped); REPEAT(100, stepped()))
 CALLER(hot_emulated, probe_return(emulated); REPEAT(100, emulated()))
 

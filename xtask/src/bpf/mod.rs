@@ -7,37 +7,49 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context as _, Result, ensure};
+use profiler_tests::architecture::Architecture;
 use profiler_tests::process::stdout_of;
 use profiler_tests::{tools, workspace};
 
+use crate::cross;
 use crate::shell::{cargo, run};
 
-const OBJECT: &str = "profiler/src/kernel/x86_64/programs.bpf.o";
 const TARGET: &str = "bpfel-unknown-none";
 const LINKER_VERSION: &str = "0.13.0";
 
-/// Rewrites the committed object.
+/// Rewrites the committed objects.
 pub fn update() -> Result<()> {
-    let (object, path) = (build()?, workspace().join(OBJECT));
-    if fs::read(&path).ok().as_ref() != Some(&object) {
-        fs::write(path, object)?;
+    for architecture in Architecture::ALL {
+        let (object, path) = (build(architecture)?, committed(architecture));
+        if fs::read(&path).ok().as_ref() != Some(&object) {
+            fs::write(path, object)?;
+        }
     }
     Ok(())
 }
 
 pub fn check_committed() -> Result<()> {
-    let committed = fs::read(workspace().join(OBJECT))?;
-    ensure!(committed == build()?, "{OBJECT} is stale: run `cargo xtask bpf` and commit it");
+    for architecture in Architecture::ALL {
+        let path = committed(architecture);
+        let is_current = fs::read(&path)? == build(architecture)?;
+        ensure!(is_current, "{} is stale: run `cargo xtask bpf` and commit it", path.display());
+    }
     Ok(())
 }
 
 pub fn lint() -> Result<()> {
-    run(Toolchain::install()?.cargo("clippy")?.args(["--", "-D", "warnings"]))
+    let toolchain = Toolchain::install()?;
+    let lint = |it| run(toolchain.cargo("clippy", it)?.args(["--", "-D", "warnings"]));
+    Architecture::ALL.into_iter().try_for_each(lint)
 }
 
-fn build() -> Result<Vec<u8>> {
-    run(&mut Toolchain::install()?.cargo("build")?)?;
-    let built = target_folder().join(TARGET).join("bpf/profiler-ebpf");
+fn committed(architecture: Architecture) -> PathBuf {
+    workspace().join(format!("profiler/src/kernel/{}/programs.bpf.o", architecture.kernel()))
+}
+
+fn build(architecture: Architecture) -> Result<Vec<u8>> {
+    run(&mut Toolchain::install()?.cargo("build", architecture)?)?;
+    let built = target_folder(architecture).join(TARGET).join("bpf/profiler-ebpf");
     let stripped = built.with_extension("o");
     tools::apt(&["llvm"]);
     // DWARF goes; `.BTF` and `.BTF.ext` stay.
@@ -59,9 +71,9 @@ fn without_crate_hash(mut object: Vec<u8>) -> Vec<u8> {
     object
 }
 
-/// A folder of its own, since the different flags would rebuild everything for the host.
-fn target_folder() -> PathBuf {
-    workspace().join("target/kernel")
+/// A folder for each, since their different flags would rebuild everything.
+fn target_folder(architecture: Architecture) -> PathBuf {
+    workspace().join("target/kernel").join(architecture.kernel())
 }
 
 struct Toolchain {
@@ -71,20 +83,18 @@ struct Toolchain {
 
 impl Toolchain {
     fn install() -> Result<Self> {
-        let rustc = |flags: &[&str]| stdout_of(Command::new("rustc").args(flags));
-        let sysroot = PathBuf::from(rustc(&["--print", "sysroot"]).trim());
-        let version = rustc(&["-V"]).split(' ').nth(1).context("rustc's version")?.to_owned();
+        let (sysroot, version) = cross::compiler()?;
         Ok(Self {
-            core_source: core_source(&sysroot, &version),
+            core_source: cross::library_source(&sysroot, &version),
             linker_folder: linker(&sysroot, &version).join("bin"),
         })
     }
 
-    fn cargo(&self, verb: &str) -> Result<Command> {
+    fn cargo(&self, verb: &str, architecture: Architecture) -> Result<Command> {
         let path = env::var_os("PATH").unwrap_or_default();
         let path = [self.linker_folder.clone()].into_iter().chain(env::split_paths(&path));
         let mut flags = vec![
-            r#"--cfg=bpf_target_arch="x86_64""#.to_owned(),
+            format!(r#"--cfg=bpf_target_arch="{}""#, architecture.kernel()),
             "-Clink-arg=--btf".to_owned(),
             "-Ctarget-cpu=v3".to_owned(),
         ];
@@ -96,7 +106,7 @@ impl Toolchain {
 
         let mut command = cargo(&[verb, "-p", "profiler-ebpf", "--features", "kernel"]);
         command.args(["--profile", "bpf", "--target", TARGET, "-Zbuild-std=core"]);
-        command.arg("--target-dir").arg(target_folder());
+        command.arg("--target-dir").arg(target_folder(architecture));
         command.env("PATH", env::join_paths(path)?).env("RUSTC_BOOTSTRAP", "1");
         command.env("__CARGO_TESTS_ONLY_SRC_ROOT", &self.core_source);
         command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
@@ -111,20 +121,6 @@ fn registries() -> Result<impl Iterator<Item = PathBuf>> {
         .or_else(|| Some(env::home_dir()?.join(".cargo")));
     let folder = home.context("set CARGO_HOME")?.join("registry/src");
     Ok(fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()))
-}
-
-/// rustup's component, or where rustup cannot get it, conda-forge's build of the same.
-fn core_source(sysroot: &Path, version: &str) -> PathBuf {
-    const LIBRARY: &str = "lib/rustlib/src/rust/library";
-    let name = format!("rust-src-{version}");
-    let rustup_adds = || {
-        let output = Command::new("rustup").args(["component", "add", "rust-src"]).output();
-        output.is_ok_and(|output| output.status.success())
-    };
-    if sysroot.join(LIBRARY).exists() || (!tools::cache().join(&name).exists() && rustup_adds()) {
-        return sysroot.join(LIBRARY);
-    }
-    tools::conda(&name, &["--no-deps", &format!("rust-src={version}")]).join(LIBRARY)
 }
 
 /// bpf-linker on rustc's own LLVM, so that the two always agree.

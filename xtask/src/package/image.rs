@@ -5,28 +5,36 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context as _, Result};
+use profiler_tests::architecture::Architecture;
 use profiler_tests::process::stdout_of;
 use profiler_tests::tools;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
 use super::tree::{self, PROGRAM, copy};
-use crate::shell;
+use crate::{cross, shell};
 
 const MEDIA_TYPE: &str = "application/vnd.oci.image";
-/// Those that the host lends the image.
-const PACKAGES: [&str; 3] = ["ca-certificates", "libc6", "libgcc-s1"];
+/// Those that the host lends the image, by architecture.
+const PACKAGES: [[&str; 3]; 2] = [
+    ["ca-certificates", "libc6", "libgcc-s1"],
+    ["ca-certificates", "libc6-arm64-cross", "libgcc-s1-arm64-cross"],
+];
 const CERTIFICATES: &str = "etc/ssl/certs/ca-certificates.crt";
 /// The same files give the same digests.
 const TAR: [&str; 6] =
     ["--owner=0", "--group=0", "--numeric-owner", "--sort=name", "--mtime=@0", "--create"];
 
 /// Fills `root` with the program, its libraries and the authorities' certificates. It has no shell.
-pub fn fill(root: &Path, installed: &Path) -> Result<()> {
-    tools::apt(&PACKAGES);
-    add_program(root, &installed.join(PROGRAM), PROGRAM)?;
+pub fn fill(root: &Path, installed: &Path, architecture: Architecture) -> Result<()> {
+    let packages = PACKAGES[architecture as usize];
+    tools::apt(&packages);
+    match architecture {
+        Architecture::Amd64 => add_program(root, &installed.join(PROGRAM), PROGRAM)?,
+        Architecture::Arm64 => add_foreign_program(root, &installed.join(PROGRAM), architecture)?,
+    }
     copy(&Path::new("/").join(CERTIFICATES), &root.join(CERTIFICATES), 0o644)?;
-    for package in PACKAGES {
+    for package in packages {
         let terms = format!("usr/share/doc/{package}/copyright");
         copy(&Path::new("/").join(&terms), &root.join(terms), 0o644)?;
     }
@@ -51,9 +59,18 @@ pub fn add_program(root: &Path, program: &Path, path: &str) -> Result<()> {
     copy(program, &root.join(path), 0o755)
 }
 
+fn add_foreign_program(root: &Path, program: &Path, architecture: Architecture) -> Result<()> {
+    let mut list = cross::command(architecture, program);
+    let list = stdout_of(list.env("QEMU_SET_ENV", "LD_TRACE_LOADED_OBJECTS=1"));
+    for name in list.split_whitespace().filter_map(|it| Some(it.rsplit_once('/')?.1)) {
+        copy(&architecture.libraries().join(name), &root.join("lib").join(name), 0o755)?;
+    }
+    copy(program, &root.join(PROGRAM), 0o755)
+}
+
 /// Makes an image of one layer. `name` is such as `docker.io/library/phaseprof:1.0`.
 pub fn pack(
-    root: &Path,
+    (root, architecture): (&Path, Architecture),
     name: &str,
     entry_point: &[&str],
     gzip: &str,
@@ -83,8 +100,7 @@ pub fn pack(
     let layer = keep_draft("layer.v1.tar+gzip")?;
     let process = json!({ "Entrypoint": entry_point, "Env": ["PATH=/usr/bin"] });
     let files = json!({ "type": "layers", "diff_ids": [unpacked] });
-    let config =
-        json!({ "architecture": "amd64", "os": "linux", "config": process, "rootfs": files });
+    let config = json!({ "architecture": architecture.debian(), "os": "linux", "config": process, "rootfs": files });
     let (config, media_type) = (keep("config", config)?, format!("{MEDIA_TYPE}.manifest.v1+json"));
     let manifest =
         json!({ "schemaVersion": 2, "mediaType": media_type, "config": config, "layers": [layer] });

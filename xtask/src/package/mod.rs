@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context as _, Result};
+use profiler_tests::architecture::Architecture;
 use profiler_tests::process::stdout_of;
 use profiler_tests::{build_folder, sdk, tools, workspace};
 
+use crate::cross;
 use crate::shell::{self, cargo};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -21,8 +23,11 @@ pub struct Args {
     /// Package what was last built with this task's own profile, and do not compress it
     #[arg(long)]
     no_build: bool,
+    /// For which processor: amd64 or arm64
+    #[arg(long, default_value = "amd64")]
+    arch: Architecture,
     /// Which packages to make
-    #[arg(long, value_delimiter = ',', default_value = "deb,rpm,tar,oci,wheel")]
+    #[arg(long, value_delimiter = ',', default_value = "deb,rpm,tar,oci,wheel,library")]
     format: Vec<Format>,
     /// Where to put them [default: target/debian]
     #[arg(short, long, value_name = "FOLDER")]
@@ -38,16 +43,21 @@ pub enum Format {
     Oci,
     /// The library for Python
     Wheel,
+    /// The library for C and C++
+    Library,
 }
 
 pub fn run(args: &Args) -> Result<()> {
     let mut built = build_folder();
-    if !args.no_build {
+    if args.arch == Architecture::Arm64 {
+        cross::build(cross::PROGRAM, !args.no_build)?;
+        built = cross::build(cross::LIBRARY, !args.no_build)?;
+    } else if !args.no_build {
         shell::run(&mut cargo(&["build", "--release", "--locked", "--lib"]))?;
         built.set_file_name("release");
     }
     let output = args.output.clone().unwrap_or_else(|| build_folder().with_file_name("debian"));
-    let tree = Tree::of(&built, &output)?;
+    let tree = Tree::of(args.arch, &built, &output)?;
     for format in &args.format {
         println!("{}", tree.pack(*format)?.display());
     }
@@ -57,19 +67,31 @@ pub fn run(args: &Args) -> Result<()> {
 /// The files of a package, as they are installed.
 pub struct Tree {
     root: tempfile::TempDir,
+    architecture: Architecture,
+    built: PathBuf,
     output: PathBuf,
     is_release: bool,
 }
 
 impl Tree {
     /// `built` is the folder of one of cargo's profiles.
-    pub fn of(built: &Path, output: &Path) -> Result<Self> {
+    pub fn of(architecture: Architecture, built: &Path, output: &Path) -> Result<Self> {
         fs::create_dir_all(output)?;
         let output = output.canonicalize()?;
         let root = tempfile::tempdir_in(&output)?;
-        portable::link(built, tree::with_folder(&root.path().join(tree::PROGRAM))?)?;
-        tree::fill(root.path())?;
-        Ok(Self { root, output, is_release: built.ends_with("release") })
+        let program = root.path().join(tree::PROGRAM);
+        match architecture {
+            Architecture::Amd64 => portable::link(built, tree::with_folder(&program)?)?,
+            Architecture::Arm64 => tree::copy(&built.join("phaseprof"), &program, 0o755)?,
+        }
+        tree::fill(root.path(), architecture)?;
+        Ok(Self {
+            root,
+            architecture,
+            built: built.into(),
+            output,
+            is_release: built.ends_with("release"),
+        })
     }
 
     pub fn pack(&self, format: Format) -> Result<PathBuf> {
@@ -79,6 +101,7 @@ impl Tree {
             Format::Tar => self.tar(),
             Format::Oci => self.oci(),
             Format::Wheel => self.wheel(),
+            Format::Library => self.library(),
         }
     }
 
@@ -91,8 +114,9 @@ impl Tree {
             tree::copy(&sources.join(script), &control.join(script), 0o755)?;
         }
         let (fixed, glibc) = (fs::read_to_string(sources.join("control"))?, tools::OLD_GLIBC);
+        let architecture = self.architecture.debian();
         let fields = format!(
-            "{fixed}Version: {VERSION}\nDepends: libc6 (>= {glibc}), libgcc-s1 | libgcc1\n\
+            "{fixed}Architecture: {architecture}\nVersion: {VERSION}\nDepends: libc6 (>= {glibc}), libgcc-s1 | libgcc1\n\
              Installed-Size: {size}\n"
         );
         fs::write(control.join("control"), fields)?;
@@ -100,7 +124,7 @@ impl Tree {
         fs::rename(&config, aside.path().join("config"))?;
         shell::run(Command::new("chmod").args(["-R", "u=rwX,go=rX"]).arg(&control))?;
 
-        let package = self.output.join(format!("phaseprof_{VERSION}_amd64.deb"));
+        let package = self.output.join(format!("phaseprof_{VERSION}_{architecture}.deb"));
         let build =
             ["--root-owner-group", if self.is_release { "-Zxz" } else { "-Znone" }, "--build"];
         stdout_of(Command::new("dpkg-deb").args(build).arg(root).arg(&package));
@@ -111,8 +135,11 @@ impl Tree {
 
     fn rpm(&self) -> Result<PathBuf> {
         tools::apt(&["rpm"]);
-        let (work, name) = (tempfile::tempdir()?, format!("phaseprof-{VERSION}-1.x86_64.rpm"));
+        let architecture = self.architecture.kernel();
+        let (work, name) =
+            (tempfile::tempdir()?, format!("phaseprof-{VERSION}-1.{architecture}.rpm"));
         let mut build = Command::new("rpmbuild");
+        build.args(["--target", architecture]);
         for definition in [
             format!("_topdir {}", work.path().display()),
             format!("_dbpath {}", work.path().display()),
@@ -130,13 +157,20 @@ impl Tree {
 
     fn wheel(&self) -> Result<PathBuf> {
         let mut flags = Vec::from_iter(self.is_release.then(|| "--release".to_owned()));
+        let mut maturin = sdk::python_tool("maturin");
+        if self.architecture == Architecture::Arm64 {
+            cross::prepare(&mut maturin)?;
+            flags.extend(cross::FLAGS.map(String::from));
+        }
         flags.extend([
             format!("--compatibility=manylinux_{}", tools::OLD_GLIBC.replace('.', "_")),
             "--".into(),
         ]);
-        flags.extend(portable::c_flags().iter().map(|flag| format!("-Clink-arg={flag}")));
+        flags.extend(
+            portable::c_flags(self.architecture).iter().map(|flag| format!("-Clink-arg={flag}")),
+        );
         let work = tempfile::tempdir_in(&self.output)?;
-        let built = sdk::build_wheel(work.path(), &flags);
+        let built = sdk::build_wheel_with(maturin, work.path(), &flags);
         let wheel = self.output.join(built.file_name().context("the wheel has no name")?);
         fs::rename(built, &wheel)?;
         Ok(wheel)
@@ -147,19 +181,40 @@ impl Tree {
     }
 
     fn oci(&self) -> Result<PathBuf> {
-        let archive = self.output.join(format!("phaseprof-{VERSION}-amd64.oci.tar"));
+        let archive =
+            self.output.join(format!("phaseprof-{VERSION}-{}.oci.tar", self.architecture.debian()));
         self.image(&format!("docker.io/library/phaseprof:{VERSION}"), &archive)?;
         Ok(archive)
     }
 
     pub fn image(&self, name: &str, archive: &Path) -> Result<()> {
         let root = tempfile::tempdir_in(&self.output)?;
-        image::fill(root.path(), self.root.path())?;
-        image::pack(root.path(), name, &["/usr/bin/phaseprof"], self.gzip_flags(), archive)
+        image::fill(root.path(), self.root.path(), self.architecture)?;
+        image::pack(
+            (root.path(), self.architecture),
+            name,
+            &["/usr/bin/phaseprof"],
+            self.gzip_flags(),
+            archive,
+        )
     }
 
     fn tar(&self) -> Result<PathBuf> {
-        let name = format!("phaseprof-{VERSION}-x86_64");
+        self.archive("phaseprof", self.root.path())
+    }
+
+    fn library(&self) -> Result<PathBuf> {
+        let root = tempfile::tempdir_in(&self.output)?;
+        tools::apt(&["make"]);
+        let mut make = Command::new("make");
+        make.current_dir(sdk::folder()).arg("install").env("BUILD", &self.built);
+        stdout_of(make.env("DESTDIR", root.path()).env("PREFIX", "/usr/local"));
+        shell::run(Command::new("chmod").args(["-R", "u=rwX,go=rX"]).arg(root.path()))?;
+        self.archive("libphaseprof", root.path())
+    }
+
+    fn archive(&self, name: &str, root: &Path) -> Result<PathBuf> {
+        let name = format!("{name}-{VERSION}-{}", self.architecture.kernel());
         let package = self.output.join(format!("{name}.tar.gz"));
         let mut tar = Command::new("tar");
         tar.args([
@@ -170,7 +225,7 @@ impl Tree {
             &format!("s,^\\.,{name},"),
         ]);
         tar.args(["-I", &format!("gzip {}", self.gzip_flags()), "-cf"]).arg(&package);
-        shell::run(tar.arg("-C").arg(self.root.path()).arg("."))?;
+        shell::run(tar.arg("-C").arg(root).arg("."))?;
         Ok(package)
     }
 }

@@ -8,14 +8,15 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::Result;
+use profiler_tests::architecture::Architecture;
 use profiler_tests::process::stdout_of;
 use profiler_tests::{tools, workspace};
 
 use crate::shell;
 
 /// For gcc, whether it compiles or links.
-pub fn c_flags() -> Vec<String> {
-    let root = tools::old_glibc().display().to_string();
+pub fn c_flags(architecture: Architecture) -> Vec<String> {
+    let root = tools::old_glibc(architecture).display().to_string();
     vec![
         format!("--sysroot={root}"),
         // Debian's gcc would look in the host's folders first.
@@ -45,5 +46,8 @@ pub fn link(built: &Path, output: &Path) -> Result<()> {
         // As the profile says.
         rustc.args(["-Copt-level=3", "-Clto=thin"]);
     }
-    shell::run(rustc.args(c_flags().iter().map(|flag| format!("-Clink-arg={flag}"))))
+    shell::run(
+        rustc
+            .args(c_flags(Architecture::default()).iter().map(|flag| format!("-Clink-arg={flag}"))),
+    )
 }

@@ -6,9 +6,10 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context as _, Result};
+use profiler_tests::architecture::Architecture;
 use profiler_tests::workspace;
 
-use crate::shell;
+use crate::{cross, shell};
 
 pub const PROGRAM: &str = "usr/bin/phaseprof";
 /// Only the archive and the image have it. A package's script copies it, at the first install.
@@ -37,9 +38,9 @@ const COMPLETIONS: [(&str, &str); 3] = [
 ];
 
 /// Adds the rest to a folder that has the program.
-pub fn fill(root: &Path) -> Result<()> {
+pub fn fill(root: &Path, architecture: Architecture) -> Result<()> {
     copy_files(root)?;
-    generate_manuals(&root.join(PROGRAM), root)?;
+    generate_manuals(|| cross::command(architecture, &root.join(PROGRAM)), root)?;
     // Whatever the umask was.
     shell::run(Command::new("chmod").args(["-R", "u=rwX,go=rX"]).arg(root))
 }
@@ -59,14 +60,14 @@ fn copy_files(root: &Path) -> Result<()> {
     Ok(())
 }
 
-fn generate_manuals(program: &Path, root: &Path) -> Result<()> {
+fn generate_manuals(program: impl Fn() -> Command, root: &Path) -> Result<()> {
     for (name, path) in COMPLETIONS {
         let script = File::create(with_folder(&root.join(path))?)?;
-        shell::run(Command::new(program).args(["completions", name]).stdout(script))?;
+        shell::run(program().args(["completions", name]).stdout(script))?;
     }
     let pages = root.join("usr/share/man/man1");
     fs::create_dir_all(&pages)?;
-    shell::run(Command::new(program).arg("man-pages").arg(&pages))?;
+    shell::run(program().arg("man-pages").arg(&pages))?;
     shell::run(Command::new("gzip").arg("-9nr").arg(&pages))
 }
 

@@ -152,6 +152,18 @@ host_cgroups() {
     wait
 }
 
+status_has() {
+    phaseprof status --format json | tee status.json | tr -d ' \n' | grep -q "$1"
+}
+
+# An agent that stops waits only a moment for its receivers, and an emulated collector may need longer.
+stop_when_delivered() {
+    sleep 4
+    for _ in $(seq 60); do status_has '"waiting":0' && break; sleep 1; done
+    kill "$1"
+    wait "$1"
+}
+
 service() {
     busybox ip link set lo up
     url=http://127.0.0.1:4242
@@ -173,34 +185,40 @@ END
         /etc/phaseprof/agent.toml
     phaseprof collect --store /tmp/phaseprof.db &
     collector=$!
+    for _ in $(seq 60); do phaseprof report $url > /dev/null 2>&1 && break; sleep 1; done
     phaseprof agent --config /etc/phaseprof/agent.toml &
     agent=$!
-    for _ in $(seq 60); do phaseprof status > /dev/null 2>&1 && break; sleep 1; done
+    for _ in $(seq 120); do phaseprof status > /dev/null 2>&1 && break; sleep 1; done
     /opt/nginx/sbin/nginx -p /opt/nginx -c nginx.conf -e stderr &
     nginx=$!
     # A worker has its master's type until the agent has read its new title.
     for _ in $(seq 30); do
-        phaseprof status --format json | tr -d ' \n' | grep -q '"worker":{[^}]*"processes":2' && break
+        status_has '"worker":{[^}]*"processes":2' && break
         sleep 1
     done
-    for _ in $(seq 40); do
-        busybox wget -q -O /dev/null --header 'Accept-Encoding: gzip' "$(cat /opt/nginx/url)"
+    # Hosts differ in how much work makes enough samples.
+    for _ in $(seq 30); do
+        for _ in $(seq 20); do
+            busybox wget -q -O /dev/null --header 'Accept-Encoding: gzip' "$(cat /opt/nginx/url)"
+        done
+        status_has '"worker":{[^}]*"samples":[0-9]\{3\}' && break
     done
     kill $nginx
-    sleep 4
-    phaseprof status --format json > status.json
-    kill $agent
-    wait $agent
+    stop_when_delivered $agent
     phaseprof report $url --format json > service.json
     phaseprof export $url --format jsonl > service.jsonl
     kill $collector
 }
 
+# A guest that has a whole system has more suites.
+[ ! -e /opt/system.sh ] || . /opt/system.sh
+
 # `host` leaves the kernel's settings changed, so it comes last.
-for suite in load programs service host; do
+for suite in load programs service stacks gdb servers jits scripts fleet host; do
     case $SUITES in *$suite*) $suite ;; esac
 done 2>&1 | tee log
 dmesg > dmesg.txt
 cp /tmp/phaseprof-verifier-* . 2> /dev/null
-cd / && tar cz out | base64 > /dev/ttyS1
+cd / && tar cz out | base64 > "$RESULTS"
+sync
 busybox poweroff -f

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use profiler_tests::architecture::Architecture;
 use profiler_tests::process::stdout_of;
 use profiler_tests::tools;
 
@@ -17,11 +18,21 @@ const SUITES: [&str; 6] =
 const SECURITY_SUITES: [&str; 3] = ["bullseye-security", "bookworm-security", "trixie-security"];
 /// Its module depends on no other.
 pub const RAM_DISK: &str = "brd";
-const FLAVOUR: &str = "-cloud-amd64";
+/// After a release, it chooses the build with pages of 16 KiB, which only arm64 has.
+const LARGE_PAGES: &str = "-16k";
+/// An arm64 guest has its files on a disk. This keeps what it needs for that, in order, in `boot`.
+const KEEP_DISK_MODULES: &str = "
+    [ -e all/lib ] || ln -s usr/lib all/lib
+    release=$(ls all/lib/modules); depmod -b all $release; mkdir boot; count=10
+    for module in $(modprobe -d all -S $release -a --show-depends virtio_mmio virtio_blk crc32c ext4 |
+                    awk '$1 == \"insmod\" && !seen[$2]++ { print $2 }'); do
+        count=$((count + 1)); xz -dcf $module > boot/$count.ko
+    done";
 const LISTS_LAST: Duration = Duration::from_secs(24 * 3600);
 
 /// An apt state of our own, which leaves the host's as it is.
 pub struct Catalogue {
+    pub architecture: Architecture,
     folder: PathBuf,
     /// Oldest first, such as `6.1.0-47` and `6.12.94+deb13`.
     pub releases: Vec<String>,
@@ -32,15 +43,15 @@ pub struct Kernel {
 }
 
 impl Catalogue {
-    pub fn read() -> Result<Self> {
-        let mut catalogue =
-            Self { folder: tools::cache().join("kernel-lists"), releases: Vec::new() };
+    pub fn read(architecture: Architecture) -> Result<Self> {
+        let folder = tools::cache().join(format!("kernel-lists-{}", architecture.debian()));
+        let mut catalogue = Self { architecture, folder, releases: Vec::new() };
         let (folder, stamp) = (&catalogue.folder, catalogue.folder.join("updated"));
         let age =
             fs::metadata(&stamp).and_then(|it| it.modified()).ok().and_then(|it| it.elapsed().ok());
         if age.is_none_or(|age| age > LISTS_LAST) {
             fs::create_dir_all(folder.join("lists/partial"))?;
-            let options = "[arch=amd64 target=Packages check-valid-until=no \
+            let options = "[target=Packages check-valid-until=no \
                            signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]";
             let line =
                 |archive: &str, suite| format!("deb {options} {MIRROR}{archive} {suite} main\n");
@@ -53,9 +64,10 @@ impl Catalogue {
             fs::write(stamp, "")?;
         }
         let packages = stdout_of(catalogue.apt("apt-cache").args(["pkgnames", "linux-image-"]));
+        let flavour = format!("-cloud-{}", architecture.debian());
         let releases = packages
             .lines()
-            .filter_map(|it| it.strip_prefix("linux-image-")?.strip_suffix(FLAVOUR));
+            .filter_map(|it| it.strip_prefix("linux-image-")?.strip_suffix(&flavour));
         // A name without a patch level stands for another package.
         catalogue.releases =
             releases.filter(|it| numbers(it).len() > 2).map(str::to_owned).collect();
@@ -64,9 +76,12 @@ impl Catalogue {
     }
 
     /// `wanted` is a release, a series such as `6.12` for its newest, or `newest`.
-    pub fn find(&self, wanted: &str) -> Result<&str> {
+    pub fn find(&self, wanted: &str) -> Result<String> {
+        if let Some(usual) = wanted.strip_suffix(LARGE_PAGES) {
+            return Ok(self.find(usual)? + LARGE_PAGES);
+        }
         let is_it = |it: &&String| wanted == "newest" || *it == wanted || series_of(it) == wanted;
-        let found = self.releases.iter().rfind(is_it).map(String::as_str);
+        let found = self.releases.iter().rfind(is_it).cloned();
         found.with_context(|| {
             format!("Debian has no Linux {wanted}: choose from {}", self.releases.join(" "))
         })
@@ -78,23 +93,35 @@ impl Catalogue {
 
     /// Keeps only the image and these modules.
     pub fn fetch_with(&self, release: &str, kept: &[&str]) -> Result<Kernel> {
-        let folder = tools::installed(&format!("linux-{release}-{}", kept.join("-")), |folder| {
+        let architecture = self.architecture.debian();
+        let build = match release.strip_suffix(LARGE_PAGES) {
+            Some(usual) => format!("{usual}-{architecture}{LARGE_PAGES}"),
+            None => format!("{release}-cloud-{architecture}"),
+        };
+        let has_disk = self.architecture == Architecture::Arm64;
+        tools::apt(if has_disk { &["kmod"] } else { &[] });
+        let folder = tools::installed(&format!("linux-{build}-{}", kept.join("-")), |folder| {
             fs::create_dir_all(folder).expect("a folder");
             // From Linux 6.18 on, Debian splits the package.
             let [binary, modules, whole] =
-                ["binary", "modules", "image"].map(|it| format!("linux-{it}-{release}{FLAVOUR}"));
+                ["binary", "modules", "image"].map(|it| format!("linux-{it}-{build}"));
             let is_split = !stdout_of(self.apt("apt-cache").args(["pkgnames", &binary])).is_empty();
             let packages = if is_split { vec![binary, modules] } else { vec![whole] };
             stdout_of(
                 self.apt("apt-get").current_dir(folder).args(["-qq", "download"]).args(packages),
             );
-            let keep_few_files = "set -e; for deb in *.deb; do dpkg -x $deb all; done
+            let for_disk = if has_disk { KEEP_DISK_MODULES } else { "" };
+            let keep_few_files = format!(
+                "set -e; PATH=$PATH:/usr/sbin; for deb in *.deb; do dpkg -x $deb all; done
                 mv $(find all -type f -name 'vmlinuz*') vmlinuz
-                for name; do xz -dcf $(find all -name $name.ko'*') > $name.ko; done; rm -r all *.deb";
+                for name; do xz -dcf $(find all -name $name.ko'*') > $name.ko; done
+                {for_disk}
+                rm -r all *.deb"
+            );
             stdout_of(
                 Command::new("sh")
                     .current_dir(folder)
-                    .args(["-c", keep_few_files, "sh"])
+                    .args(["-c", &keep_few_files, "sh"])
                     .args(kept),
             );
         });
@@ -113,6 +140,8 @@ impl Catalogue {
             // Some images turn this cache off, and each call would then read every list.
             "Dir::Cache::pkgcache=packages.bin".into(),
             "APT::Sandbox::User=root".into(),
+            format!("APT::Architecture={}", self.architecture.debian()),
+            format!("APT::Architectures={}", self.architecture.debian()),
         ] {
             command.args(["-o", &option]);
         }
@@ -123,6 +152,10 @@ impl Catalogue {
 impl Kernel {
     pub fn image(&self) -> PathBuf {
         self.folder.join("vmlinuz")
+    }
+
+    pub fn disk_modules(&self) -> PathBuf {
+        self.folder.join("boot")
     }
 
     pub fn module(&self, name: &str) -> PathBuf {

@@ -47,8 +47,8 @@ pub fn run() -> Result<()> {
     tools::apt(&["containerd", "runc", "containernetworking-plugins", "dnsmasq-base"]);
     let folder = build_folder().join("kubelet");
     let _ = fs::remove_dir_all(&folder);
-    let (root, catalogue) = (folder.join("root"), Catalogue::read()?);
-    let kernel = catalogue.fetch_with(catalogue.find("6.1")?, &MODULES)?;
+    let (root, catalogue) = (folder.join("root"), Catalogue::read(Default::default())?);
+    let kernel = catalogue.fetch_with(&catalogue.find("6.1")?, &MODULES)?;
     fill(&root)?;
     fs::create_dir(root.join("modules"))?;
     for (number, name) in MODULES.iter().enumerate() {
@@ -112,13 +112,26 @@ fn fill(root: &Path) -> Result<()> {
     shell::run(Command::new("chmod").arg("+x").arg(root.join("init")))?;
 
     let (images, small) = (root.join("images"), tempfile::tempdir()?);
-    Tree::of(&build_folder(), small.path())?.image(IMAGE, &images.join("phaseprof"))?;
+    Tree::of(Default::default(), &build_folder(), small.path())?
+        .image(IMAGE, &images.join("phaseprof"))?;
     workload::compile("steps.c", &small.path().join("steps"), &["-static"]);
     fs::copy("/bin/busybox", small.path().join("busybox"))?;
     shell::run(Command::new("chmod").arg("755").arg(small.path()))?;
-    image::pack(small.path(), tutorial::SHOP_IMAGE, &["/steps"], "-1n", &images.join("steps"))?;
+    image::pack(
+        (small.path(), Default::default()),
+        tutorial::SHOP_IMAGE,
+        &["/steps"],
+        "-1n",
+        &images.join("steps"),
+    )?;
     let pause = ["/busybox", "sleep", "1d"];
-    image::pack(small.path(), "registry.example/pause:1", &pause, "-1n", &images.join("pause"))
+    image::pack(
+        (small.path(), Default::default()),
+        "registry.example/pause:1",
+        &pause,
+        "-1n",
+        &images.join("pause"),
+    )
 }
 
 fn boot(kernel: &Path, folder: &Path) -> Result<Running> {
@@ -132,7 +145,7 @@ fn boot(kernel: &Path, folder: &Path) -> Result<Running> {
     qemu.arg(format!(
         "user,model=virtio-net-pci,net={SERVICE_ADDRESSES},host=10.96.0.1,hostfwd=tcp:127.0.0.1:10250-:10250"
     ));
-    let root = "root=/dev/nvme0n1 rw rootwait devtmpfs.mount=1 init=/init";
+    let root = "console=ttyS0 root=/dev/nvme0n1 rw rootwait devtmpfs.mount=1 init=/init";
     qemu.arg("-kernel").arg(kernel).args(["-append", &format!("{} {root}", guest::OPTIONS)]);
     Ok(Running::start(qemu.stdin(Stdio::null()).stderr(File::create(folder.join("qemu.log"))?)))
 }

@@ -1,5 +1,7 @@
 //! Boots Debian's kernels in QEMU, for the checks that need another kernel or a host's settings changed.
 
+mod arm64;
+mod cases;
 mod checks;
 mod guest;
 mod image;
@@ -13,22 +15,29 @@ use std::time::Instant;
 use std::{fs, thread};
 
 use anyhow::{Result, ensure};
+use profiler_tests::architecture::Architecture;
 use profiler_tests::build_folder;
 
 use self::checks::{Results, Suite};
+use self::guest::Image;
 use self::kernel::{Catalogue, series_of};
 use crate::shell::{self, cargo};
 
 /// The oldest series, a 6.1 whose verifier is still strict, the next long-term series, and the newest.
 const IN_CI: [&str; 4] = ["5.10", "6.1.0-47", "6.12", "newest"];
+/// Mirrors list later builds of 5.10 that they do not have.
+const FOR_ARM64: [&str; 4] = ["5.10.0-32", "6.1", "6.12", "6.12-16k"];
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct Args {
-    /// Which kernels to boot: releases, series, or `newest`
-    #[arg(default_values = IN_CI)]
+    /// Which kernels to boot: releases, series, or `newest`; on arm64, `-16k` after one chooses large
+    /// pages [default: four]
     kernels: Vec<String>,
-    /// Which checks to run
-    #[arg(long, value_delimiter = ',', default_value = "load,programs,host,service")]
+    /// The guests' processor: amd64 or arm64
+    #[arg(long, default_value = "amd64")]
+    arch: Architecture,
+    /// Which checks to run [default: all that the processor has]
+    #[arg(long, value_delimiter = ',')]
     suites: Vec<Suite>,
     /// Features to do without, as `phaseprof doctor` names them
     #[arg(long, value_delimiter = ',')]
@@ -43,7 +52,7 @@ pub struct MatrixArgs {
     #[arg(long)]
     all: bool,
     /// Run only this part
-    #[arg(long, value_parser = ["kernels", "python", "runtimes", "kubelet"])]
+    #[arg(long, value_parser = ["kernels", "python", "runtimes", "kubelet", "arm64"])]
     only: Option<String>,
     /// Which checks to run
     #[arg(long, value_delimiter = ',', default_value = "load,programs")]
@@ -69,23 +78,22 @@ struct Boot {
 
 pub fn run(args: &Args) -> Result<()> {
     shell::require_root("vm")?;
-    let catalogue = Catalogue::read()?;
-    let boot = |wanted: &String| {
-        let release = catalogue.find(wanted)?.to_owned();
-        Ok(Boot {
-            release,
-            without: args.without.clone(),
-            suites: args.suites.clone(),
-            may_be_gone: false,
-        })
+    let (catalogue, all) = (Catalogue::read(args.arch)?, Suite::all(args.arch));
+    ensure!(
+        args.suites.iter().all(|it| all.contains(it)),
+        "{} has only {all:?}",
+        args.arch.debian()
+    );
+    let suites = if args.suites.is_empty() { &all } else { &args.suites };
+    let boot = |wanted: &str| {
+        let (release, without) = (catalogue.find(wanted)?, args.without.clone());
+        Ok(Boot { release, without, suites: suites.clone(), may_be_gone: false })
     };
-    let boots = args.kernels.iter().map(boot).collect::<Result<_>>()?;
-    boot_all(boots, &catalogue, &args.subject, "vm")
-}
-
-pub fn run_for_ci() -> Result<()> {
-    let (kernels, suites) = (IN_CI.map(str::to_owned).into(), Suite::ALL.into());
-    run(&Args { kernels, suites, without: Vec::new(), subject: Subject::default() })
+    let usual =
+        [IN_CI, FOR_ARM64][args.arch as usize].into_iter().filter(|_| args.kernels.is_empty());
+    let boots =
+        args.kernels.iter().map(String::as_str).chain(usual).map(boot).collect::<Result<_>>()?;
+    boot_all(boots, &catalogue, &args.subject, ["vm", "vm-arm64"][args.arch as usize])
 }
 
 pub fn run_matrix(args: &MatrixArgs) -> Result<()> {
@@ -97,12 +105,15 @@ pub fn run_matrix(args: &MatrixArgs) -> Result<()> {
     if runs("kubelet") {
         kubelet::run()?;
     }
+    if runs("arm64") {
+        run(&Args { arch: Architecture::Arm64, ..Args::default() })?;
+    }
     if runs("kernels") { boot_matrix(args) } else { Ok(()) }
 }
 
 /// Each feature forced off stands for vendors' kernels, which have some backported and lack others.
 fn boot_matrix(args: &MatrixArgs) -> Result<()> {
-    let catalogue = Catalogue::read()?;
+    let catalogue = Catalogue::read(Architecture::Amd64)?;
     let boot = |release: &str, without: &[&str]| Boot {
         release: release.to_owned(),
         without: without.iter().map(|it| it.to_string()).collect(),
@@ -111,8 +122,8 @@ fn boot_matrix(args: &MatrixArgs) -> Result<()> {
     };
     let features = checks::FEATURES.map(|(name, _)| name);
     let strict = catalogue.find(IN_CI[1])?;
-    let mut boots = Vec::from(features.map(|feature| boot(strict, &[feature])));
-    boots.push(boot(catalogue.find("newest")?, &features));
+    let mut boots = Vec::from(features.map(|feature| boot(&strict, &[feature])));
+    boots.push(boot(&catalogue.find("newest")?, &features));
     boots.push(boot(&catalogue.releases[0], &["lost_counts"]));
     for series in catalogue.releases.chunk_by(|one, next| series_of(one) == series_of(next)) {
         let is_whole = args.all || series_of(&series[0]) == "6.1";
@@ -129,7 +140,11 @@ fn boot_all(boots: Vec<Boot>, catalogue: &Catalogue, subject: &Subject, task: &s
     let folder = build_folder().join(task);
     let _ = fs::remove_dir_all(&folder);
     fs::create_dir_all(&folder)?;
-    let image = image::build(&folder, subject.package.as_deref())?;
+    let package = subject.package.as_deref();
+    let image = match catalogue.architecture {
+        Architecture::Amd64 => Image { initrd: image::build(&folder, package)?, disk: None },
+        Architecture::Arm64 => arm64::build(&folder, package)?,
+    };
     let (waiting, failed) = (Mutex::new(boots.iter()), Mutex::new(Vec::new()));
     let next = || waiting.lock().expect("no panic under the lock").next();
     thread::scope(|scope| {
@@ -174,7 +189,7 @@ impl Boot {
     }
 
     /// Gives how many checks passed, if all did, or `None` for a kernel that is gone.
-    fn check(&self, catalogue: &Catalogue, image: &Path, folder: &Path) -> Result<Option<usize>> {
+    fn check(&self, catalogue: &Catalogue, image: &Image, folder: &Path) -> Result<Option<usize>> {
         let suites: Vec<_> = self.suites.iter().map(|suite| suite.name()).collect();
         let environment =
             format!("SUITES={} PHASEPROF_WITHOUT={}", suites.join(","), self.without.join(","));
@@ -187,7 +202,7 @@ impl Boot {
         let checks: Vec<_> = self.suites.iter().flat_map(|suite| suite.checks()).collect();
         let failed = checks.iter().filter(|(_, check)| catch_unwind(|| check(&results)).is_err());
         let failed: Vec<_> = failed.map(|(name, _)| *name).collect();
-        ensure!(failed.is_empty(), "{}", failed.join("; "));
+        ensure!(failed.is_empty(), "{}\n{}", failed.join("; "), results.text("log"));
         Ok(Some(checks.len()))
     }
 }

@@ -2,7 +2,7 @@
 //! chunks in the heap, and the outermost frame on the stack returns to a barrier that fetches more.
 //! After the last chunk, the walk goes on with the carrier's frames.
 
-use super::{At, Walk, address, x86_64};
+use super::{At, Walk, address, arch, frames};
 use crate::runtime::Heap;
 use crate::unwind::Cursor;
 
@@ -56,7 +56,7 @@ impl Walk {
 
     #[inline(always)]
     pub(super) fn is_past_chunk(&self, cursor: &Cursor) -> bool {
-        self.is_frozen() && cursor.sp.wrapping_add(x86_64::LINKAGE) >= self.chunk_end
+        self.is_frozen() && cursor.sp.wrapping_add(frames::LINKAGE) >= self.chunk_end
     }
 
     #[inline(always)]
@@ -75,7 +75,7 @@ impl Walk {
         }
         let mut chunk = if self.is_frozen() {
             self.follow(self.chunk, At::ChunkParent, heap)
-        } else if x86_64::is_return_barrier(cursor, heap) {
+        } else if arch::is_return_barrier(cursor, heap) {
             match self.follow(continuation_in(entry, heap), At::ContinuationTail, heap) {
                 0 => return false,
                 tail => tail,
@@ -107,7 +107,7 @@ impl Walk {
         let top = stack.wrapping_add(words(At::ChunkTop));
         let end = stack.wrapping_add(words(At::ChunkBottom)).wrapping_sub(arguments);
         (self.chunk, self.chunk_end) = (chunk, end);
-        *cursor = x86_64::frozen_cursor(top, heap);
+        *cursor = frames::frozen_cursor(top, heap);
         !self.is_past_chunk(cursor)
     }
 }

@@ -3,11 +3,14 @@
 //! The cache's segment map leads from an address to its *blob*, which knows its frame's size. So
 //! compiled code needs no frame pointer. The interpreter is one blob, and keeps one.
 
+#[cfg_attr(any(target_arch = "aarch64", bpf_target_arch = "aarch64"), path = "aarch64.rs")]
+#[cfg_attr(not(any(target_arch = "aarch64", bpf_target_arch = "aarch64")), path = "x86_64.rs")]
+mod arch;
+mod frames;
 mod frozen;
-mod x86_64;
 
+pub use self::arch::{LeafRegisters, thread_entry_in};
 pub use self::frozen::Reference;
-pub use self::x86_64::{LeafRegisters, RETURN_BARRIER};
 use super::jit::Frame;
 use super::{ABSENT, Heap, Table, member, mix};
 use crate::stack_end::StackEnd;
@@ -102,7 +105,7 @@ pub struct Walk {
     name: u64,
     header: [u64; BLOB_WORDS],
     constant: [u64; 8],
-    code: [u64; x86_64::CODE_WORDS],
+    code: [u64; arch::CODE_WORDS],
 }
 
 impl Walk {

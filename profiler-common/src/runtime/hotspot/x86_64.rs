@@ -1,34 +1,21 @@
 //! The shapes of HotSpot's frames on x86-64.
-//!
-//! A caller's frame is always complete. The innermost may be half made or half gone, which its
-//! instructions and a few registers tell. Each function here gives `None` if the stack cannot be
-//! read, and `false` if it finds no caller.
 
-use super::{At, Walk, address, kind};
+use super::frames::{LINKAGE, MOST_PUSHED, NEAR, Shape, bits, starts};
+use super::{At, Walk, address};
 use crate::runtime::Heap;
-use crate::runtime::jit::Frame;
 use crate::unwind::{Cursor, Memory, SavedRegisters};
 
 /// `mov rsp, [r15 + N]`, where N is the place of [`At::ThreadEntry`].
-pub const RETURN_BARRIER: [u8; 3] = [0x49, 0x8b, 0xa7];
-/// A return address and a frame pointer.
-pub(super) const LINKAGE: u64 = 16;
+const RETURN_BARRIER: [u8; 3] = [0x49, 0x8b, 0xa7];
 /// The code before an interrupted instruction, and a word from it on.
 pub(super) const CODE_WORDS: usize = 6;
 const CODE_BEFORE: u64 = (CODE_WORDS as u64 - 1) * 8;
 
 // Below an interpreted frame's pointer.
-const SENDER_SP: u64 = 8;
-const METHOD: u64 = 24;
-const LOCALS: u64 = 56;
-const BYTECODE_POINTER: u64 = 64;
-
-/// A method's arguments and locals seldom take more.
-const NEAR: u64 = 4096;
-/// How many words a stub may have pushed.
-const MOST_PUSHED: u64 = 24;
-/// Where the return address may lie above a carrier's record, by version.
-const ENTRY_RETURNS: [u64; 3] = [72, 88, 104];
+pub(super) const LOCALS: u64 = 56;
+pub(super) const BYTECODE_POINTER: u64 = 64;
+/// The least that can be pushed.
+pub(super) const PUSH_BYTES: u64 = 8;
 
 /// As the thread was interrupted.
 #[repr(C)]
@@ -47,26 +34,11 @@ impl LeafRegisters {
         let by_number = |number: usize| register(SavedRegisters::BY_DWARF_NUMBER[number]);
         Self { ax: by_number(0), bx: by_number(3), r13: by_number(13) }
     }
-}
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Shape {
-    /// Only the return address is on the stack.
-    Empty,
-    PushedBp,
-    /// It has its size, but `rbp` is yet to be stored.
-    Grown,
-    Complete,
-}
-
-#[inline(always)]
-fn bits<const N: usize>(bytes: [u8; N]) -> u64 {
-    bytes.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte))
-}
-
-#[inline(always)]
-fn starts<const N: usize>(code: u64, bytes: [u8; N]) -> bool {
-    code & (u64::MAX >> (64 - 8 * N)) == bits(bytes)
+    #[inline(always)]
+    pub(super) fn bytecode(&self) -> u64 {
+        self.r13
+    }
 }
 
 #[inline(always)]
@@ -85,17 +57,17 @@ pub(super) fn is_return_barrier(cursor: &Cursor, heap: &mut impl Heap) -> bool {
     starts(heap.word(cursor.ip), RETURN_BARRIER)
 }
 
-/// In a chunk, a frame pointer counts words from its own slot.
-#[inline(always)]
-fn thawed(slot: u64, value: u64) -> u64 {
-    slot.wrapping_add(value.wrapping_mul(8))
+/// [`At::ThreadEntry`], from the code of the stubs for virtual threads.
+pub fn thread_entry_in(code: &[u8]) -> Option<u32> {
+    code.array_windows().find_map(|&[a, b, c, offset @ ..]: &[u8; 7]| {
+        ([a, b, c] == RETURN_BARRIER).then(|| u32::from_le_bytes(offset))
+    })
 }
 
+/// What compiled code is known to have pushed for the call that returns to `ip`.
 #[inline(always)]
-pub(super) fn frozen_cursor(sp: u64, heap: &mut impl Heap) -> Cursor {
-    let slot = sp.wrapping_sub(LINKAGE);
-    let (bp, ip) = (thawed(slot, heap.word(slot)), heap.word(slot.wrapping_add(8)));
-    Cursor { ip, sp, bp, returns: 1 }
+pub(super) fn pushed_for_call(_ip: u64, _: &mut impl Heap) -> u64 {
+    0
 }
 
 /// The shape that an instruction and the eight bytes before it prove.
@@ -128,46 +100,9 @@ fn evident_shape(before: u64, next: u64) -> Option<Shape> {
 }
 
 impl Walk {
-    #[inline(always)]
-    pub(super) fn leave_interpreter(
-        &mut self,
-        cursor: &mut Cursor,
-        out: &mut Frame,
-        stack: &mut (impl Memory + ?Sized),
-        heap: &mut impl Heap,
-    ) -> Option<bool> {
-        let (bp, is_leaf) = (cursor.bp, cursor.returns == 0);
-        if is_leaf && self.leave_between_frames(cursor, stack, heap)? {
-            return Some(true);
-        }
-        let below = |bytes: u64| bp.wrapping_sub(bytes);
-        let (pointer, method) = stack.words(below(BYTECODE_POINTER), below(METHOD))?;
-        let locals = stack.words(below(LOCALS), below(METHOD))?.0;
-        let sender_sp = stack.words(below(SENDER_SP), bp)?.0;
-        let (link, ip) = stack.words(bp, bp.wrapping_add(8))?;
-        if !is_leaf || bp.wrapping_sub(cursor.sp) >= METHOD {
-            out.identity = self.identify(method, heap);
-            if out.identity == 0 {
-                return Some(false);
-            }
-            // The slot is written only before a call.
-            let running = self.in_bytecode(self.leaf.r13).filter(|_| is_leaf);
-            out.position = running.or(self.in_bytecode(pointer)).unwrap_or(-1);
-            (out.object, out.kind) = (method, kind::INTERPRETED);
-        }
-        if self.is_frozen() {
-            let is_last = thawed(bp, locals).wrapping_add(8) >= self.chunk_end;
-            let sp = if is_last { self.chunk_end } else { thawed(bp, sender_sp) };
-            *cursor = Cursor { ip, sp, bp: thawed(bp, link), returns: 1 };
-            return Some(true);
-        }
-        *cursor = Cursor { ip, sp: sender_sp, bp: link, returns: 1 };
-        Some(self.holds(ip))
-    }
-
     /// For the interpreter while it makes a frame, or has taken one down.
     #[inline(always)]
-    fn leave_between_frames(
+    pub(super) fn leave_between_frames(
         &self,
         cursor: &mut Cursor,
         stack: &mut (impl Memory + ?Sized),
@@ -205,55 +140,7 @@ impl Walk {
     }
 
     #[inline(always)]
-    pub(super) fn leave_blob(
-        &mut self,
-        cursor: &mut Cursor,
-        is_compiled: bool,
-        stack: &mut (impl Memory + ?Sized),
-        heap: &mut impl Heap,
-    ) -> Option<bool> {
-        let (Cursor { sp, bp, .. }, is_leaf) = (*cursor, cursor.returns == 0);
-        let words = self.in_blob(At::FrameWords) as i32;
-        let shape =
-            if is_leaf { self.shape(cursor.ip, is_compiled, heap) } else { Shape::Complete };
-        let bytes = match shape {
-            Shape::Empty => 8,
-            Shape::PushedBp => LINKAGE,
-            _ => words.max(0) as u64 * 8,
-        };
-        if bytes != 0 {
-            let slot = sp.wrapping_add(bytes).wrapping_sub(LINKAGE);
-            let (link, ip) = stack.words(slot, slot.wrapping_add(8))?;
-            let bp = match shape {
-                _ if self.is_frozen() => thawed(slot, link),
-                Shape::Empty | Shape::Grown => bp,
-                _ => link,
-            };
-            // Only the stub by which the VM calls Java returns to native code.
-            if self.holds(ip) || self.is_frozen() || (!is_compiled && shape != Shape::Complete) {
-                *cursor = Cursor { ip, sp: sp.wrapping_add(bytes), bp, returns: 1 };
-                return Some(true);
-            }
-        }
-        if is_compiled && words > 0 {
-            return self.leave_displaced(cursor, words as u64 * 8, stack, heap);
-        }
-        if is_leaf && self.leave_stub(cursor, stack, heap)? {
-            return Some(true);
-        }
-        if bp < sp {
-            return Some(false);
-        }
-        let (link, ip) = stack.words(bp, bp.wrapping_add(8))?;
-        // The barrier at a method's entry pushes this before it makes its frame.
-        let sp = bp.wrapping_add(LINKAGE + if ip == u64::MAX { 8 } else { 0 });
-        let ip = if ip == u64::MAX { stack.word(sp.wrapping_sub(8))? } else { ip };
-        *cursor = Cursor { ip, sp, bp: link, returns: 1 };
-        Some(true)
-    }
-
-    #[inline(always)]
-    fn shape(&mut self, ip: u64, is_compiled: bool, heap: &mut impl Heap) -> Shape {
+    pub(super) fn shape(&mut self, ip: u64, is_compiled: bool, heap: &mut impl Heap) -> Shape {
         heap.read(&mut self.code, ip.wrapping_sub(CODE_BEFORE), CODE_WORDS * 8);
         let next = self.code[CODE_WORDS - 1];
         if let Some(shape) = evident_shape(self.code[CODE_WORDS - 2], next) {
@@ -285,6 +172,11 @@ impl Walk {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn follows_call(&mut self, ip: u64, heap: &mut impl Heap) -> bool {
+        self.callee(ip, heap) != 0
+    }
+
     /// Where a call before `ip` leads: 0 if none ends there, or `ip` itself if that is not known.
     #[inline(always)]
     fn callee(&mut self, ip: u64, heap: &mut impl Heap) -> u64 {
@@ -306,7 +198,7 @@ impl Walk {
 
     /// For a stub that has no frame of a known size. Most keep a frame pointer.
     #[inline(always)]
-    fn leave_stub(
+    pub(super) fn leave_stub(
         &mut self,
         cursor: &mut Cursor,
         stack: &mut (impl Memory + ?Sized),
@@ -343,40 +235,5 @@ impl Walk {
             }
         }
         Some(false)
-    }
-
-    /// For compiled code that has pushed something for a moment.
-    #[inline(always)]
-    fn leave_displaced(
-        &mut self,
-        cursor: &mut Cursor,
-        frame_bytes: u64,
-        stack: &mut (impl Memory + ?Sized),
-        heap: &mut impl Heap,
-    ) -> Option<bool> {
-        for pushed in 1..=MOST_PUSHED {
-            let sp = cursor.sp.wrapping_add(frame_bytes + pushed * 8);
-            let (bp, ip) = stack.words(sp.wrapping_sub(LINKAGE), sp.wrapping_sub(8))?;
-            if self.callee(ip, heap) != 0 {
-                *cursor = Cursor { ip, sp, bp, returns: 1 };
-                return Some(true);
-            }
-        }
-        Some(false)
-    }
-
-    #[inline(always)]
-    pub(super) fn enter_carrier(
-        &self,
-        entry: u64,
-        cursor: &mut Cursor,
-        heap: &mut impl Heap,
-    ) -> bool {
-        ENTRY_RETURNS.iter().any(|above| {
-            let slot = entry.wrapping_add(*above);
-            let (ip, bp) = (heap.word(slot), heap.word(slot.wrapping_sub(8)));
-            *cursor = Cursor { ip, sp: slot.wrapping_add(8), bp, returns: 1 };
-            self.holds(ip)
-        })
     }
 }

@@ -5,7 +5,7 @@ mod search;
 mod step;
 
 pub use idioms::ends_stack;
-pub use registers::{Cursor, RED_ZONE, SavedRegisters};
+pub use registers::{Cursor, OVERHANG, RED_ZONE, RETURN_BYTES, SavedRegisters};
 pub use rule::Rule;
-pub use search::{ends_with_indirect_call, leave_to_caller_in};
+pub use search::{ends_with_indirect_call, leave_regular_expression, leave_to_caller_in};
 pub use step::step;

@@ -1,5 +1,9 @@
 /// How many bytes below the stack pointer a function may use while it calls no other.
 pub const RED_ZONE: u64 = 128;
+/// How far a frame can reach below its stack pointer while it calls another.
+pub const OVERHANG: u64 = 0;
+/// What a call puts on the stack.
+pub const RETURN_BYTES: u64 = 8;
 
 /// The kernel's `pt_regs`.
 #[repr(C)]
@@ -10,10 +14,10 @@ pub struct SavedRegisters(pub [u64; 21]);
 impl SavedRegisters {
     pub const BP: usize = 4;
     /// Go keeps its `g` in `r14` while Go code runs, and always in thread-local storage. That word is
-    /// this far below the thread pointer, unless C code in the program has such storage too.
+    /// this far from the thread pointer, unless C code in the program has such storage too.
     pub const GO_G: usize = 1;
     pub const GO_ARGUMENT: usize = 10;
-    pub const GO_G_BELOW_THREAD_POINTER: u64 = 8;
+    pub const GO_G_FROM_THREAD_POINTER: i64 = -8;
     /// V8 passes the function that it calls in `rdi`. Its interpreter has its bytecode in `r12`, and
     /// the offset in that in `r9`.
     pub const V8_FUNCTION: usize = 14;
@@ -22,8 +26,8 @@ impl SavedRegisters {
     /// PHP keeps its frame in `r14`, and its instruction in `r15`.
     pub const INTERPRETER_FRAME: usize = 1;
     pub const INTERPRETER_PLACE: usize = 0;
-    /// Of a C function: its first three arguments, and its result.
-    pub const ARGUMENTS: [usize; 3] = [14, 13, 12];
+    /// Of a C function: its first four arguments, and its result.
+    pub const ARGUMENTS: [usize; 4] = [14, 13, 12, 11];
     pub const RESULT: usize = 10;
     pub const IP: usize = 16;
     pub const CS: usize = 17;
@@ -35,7 +39,7 @@ impl SavedRegisters {
         [10, 12, 11, 5, 13, 14, 4, 19, 9, 8, 7, 6, 3, 2, 1, 0, 16];
 
     pub fn cursor(&self) -> Cursor {
-        Cursor { ip: self.0[Self::IP], sp: self.0[Self::SP], bp: self.0[Self::BP], returns: 0 }
+        Cursor::interrupted(self.0[Self::IP], self.0[Self::SP], self.0[Self::BP])
     }
 }
 
@@ -52,6 +56,28 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    #[inline(always)]
+    pub const fn interrupted(ip: u64, sp: u64, bp: u64) -> Self {
+        Self { ip, sp, bp, returns: 0 }
+    }
+
+    #[inline(always)]
+    pub const fn returning(ip: u64, sp: u64, bp: u64) -> Self {
+        Self { ip, sp, bp, returns: 1 }
+    }
+
+    /// Goes on in the same frame, at another instruction of its function.
+    #[inline(always)]
+    pub fn put_at(&mut self, ip: u64) {
+        (self.ip, self.returns) = (ip, 0);
+    }
+
+    /// No register holds a return address.
+    #[inline(always)]
+    pub fn link(&self) -> Option<u64> {
+        None
+    }
+
     /// The address to look up and to name. A call can be its function's last instruction, so for a
     /// return address it is the byte before.
     #[inline(always)]

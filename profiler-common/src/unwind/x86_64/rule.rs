@@ -112,6 +112,11 @@ impl Rule {
         Self(offset_words << 7 | bp_words << 3 | kind)
     }
 
+    /// Whether it follows a frame pointer that may lead to another stack.
+    pub fn switches_stack(self) -> bool {
+        self == Self::STACK_SWITCH
+    }
+
     pub const fn bits(self) -> u32 {
         self.0
     }

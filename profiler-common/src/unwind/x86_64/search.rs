@@ -33,3 +33,34 @@ pub fn leave_to_caller_in(
     }
     false
 }
+
+/// For the code that PCRE2 makes of a regular expression. It keeps `rbp` at its arguments, which lie in
+/// its caller's frame, and hold a place in a text between the text's start and its end.
+#[inline(always)]
+pub fn leave_regular_expression(
+    cursor: &mut Cursor,
+    mut is_call: impl FnMut(u64) -> bool,
+    stack: &mut impl Memory,
+) -> bool {
+    const MOST_BELOW_ARGUMENTS: u64 = 6;
+    /// From the return address.
+    const PUSHED_BP: u64 = 40;
+    let arguments = cursor.bp;
+    if cursor.returns != 0 || !cursor.may_have_frame(128 << 10) {
+        return false;
+    }
+    let Some((place, start)) = stack.words(arguments + 8, arguments + 16) else { return false };
+    let Some((_, end)) = stack.words(arguments + 8, arguments + 24) else { return false };
+    if start == 0 || place < start || end < place || end - start >= 1 << 32 {
+        return false;
+    }
+    for below in 1..=MOST_BELOW_ARGUMENTS {
+        let slot = arguments.wrapping_sub(below * 8);
+        let Some((bp, ip)) = stack.words(slot.wrapping_sub(PUSHED_BP), slot) else { return false };
+        if is_call(ip) {
+            *cursor = Cursor::returning(ip, slot + 8, bp);
+            return true;
+        }
+    }
+    false
+}

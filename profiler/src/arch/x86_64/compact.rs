@@ -4,7 +4,11 @@ use gimli::{
     CfaRule, EndianSlice, FrameDescriptionEntry, LittleEndian, RegisterRule, UnwindSection,
     UnwindTableRow, X86_64,
 };
-use profiler_common::unwind::Rule;
+use profiler_common::unwind::x86_64::Rule;
+
+pub const VENDOR: gimli::Vendor = gimli::Vendor::Default;
+/// For a row that says nothing of the return address: there is none.
+pub const UNSTATED_RETURN: RegisterRule<usize> = RegisterRule::Undefined;
 
 /// What linkers write for a lazy PLT: `rsp + 8 + ((rip & 15) >= 11) * 8`.
 const PLT: [u8; 11] = [0x77, 0x08, 0x80, 0x00, 0x3f, 0x1a, 0x3b, 0x2a, 0x33, 0x24, 0x22];

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use profiler_common::unwind::{Rule, ends_stack};
+use profiler_common::unwind::x86_64::{Rule, ends_stack};
 
 use super::instruction::{Effect, Instruction, decode};
 

@@ -2,7 +2,8 @@
 //! register other than `rbp`. OpenBLAS's kernels do that, and have no tables.
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic, OpKind, Register};
-use profiler_common::unwind::{Cursor, Memory};
+use profiler_common::unwind::Memory;
+use profiler_common::unwind::x86_64::Cursor;
 
 use super::Registers;
 

@@ -5,7 +5,7 @@
 //! which makes this cheap enough for the largest programs.
 
 use iced_x86::{Decoder, DecoderOptions, Instruction, OpKind, Register};
-use profiler_common::unwind::Rule;
+use profiler_common::unwind::x86_64::Rule;
 
 use super::instruction::{Effect, effect_of, ends_with_call};
 

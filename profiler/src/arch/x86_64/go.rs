@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use profiler_common::unwind::Rule;
+use profiler_common::unwind::x86_64::Rule;
 
 use super::instruction::{Effect, decode};
 

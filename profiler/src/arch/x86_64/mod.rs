@@ -10,7 +10,7 @@ mod registers;
 mod stubs;
 mod thread_slots;
 
-pub use compact::compact;
+pub use compact::{UNSTATED_RETURN, VENDOR, compact};
 pub use deduce::{deduce_rules, trace_rule};
 pub use exit::Exit;
 pub use frameless::{frameless_rules, may_keep_frames};
@@ -18,10 +18,11 @@ pub use go::{GoFunction, calls_to, member_loaded_from, member_stored_to};
 pub use instruction::{LONGEST_CALL, ends_with_call, globals_used, jumps};
 pub use probe_places::{LONGEST_INSTRUCTION, cheapest_entry, returns_of};
 pub use probes::{BREAKPOINT_BYTES, without_probes};
-pub use registers::Registers;
-pub use stubs::{STUB_BYTES, entry_rules, linkage_rules};
+pub use registers::{Registers, unsigned};
+pub use stubs::{STUB_BYTES, entry_rules, linkage_rules, slot_of_stub};
 pub use thread_slots::{
-    LocalRelocation, first_block_offset, first_local_slot, local_slots, thread_slots,
+    LOCAL_OFFSETS, first_block_offset, first_local_slot, local_relocation, local_slots,
+    thread_pointer_of, thread_slots,
 };
 
 /// The relocation that adds a file's load address to a number.

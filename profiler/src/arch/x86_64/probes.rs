@@ -1,7 +1,8 @@
 //! Takes a frame out of the page that the kernel maps for uprobes.
 
+use profiler_common::unwind::Memory;
 use profiler_common::unwind::probes::Probes;
-use profiler_common::unwind::{Cursor, Memory};
+use profiler_common::unwind::x86_64::Cursor;
 
 /// A thread that has hit a probe is this far past it, until the kernel has found the probe.
 pub const BREAKPOINT_BYTES: u64 = 1;

@@ -1,7 +1,7 @@
 //! Every register of one frame, for the rules that do not fit a row.
 
 use gimli::{Register, X86_64};
-use profiler_common::unwind::{Cursor, SavedRegisters};
+use profiler_common::unwind::x86_64::{Cursor, SavedRegisters};
 
 const BP: usize = X86_64::RBP.0 as usize;
 const SP: usize = X86_64::RSP.0 as usize;
@@ -10,6 +10,11 @@ const IP: usize = X86_64::RA.0 as usize;
 const IN_A_CURSOR: u32 = 1 << BP | 1 << SP | 1 << IP;
 /// `rbx` and `r12` to `r15` keep their values across a call, unless a rule says otherwise.
 const CALLEE_SAVED: u32 = 1 << 3 | 0xf << 12;
+
+/// Return addresses have no signatures.
+pub fn unsigned(address: u64) -> u64 {
+    address
+}
 
 #[derive(Clone, Copy)]
 pub struct Registers {

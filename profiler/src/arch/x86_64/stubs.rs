@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use profiler_common::unwind::Rule;
+use profiler_common::unwind::x86_64::Rule;
 
 /// How much of a stub's start tells its shape.
 pub const STUB_BYTES: usize = 8;
@@ -32,4 +32,16 @@ pub fn linkage_rules(Range { start, end }: Range<u64>, code: &[u8]) -> Vec<(Rang
         (start + 6..start + 16, Rule::from_sp(24, None)),
         (start + 16..end, Rule::PLT),
     ]
+}
+
+/// The slot that the entry of a linkage table at `address` jumps through. `read` gives the table's bytes.
+pub fn slot_of_stub(address: u64, read: impl Fn(u64, u64) -> Option<Vec<u8>>) -> Option<u64> {
+    /// `jmp *offset(%rip)`
+    const JUMP: [u8; 2] = [0xff, 0x25];
+    const ENTRY_BYTES: u64 = 16;
+    let start = address - address % ENTRY_BYTES;
+    let stub = read(start, ENTRY_BYTES)?;
+    let jump = stub.windows(6).position(|code| code.starts_with(&JUMP))?;
+    let distance = i32::from_le_bytes(*stub[jump + 2..].first_chunk()?);
+    start.checked_add_signed(jump as i64 + 6 + i64::from(distance))
 }

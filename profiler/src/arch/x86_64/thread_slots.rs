@@ -2,6 +2,8 @@
 
 use profiler_common::runtime::{ABSENT, ThreadSlot};
 
+use crate::arch::LocalRelocation;
+
 /// In glibc's `struct pthread`: the first 32 keys' entries, and then the addresses of blocks of 32.
 const FIRST_BLOCK: i16 = 0x310;
 const BLOCKS: i16 = 0x510;
@@ -9,6 +11,14 @@ const BLOCKS: i16 = 0x510;
 const ENTRY: u16 = 16;
 /// musl's has the address of one array of 128 values, at a place that differs between versions.
 const MUSL_ARRAY: std::ops::Range<i16> = 0x40..0xc0;
+
+/// From the thread pointer, those that a variable in a thread's first blocks can have.
+pub const LOCAL_OFFSETS: std::ops::Range<i32> = i32::MIN..0;
+
+/// For a `pthread_t`.
+pub fn thread_pointer_of(id: u64, _read: impl FnMut(u64) -> Option<u64>) -> Option<u64> {
+    Some(id)
+}
 
 /// Those of the first 128 keys, the likeliest first.
 pub fn thread_slots() -> impl Iterator<Item = ThreadSlot> {
@@ -40,24 +50,11 @@ pub fn first_block_offset(offset: u64, size: u64, alignment: u64) -> Option<i32>
     Some(-i32::try_from(size.checked_next_multiple_of(alignment)?.checked_sub(offset)?).ok()?)
 }
 
-/// What the loader writes for code that uses a library's thread-local variable.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum LocalRelocation {
-    /// Its offset from the thread pointer.
-    Offset,
-    /// The number of its file's block.
-    File,
-    /// A function, and then either such an offset or the address of such a number.
-    Descriptor,
-}
-
-impl LocalRelocation {
-    pub fn of(kind: u32) -> Option<Self> {
-        match kind {
-            object::elf::R_X86_64_TPOFF64 => Some(Self::Offset),
-            object::elf::R_X86_64_DTPMOD64 => Some(Self::File),
-            object::elf::R_X86_64_TLSDESC => Some(Self::Descriptor),
-            _ => None,
-        }
+pub fn local_relocation(kind: u32) -> Option<LocalRelocation> {
+    match kind {
+        object::elf::R_X86_64_TPOFF64 => Some(LocalRelocation::Offset),
+        object::elf::R_X86_64_DTPMOD64 => Some(LocalRelocation::File),
+        object::elf::R_X86_64_TLSDESC => Some(LocalRelocation::Descriptor),
+        _ => None,
     }
 }

@@ -149,7 +149,8 @@ impl EhFrame {
             {
                 self.read_entry(file, parent)?;
             }
-            let section = Section::new(&self.bytes, LittleEndian);
+            let mut section = Section::new(&self.bytes, LittleEndian);
+            section.set_vendor(crate::arch::VENDOR);
             if let Ok(entry) =
                 section.fde_from_offset(&self.bases, offset.into(), common_entry(&self.bytes))
             {

@@ -105,6 +105,10 @@ impl<'a> Elf<'a> {
         })
     }
 
+    pub fn is_for_arm64(&self) -> bool {
+        self.header.e_machine.get(Le) == elf::EM_AARCH64
+    }
+
     pub fn sections(&self) -> impl Iterator<Item = Section> {
         (0..self.sections.len() as u32).filter_map(|index| self.section_at(index))
     }

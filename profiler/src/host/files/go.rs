@@ -35,6 +35,8 @@ pub struct GoTable {
     function_data: Option<u64>,
     /// Go 1.20 put another field before them.
     flags_field: usize,
+    /// The tables count distances in code by the length of the shortest instruction.
+    code_unit: u64,
 }
 
 /// The runtime's `_func`.
@@ -112,6 +114,7 @@ impl GoTable {
         let gofunc = if module[TYPES + 1] < module[TYPES] { GOFUNC_1_27 } else { GOFUNC };
         is_table.then_some(Self {
             text: Some(module[TEXT]).filter(|&text| text < 1 << 48)?,
+            code_unit: header[0] >> 48 & 0xff,
             count: u32::try_from(header[1]).ok()?.into(),
             names: part(4)?,
             units: part(5)?,
@@ -263,11 +266,12 @@ impl GoTable {
             }
             None
         };
+        let unit = self.code_unit.max(1);
         let (start, mut end, mut value) = (function.start, function.start, -1i32);
         std::iter::from_fn(move || {
             let change = number().filter(|&change| change != 0 || end == start)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
-            end += u64::from(number().filter(|&length| length > 0)?);
+            end += u64::from(number().filter(|&length| length > 0)?) * unit;
             Some((end, value))
         })
     }
@@ -276,9 +280,13 @@ impl GoTable {
 /// In a position-independent program, lld leaves pointers as zeros for the loader to fill in.
 fn relocate(elf: &Elf<'_>, address: u64, data: &mut [u8]) -> Option<()> {
     let relocations = elf.read(&elf.section(".rela.dyn")?, MOST_DATA_BYTES).ok()?;
+    let relative = match elf.is_for_arm64() {
+        true => crate::arch::aarch64::RELATIVE_RELOCATION,
+        false => crate::arch::x86_64::RELATIVE_RELOCATION,
+    };
     for [place, kind, pointer] in relocations.as_chunks::<8>().0.as_chunks().0 {
         let at = u64::from_le_bytes(*place).wrapping_sub(address) as usize;
-        if u64::from_le_bytes(*kind) == u64::from(crate::arch::RELATIVE_RELOCATION)
+        if u64::from_le_bytes(*kind) == u64::from(relative)
             && let Some(word) = data.get_mut(at..).and_then(<[u8]>::first_chunk_mut)
         {
             *word = *pointer;

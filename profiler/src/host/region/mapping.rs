@@ -25,6 +25,7 @@ pub(super) struct Mapping {
     address: usize,
     /// The file's length, as far as it is mapped.
     len: usize,
+    page_bits: u32,
     /// A bit for each page that is known to exist.
     present: Box<[AtomicU64]>,
     fetches_left: AtomicU32,
@@ -59,6 +60,7 @@ impl Mapping {
         Ok(Self {
             address: start.expose_provenance(),
             len,
+            page_bits: rustix::param::page_size().ilog2(),
             present: (0..(len / PAGE).div_ceil(64)).map(|_| AtomicU64::new(0)).collect(),
             fetches_left: AtomicU32::new(MAX_FETCHED_PAGES),
         })
@@ -84,7 +86,7 @@ impl Mapping {
 
     #[cold]
     fn probe(&self, page: usize) -> bool {
-        let start = self.pointer(page * PAGE);
+        let start = self.pointer(page << self.page_bits);
         let mut resident = 0;
         // SAFETY: the page is in our mapping, and the answer for one page is one byte.
         let mut exists =
@@ -117,7 +119,7 @@ impl Source for Words<'_> {
     #[inline]
     fn read(&self, index: usize) -> u64 {
         let offset = (self.first + index) * WORD;
-        let (mapping, page) = (self.mapping, offset / PAGE);
+        let (mapping, page) = (self.mapping, offset >> self.mapping.page_bits);
         if offset >= mapping.len {
             return 0;
         }

@@ -18,15 +18,13 @@ pub fn registers_in_stack(btf: &Btf) -> Option<u32> {
 
 pub fn interrupts(btf: &Btf) -> Option<Interrupts> {
     let [count, run_queue] = per_cpu_places(btf)?;
-    // Kernels that count how often interrupts are disabled do so in the count's third byte.
-    let counts_disabling = btf.per_cpu_offset("local_interrupt_disable_state").is_some();
     let fair_queue =
         btf.offset_of("task_struct", "se")? + btf.offset_of("sched_entity", "cfs_rq")?;
     Some(Interrupts {
         fair_queue_offset: fair_queue.into(),
         run_queue_offset: btf.offset_of("cfs_rq", "rq")?.into(),
         count_distance: count.wrapping_sub(run_queue),
-        hardware_mask: if counts_disabling { 0x7f00_0000 } else { 0x7fff_0000 },
+        hardware_mask: btf.hardware_interrupt_mask(),
     })
 }
 

@@ -6,13 +6,11 @@ use std::sync::Arc;
 use object::LittleEndian as Le;
 use object::elf::{Rela64, Sym64};
 
+use crate::arch::{aarch64, x86_64};
 use crate::host::files::elf::{Elf, Section, read_bytes, records, string_at};
 use crate::names::demangle::demangle;
 
 const MOST_RELOCATION_BYTES: u64 = 1 << 20;
-/// `jmp *offset(%rip)`
-const JUMP: [u8; 2] = [0xff, 0x25];
-const STUB_BYTES: u64 = 16;
 
 #[derive(Default)]
 pub struct Plt(Option<Box<Sections>>);
@@ -22,6 +20,7 @@ struct Sections {
     relocations: Section,
     symbols: Section,
     strings: Section,
+    is_for_arm64: bool,
 }
 
 impl Plt {
@@ -32,22 +31,23 @@ impl Plt {
                 relocations: elf.section(".rela.plt")?,
                 symbols: elf.section(".dynsym")?,
                 strings: elf.section(".dynstr")?,
+                is_for_arm64: elf.is_for_arm64(),
             }))
         };
         Self(sections())
     }
 
     pub fn name(&self, file: &File, address: u64) -> Option<Arc<str>> {
-        let Sections { stubs, relocations, symbols, strings } = self.0.as_deref()?;
+        let Sections { stubs, relocations, symbols, strings, is_for_arm64 } = self.0.as_deref()?;
         let read = |section: &Section, at: u64, size: u64| {
             read_bytes(file, section.offset.checked_add(at)?, size as usize).ok()
         };
         let stubs = stubs.iter().find(|stubs| address.wrapping_sub(stubs.address) < stubs.size)?;
-        let start = address - address % STUB_BYTES;
-        let stub = read(stubs, start.checked_sub(stubs.address)?, STUB_BYTES)?;
-        let jump = stub.windows(6).position(|code| code.starts_with(&JUMP))?;
-        let distance = i32::from_le_bytes(*stub[jump + 2..].first_chunk()?);
-        let slot = start.checked_add_signed(jump as i64 + 6 + i64::from(distance))?;
+        let code = |at: u64, len| read(stubs, at.checked_sub(stubs.address)?, len);
+        let slot = match is_for_arm64 {
+            true => aarch64::slot_of_stub(address, code)?,
+            false => x86_64::slot_of_stub(address, code)?,
+        };
 
         let relocations = read(relocations, 0, relocations.size.min(MOST_RELOCATION_BYTES))?;
         let relocations = records::<Rela64<Le>>(&relocations);

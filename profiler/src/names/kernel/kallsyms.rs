@@ -52,6 +52,8 @@ impl Kallsyms {
     fn add(&mut self, line: &str) -> Option<()> {
         let KernelSymbol { address, kind, name, owner } = KernelSymbol::parse(line)?;
         let is_code = matches!(kind, "t" | "T" | "w" | "W");
+        // On arm64 it counts as data.
+        let is_code = is_code || name == "_etext";
         // Padding before a function, the kernel's own data, and programs that may be gone by now.
         if name.starts_with("__pfx_") || (!is_code && owner.is_none()) || owner == Some("[bpf]") {
             return None;
@@ -126,6 +128,16 @@ mod tests {
         for address in [0xffffffff81000200, 0xffffffffc0005000, 0xffffffffc0020010, 1] {
             assert_eq!(find(address), None);
         }
+    }
+
+    #[test]
+    fn the_end_of_the_code_may_count_as_data() {
+        let list =
+            "ffff800080010000 T read\nffff800080010200 D _etext\nffff800080010300 D jiffies\n";
+        let table = Kallsyms::parse(list.as_bytes()).unwrap();
+        assert!(
+            table.find(0xffff800080010100).is_some() && table.find(0xffff800080010300).is_none()
+        );
     }
 
     #[test]

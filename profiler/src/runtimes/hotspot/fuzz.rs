@@ -55,8 +55,7 @@ pub fn read(input: &[u8], memory: &mut Pages) {
     walk.table.thread_slot = ThreadSlot::default();
     let mut word = |at: usize| stack.word(at as u64 * 8).unwrap_or(0);
     walk.leaf = LeafRegisters { ax: word(1), bx: word(2), r13: word(3) };
-    let (mut cursor, mut names) =
-        (Cursor { ip: word(4), sp: word(5), bp: word(6), returns: 0 }, Names::new());
+    let (mut cursor, mut names) = (Cursor::interrupted(word(4), word(5), word(6)), Names::new());
     walk.start(word(7));
     threads.and_then(|(threads, _)| threads.of(word(7), memory));
     for _ in 0..MAX_FRAMES / 16 {

@@ -1,7 +1,7 @@
 //! Finds where one VM has put its code, and makes the kernel's table. The VM may still be starting, so
 //! each part is left out until it is there.
 
-use profiler_common::runtime::hotspot::{At, RETURN_BARRIER, Reference, address};
+use profiler_common::runtime::hotspot::{At, Reference, address, thread_entry_in};
 use profiler_common::runtime::{ABSENT, MAX_OFFSETS, Table, ThreadSlot};
 
 use super::TAG;
@@ -165,7 +165,8 @@ impl Survey<'_, '_> {
         let threads = self.get(list, "ThreadsList::_threads")?;
         let state: u64 = self.memory.value(threads)?;
         let native = self.get(state, "Thread::_osthread JavaThread::_osthread")?;
-        let pointer = self.get(native, "OSThread::_pthread_id")?;
+        let id = self.get(native, "OSThread::_pthread_id")?;
+        let pointer = arch::thread_pointer_of(id, |address| self.memory.value(address))?;
         arch::thread_slots().find(|slot| state != 0 && slot.read(pointer, self.memory) == state)
     }
 
@@ -194,8 +195,7 @@ impl Survey<'_, '_> {
         // No table says where a thread keeps its carrier's record, but the barrier's first instruction does.
         let (start, len) = self.continuation_stubs()?;
         let code = self.memory.bytes(start, len.min(MOST_STUB_BYTES) as usize)?;
-        let at = memchr::memmem::find(&code, &RETURN_BARRIER)? + RETURN_BARRIER.len();
-        self.set(At::ThreadEntry, u32::from_le_bytes(*code[at..].first_chunk()?).into())?;
+        self.set(At::ThreadEntry, thread_entry_in(&code)?.into())?;
         self.table.addresses[address::CONTINUATION_STUBS..][..2]
             .copy_from_slice(&[start, start.checked_add(len)?]);
         Some(())

@@ -6,6 +6,7 @@ mod layouts;
 mod lines;
 mod objects;
 
+use profiler_common::arch::is_id_of_thread;
 use profiler_common::runtime::python::{At, Walk};
 use profiler_common::runtime::{
     self, Interpreter as _, MAX_LINES, Table, ThreadSlot, family, part,
@@ -118,12 +119,15 @@ impl Reader for Layout {
         search: &mut NameSearch,
         memory: &mut Pages,
     ) -> Option<String> {
+        let state = if thread.state == 0 {
+            self.find_state(thread.pointer, memory)?.1
+        } else {
+            thread.state
+        };
+        let id_at = self.table().offsets[At::ThreadId as usize];
+        let id =
+            memory.member(state, id_at.into()).filter(|id| is_id_of_thread(*id, thread.pointer))?;
         if search.index == 0 {
-            let state = if thread.state == 0 {
-                self.find_state(thread.pointer, memory)?.1
-            } else {
-                thread.state
-            };
             search.index = Heap::new(self, memory).modules(state)?;
         }
         let mut heap = Heap::new(self, memory);
@@ -137,7 +141,7 @@ impl Reader for Layout {
             search.list = heap.attribute(threading, "_active")?;
         }
         // The key is the thread's id, and such a number is its own hash.
-        let object = heap.item_by_hash(search.list, thread.pointer)?;
+        let object = heap.item_by_hash(search.list, id)?;
         let name = heap.attribute(object, "_name")?;
         heap.text(name)
     }

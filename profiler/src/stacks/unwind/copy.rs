@@ -41,6 +41,10 @@ impl Memory for Copied<'_> {
         word_in(self.code.0, &self.code.1, address)
     }
 
+    fn unsigned(&self, address: u64) -> u64 {
+        crate::arch::unsigned(address)
+    }
+
     fn go_thread(&mut self) -> Option<&GoThread> {
         Some(&self.copy.go).filter(|thread| thread.is_go())
     }

@@ -54,7 +54,9 @@ impl DebugFrame {
         addresses: Range<u64>,
         mut visit: impl FnMut(&Frames, &BaseAddresses, &Fde),
     ) {
-        let (frames, bases) = (Frames::new(&self.bytes, LittleEndian), BaseAddresses::default());
+        let (mut frames, bases) =
+            (Frames::new(&self.bytes, LittleEndian), BaseAddresses::default());
+        frames.set_vendor(arch::VENDOR);
         let first = self.index.partition_point(|(start, _)| *start <= addresses.start);
         let end = self.index.partition_point(|(start, _)| *start < addresses.end);
         for &(_, offset) in &self.index[first.saturating_sub(1)..end] {

@@ -6,7 +6,7 @@ use gimli::{
 };
 use profiler_common::unwind::Memory;
 
-use crate::arch::Registers;
+use crate::arch::{self, Registers};
 use crate::host::files::eh_frame::{Bytes, Fde};
 
 /// An expression can loop.
@@ -38,15 +38,17 @@ pub fn caller_of<'a>(
     let encoding = entry.cie().encoding();
     let mut frame = Frame { registers, section, encoding, memory, is_doubtful: false };
     let return_register = entry.cie().return_address_register();
-    let return_rule = row.register(return_register).filter(|it| *it != RegisterRule::Undefined);
-    let return_rule = return_rule.ok_or(Lacking::Caller)?;
+    let return_rule = row.register(return_register).unwrap_or(arch::UNSTATED_RETURN);
+    if return_rule == RegisterRule::Undefined {
+        return Err(Lacking::Caller);
+    }
     let cfa = match row.cfa() {
         CfaRule::RegisterAndOffset { register, offset } => {
             frame.value(*register)?.wrapping_add_signed(*offset)
         }
         CfaRule::Expression(expression) => frame.compute(expression, None)?,
     };
-    let ip = frame.restore(return_register, &return_rule, cfa)?;
+    let ip = arch::unsigned(frame.restore(return_register, &return_rule, cfa)?);
     let is_doubtful = frame.is_doubtful;
     let mut registers = registers.of_caller(cfa, ip, entry.is_signal_trampoline());
     for (register, rule) in row.registers() {

@@ -59,7 +59,7 @@ fn read(file: &File, code_bytes: u64) {
 
     let mut rules = FileRules::open(&file.pinned).expect("it has not changed");
     for offset in offsets {
-        let mut cursor = Cursor { ip: offset, sp: 1 << 32, bp: 1 << 40, returns: 0 };
+        let mut cursor = Cursor::interrupted(offset, 1 << 32, 1 << 40);
         rules.evaluate(&file.pinned, offset, &cursor.into(), &mut Anywhere);
         rules.traced(&file.pinned, offset);
         let _ =

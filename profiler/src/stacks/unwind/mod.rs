@@ -15,7 +15,7 @@ mod questions;
 mod rows;
 mod rule_cache;
 mod tables;
-#[cfg(test)]
+#[cfg(all(test, target_arch = "x86_64"))]
 mod tests;
 mod walk;
 

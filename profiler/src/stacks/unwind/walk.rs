@@ -195,7 +195,7 @@ impl<C: CodeMap> Walk<'_, C> {
         };
         self.doubt();
         let leaves_copy =
-            rule == Rule::STACK_SWITCH && step != Step::Caller && cursor.has_frame_pointer();
+            rule.switches_stack() && step != Step::Caller && cursor.has_frame_pointer();
         if leaves_copy { Step::End(StackEnd::CopyLimit) } else { step }
     }
 

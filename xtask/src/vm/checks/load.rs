@@ -32,7 +32,7 @@ fn doctor(results: &Results) {
 
 fn no_warning(results: &Results) {
     let log = results.text("dmesg.txt");
-    assert!(!log.contains("Call Trace"), "{log}");
+    assert!(!log.to_lowercase().contains("call trace"), "{log}");
 }
 
 fn deadlock_gate(results: &Results) {

@@ -3,10 +3,13 @@
 mod host;
 mod load;
 mod programs;
+mod runtimes;
 mod service;
+mod stacks;
 
 use std::path::PathBuf;
 
+use profiler_tests::architecture::Architecture;
 use profiler_tests::recording::{Row, cpu_rows};
 use serde_json::{Value, json};
 
@@ -15,7 +18,7 @@ pub use self::load::FEATURES;
 type Check = (&'static str, fn(&Results));
 
 /// A function of `init.sh`, and the checks of what it leaves.
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Suite {
     /// The verifier takes every program
     Load,
@@ -25,17 +28,48 @@ pub enum Suite {
     Host,
     /// The agent profiles nginx, and uploads to a collector
     Service,
+    /// The hard cases of the tests of stacks. This and the rest are for arm64
+    Stacks,
+    /// Stacks beside gdb's
+    Gdb,
+    /// PostgreSQL, Python, Java and Node
+    Servers,
+    /// Java's and Node's frames beside their own backtraces
+    Jits,
+    /// The same for Ruby, PHP and Perl
+    Scripts,
+    /// An agent and a collector
+    Fleet,
 }
 
 impl Suite {
-    pub const ALL: [Self; 4] = [Self::Load, Self::Programs, Self::Host, Self::Service];
+    pub fn all(architecture: Architecture) -> Vec<Self> {
+        use Suite::*;
+        match architecture {
+            Architecture::Amd64 => vec![Load, Programs, Host, Service],
+            Architecture::Arm64 => {
+                vec![Load, Programs, Host, Stacks, Gdb, Servers, Jits, Scripts, Fleet]
+            }
+        }
+    }
 
-    pub fn name(self) -> &'static str {
-        ["load", "programs", "host", "service"][self as usize]
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
     }
 
     pub fn checks(self) -> &'static [Check] {
-        [load::CHECKS, programs::CHECKS, host::CHECKS, service::CHECKS][self as usize]
+        match self {
+            Self::Load => load::CHECKS,
+            Self::Programs => programs::CHECKS,
+            Self::Host => host::CHECKS,
+            Self::Service => service::CHECKS,
+            Self::Stacks => stacks::CHECKS,
+            Self::Gdb => stacks::GDB_CHECKS,
+            Self::Servers => runtimes::SERVER_CHECKS,
+            Self::Jits => runtimes::JIT_CHECKS,
+            Self::Scripts => runtimes::SCRIPT_CHECKS,
+            Self::Fleet => runtimes::FLEET_CHECKS,
+        }
     }
 }
 
@@ -59,7 +93,7 @@ impl Results<'_> {
         self.rows(name).into_iter().filter(|row| row.calls(function)).collect()
     }
 
-    fn text(&self, file: &str) -> String {
+    pub fn text(&self, file: &str) -> String {
         std::fs::read_to_string(self.folder.join(file)).expect("a file from the guest")
     }
 

@@ -79,7 +79,7 @@ fn exact_stacks(results: &Results) {
 
 /// The kernel is then half-way through the function's first instruction.
 fn is_in_a_probe(row: &Row) -> bool {
-    row.calls("uprobe_notify_resume") || row.calls("asm_exc_int3")
+    ["uprobe_notify_resume", "asm_exc_int3", "el0_dbg"].iter().any(|it| row.calls(it))
 }
 
 fn annotations(results: &Results) {

@@ -31,12 +31,15 @@ fn types_and_phases(results: &Results) {
 fn whole_and_balanced(results: &Results) {
     let (report, status) = (results.json("service.json"), results.json("status.json"));
     assert_books_balance(&report);
-    assert!(report["whole_share"].as_f64() >= Some(0.99), "{}", report["broken"]);
+    assert!(report["whole_share"].as_f64() >= Some(0.99), "{}: {status}", report["broken"]);
     assert_eq!(report["samples_lost"], 0, "{}", report["lost"]);
     // The agent's last batch is sealed after its status was taken.
     let sealed = status["types"]["worker"]["samples"].as_u64().expect("the agent's own count");
     assert!(
         report["batches"].as_u64() >= Some(3)
-            && report["samples"].as_u64() >= Some(sealed.max(100))
+            && report["samples"].as_u64() >= Some(sealed.max(100)),
+        "{} samples in {} batches: {status}",
+        report["samples"],
+        report["batches"]
     );
 }
