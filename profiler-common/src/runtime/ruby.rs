@@ -96,6 +96,8 @@ pub struct Walk {
     body: u64,
     id: u64,
     owner: u64,
+    /// The last file of this stack, and its name's digest. Callers are often in the same.
+    file: [u64; 2],
     span: Span,
 }
 
@@ -155,24 +157,30 @@ impl Walk {
         }
     }
 
-    /// Of the environment that was just read, or of one around it. 0 outside any method.
+    /// The kind of one of the interpreter's own objects, which is then the last that was read.
+    #[inline(always)]
+    fn read_internal(&mut self, object: u64, heap: &mut impl Heap) -> u64 {
+        let is_read = object != 0 && self.reader.read(object, OWNER + 8, heap);
+        if is_read { self.reader.get(0) & INTERNAL } else { 0 }
+    }
+
+    /// Reads that of the environment that was just read, or of one around it. There is none outside any method.
     #[inline(never)]
-    fn method_entry(&mut self, heap: &mut impl Heap) -> u64 {
+    fn read_method_entry(&mut self, heap: &mut impl Heap) -> bool {
         for _ in 0..MOST_NESTED {
-            let (mut entry, outer) = (self.reader.get(ENTRY), self.reader.get(OUTER) & !3);
-            if entry != 0 && heap.word(entry) & INTERNAL == SPECIAL_VARIABLES {
-                entry = heap.word(entry.wrapping_add(8));
+            let (outer, flags) = (self.reader.get(OUTER) & !3, self.reader.get(FLAGS));
+            let mut kind = self.read_internal(self.reader.get(ENTRY), heap);
+            if kind == SPECIAL_VARIABLES {
+                kind = self.read_internal(self.reader.get(8), heap);
             }
-            if entry != 0 && heap.word(entry) & INTERNAL == METHOD_ENTRY {
-                return entry;
+            if kind == METHOD_ENTRY {
+                return true;
             }
-            if self.reader.get(FLAGS) & LOCAL != 0
-                || !self.reader.read(outer.wrapping_sub(FLAGS), FLAGS + 8, heap)
-            {
+            if flags & LOCAL != 0 || !self.reader.read(outer.wrapping_sub(FLAGS), FLAGS + 8, heap) {
                 break;
             }
         }
-        0
+        false
     }
 
     /// Among an old class's variables, those of the interpreter's own have names that begin with no `@`.
@@ -241,7 +249,7 @@ impl Interpreter for Walk {
 
     #[inline(always)]
     fn start(&mut self, thread: &Thread, heap: &mut impl Heap) -> u64 {
-        (self.reader.salt, self.next, self.end) = (thread.salt, 0, 0);
+        (self.reader.salt, self.next, self.end, self.file[0]) = (thread.salt, 0, 0, 0);
         let context = self.reader.table.thread_slot.read(thread.pointer, heap);
         let is_read = self.reader.table.addresses[address::CODE] != 0
             && self.reader.read(context, CONTEXT_THREAD + 8, heap);
@@ -288,8 +296,8 @@ impl Interpreter for Walk {
             return Step::Again;
         }
         (self.id, self.owner, self.body) = (0, 0, 0);
-        let entry = self.method_entry(heap);
-        if entry != 0 && self.reader.read(entry, OWNER + 8, heap) {
+        let has_entry = self.read_method_entry(heap);
+        if has_entry {
             self.owner = self.reader.get(OWNER);
             self.id = heap.word(self.reader.get(DEFINITION).wrapping_add(ORIGINAL_ID));
         }
@@ -303,7 +311,7 @@ impl Interpreter for Walk {
         let identity = mix(mix(mix(self.reader.salt, self.id), self.owner), class);
         *out = Frame { identity, position: 0, mark: mark::CALL };
         if is_native {
-            return if entry == 0 { Step::Again } else { Step::Frame };
+            return if has_entry { Step::Frame } else { Step::Again };
         }
 
         self.body = heap.word(code.wrapping_add(BODY));
@@ -320,8 +328,12 @@ impl Interpreter for Walk {
             mix(mix(identity, self.body), instructions),
             u64::from(words) << 32 | u64::from(first_line),
         );
-        let path = self.path(heap);
-        out.identity = mix(mix(place, label), self.digest_text(path, heap));
+        let file = self.reader.get(PATH);
+        if file != self.file[0] {
+            let path = self.path(heap);
+            self.file = [file, self.digest_text(path, heap)];
+        }
+        out.identity = mix(mix(place, label), self.file[1]);
         Step::Frame
     }
 

@@ -81,7 +81,7 @@ fn start_with<I: Interpreter>(room: u32, walk: impl Fn(&mut Walks) -> &mut I) ->
     let Some(capture) = sample::capture(room) else { return DONE };
     let (task, sample, pass) = (Task::current(), &capture.sample, &mut capture.runtime);
     let thread = Thread {
-        salt: sample.header.image,
+        salt: super::salt_of(&sample.header),
         pointer: task.thread_pointer(),
         is_main: sample.tid == sample.header.pid,
         wants_tasks: crate::maps::setting!(follows_tasks) != 0,

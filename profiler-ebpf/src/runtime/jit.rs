@@ -6,7 +6,7 @@ use profiler_common::runtime::jit::{Frame, WAKE_SPACING_NS, WITNESS};
 use profiler_common::runtime::{Heap as _, MAX_FRAMES, family, mix, v8};
 use profiler_common::unwind::{Cursor, Memory as _, SavedRegisters};
 
-use super::{FRAMES_A_ROUND, LiveHeap, ROUNDS, copy, seen};
+use super::{FRAMES_A_ROUND, LiveHeap, ROUNDS, copy, salt_of, seen};
 use crate::maps::{self, Urgency, at_most};
 use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
 use crate::sample;
@@ -119,7 +119,7 @@ pub extern "C" fn end_jit_stack(room: u32) -> u32 {
         let frame = &capture.runtime.jit.frames[depth];
         let place =
             if is_v8 { mix(frame.kind.into(), if depth == 0 { leaf } else { 0 }) } else { 0 };
-        let key = mix(mix(header.image, frame.identity), place);
+        let key = mix(mix(salt_of(&header), frame.identity), place);
         if !capture.runtime.lately.has(key) {
             seen::add(key);
             process.new_code_ns |= 1;
@@ -180,7 +180,7 @@ extern "C" fn next_native(room: u32) -> u32 {
 extern "C" fn v8_frame(room: u32) -> u32 {
     let Some(capture) = sample::capture(room) else { return DONE };
     let header = &capture.sample.header;
-    let salt = mix(header.image, header.time_ns >> KNOWN_TIME_BITS);
+    let salt = mix(salt_of(header), header.time_ns >> KNOWN_TIME_BITS);
     let Pass {
         v8: walk,
         frames,

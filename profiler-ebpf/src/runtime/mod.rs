@@ -10,7 +10,7 @@ use aya_ebpf::helpers::{bpf_get_current_uid_gid, generated as sys};
 use aya_ebpf::macros::btf_map;
 use profiler_common::allowance::NEW_THREADS;
 use profiler_common::control::{MAX_PROGRAMS, Plan, Process, YOUNG_NS};
-use profiler_common::record::{MAX_USER_FRAMES, RuntimeStack};
+use profiler_common::record::{Header, MAX_USER_FRAMES, RuntimeStack};
 use profiler_common::runtime::{
     Frame, Gap, Heap, MAX_FRAMES, Parts, Span, Table, ThreadSlot, family, mix,
 };
@@ -80,6 +80,13 @@ impl Heap for LiveHeap {
         };
         (len - 1).max(0) as u64
     }
+}
+
+/// Tells one image from any other. Its own number does not: the processes that were there before the agent
+/// have theirs from a clock that is too coarse for a pool's workers.
+#[inline(always)]
+fn salt_of(header: &Header) -> u64 {
+    mix(header.image, header.pid.into())
 }
 
 /// For [`Process::program`].

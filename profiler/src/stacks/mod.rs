@@ -366,6 +366,10 @@ impl Stacks {
             (queue.oldest_ns, self.waiting_bytes) = (sample.time_ns, self.waiting_bytes - bytes);
             if image.is_alive() && walked.by_kernel < walked.addresses.len() {
                 self.plans.want(id, &walked.addresses[walked.by_kernel..]);
+                // Generated code that an interpreter's loop stands in for is not among those.
+                if let UserStack::Unfinished(copy) = &sample.raw.user_stack {
+                    self.plans.want(id, &[copy.stopped_at.address()]);
+                }
             }
             let in_runtime = match named {
                 Some(named) => InRuntime::Jit { named, expects_map },

@@ -78,7 +78,7 @@ impl<'a> Weaver<'a> {
         let woven = interleave(&self.native, &seen.frames);
         let end = if woven.is_cut { StackEnd::Root } else { stack.end };
         let (mut frames, mut lacks_function) = (kernel.to_vec(), false);
-        let has_compiler = seen.head.generated.callers.len != 0;
+        let has_compiler = seen.head.generated != Default::default();
         let mut slots = woven.slots.into_iter().peekable();
         while let Some(slot) = slots.next() {
             let frame = match slot {

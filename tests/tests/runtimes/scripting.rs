@@ -1,14 +1,16 @@
 //! Ruby, PHP and Perl.
 
-use std::process::Command;
+use std::io::{BufRead as _, BufReader};
+use std::process::{Command, Stdio};
 
 use profiler_tests::callers::{plain_perl, plain_php, plain_ruby};
 use profiler_tests::jits::{is_whole, versions};
+use profiler_tests::process::{Running, stdout_of};
 use profiler_tests::python::DEBIAN;
 use profiler_tests::recorded::Recorded;
 use profiler_tests::recording::{Row, count, cpu_rows, share};
 use profiler_tests::scripting::{self, PERLS, PHPS, Program, RUBIES};
-use profiler_tests::{workload, workspace};
+use profiler_tests::{phaseprof, workload, workspace};
 use serde_json::Value;
 
 use crate::{calls, check_callers, record};
@@ -97,6 +99,26 @@ fn phps_stacks_are_its_own() {
             "usleep",
             "Shop\\Cart::total;Shop\\Cart::größe;Shop\\work ",
         );
+    }
+}
+
+/// They have the same functions at the same addresses, and `/proc` gives them the same start.
+#[test]
+fn workers_that_were_forked_in_one_instant_each_have_their_names() {
+    let script = r#"$| = 1; sub work { $x++ for 1..1e5 } fork; fork; print "$$\n"; work() until time > $^T + 30"#;
+    let mut perl = Command::new(scripting::program("perl", DEBIAN));
+    let mut pool = Running::start(perl.args(["-e", script]).stdout(Stdio::piped()));
+    let lines = BufReader::new(pool.0.stdout.take().unwrap()).lines();
+    let pids = Vec::from_iter(lines.take(4).map(Result::unwrap));
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let mut record = phaseprof();
+    record.args(["record", "-F", "499", "-d", "2s", "-p", &pool.pid().to_string(), "-o"]);
+    stdout_of(record.arg(output.path()));
+    stdout_of(Command::new("sh").args(["-c", &format!("kill {}", pids.join(" "))]));
+    for pid in pids {
+        let mut rows = cpu_rows(output.path());
+        rows.retain(|row| row.number("pid").to_string() == pid);
+        assert!(share(&rows, |row| row.calls("main::work")) > 0.5, "{:?}", rows.first());
     }
 }
 

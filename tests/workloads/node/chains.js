@@ -2,7 +2,7 @@
 const { Worker, isMainThread, workerData } = require("node:worker_threads");
 const { writeSync } = require("node:fs");
 
-const NANOS = 600_000_000n;
+const NANOS = BigInt(process.env.MILLIS ?? 600) * 1_000_000n;
 let [tells, callers, sink] = [false, [], 0];
 
 function work(x) {

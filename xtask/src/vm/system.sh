@@ -22,24 +22,36 @@ gdb() {
         gdb -nx -batch -x $sources/record/freeze.py --args /usr/bin/perl -e "$work" > gdb.txt
 }
 
-# `server NAME COMMAND [LOAD]`. A service has been up for a while when its users look at it.
-server() {
-    echo "== $1, at $(cut -d " " -f 1 /proc/uptime) s"
-    sh -c "${3:-}" > /dev/null 2>&1 &
-    phaseprof record -F 99 -o "$1.pb" -- sh -c "$2"
-    kill $! 2> /dev/null
+record_slowly() {
+    name=$1
+    shift
+    echo "== $name, at $(cut -d " " -f 1 /proc/uptime) s"
+    phaseprof record -F 49 --ordered -o "$name.pb" "$@"
+}
+
+# An emulated profiler is many seconds behind a JIT, whose names it must read while the process is there.
+catch_up='kill -STOP $!; kernels idle $PPID; kernels idle $PPID'
+
+# `under_load NAME COMMAND`, which listens on port 8080.
+under_load() {
+    mkfifo "/tmp/$1"
+    (for _ in 1 2; do
+        until wrk -t1 -c4 -d20s --timeout 20s http://127.0.0.1:8080/; do sleep 1; done
+        echo > "/tmp/$1"; cat "/tmp/$1"
+    done > /dev/null 2>&1 &)
+    round="cat /tmp/$1; $catch_up; kill -CONT \$!; echo > /tmp/$1"
+    record_slowly "$1" -- sh -c "$2 & $round; $round; kill -KILL \$!"
 }
 
 servers() {
     export PATH="$PATH:$(echo /usr/lib/postgresql/*/bin)" PGHOST=/tmp PGUSER=nobody PGDATABASE=postgres
     nobody='setpriv --reuid 65534 --regid 65534 --clear-groups'
-    server postgresql "cd /tmp; $nobody initdb -N data > /dev/null; $nobody pg_ctl -sD data -l log -o '-k /tmp' start
+    record_slowly postgresql -- sh -c "cd /tmp; $nobody initdb -N data > /dev/null; $nobody pg_ctl -sD data -l log -o '-k /tmp' start
         pgbench -qi 2> /dev/null; pgbench -c 2 -T 8 > /dev/null; $nobody pg_ctl -sD data stop"
-    server python "python3 -m compileall -qf /usr/lib/python3.*/asyncio /usr/lib/python3.*/email
-        python3 -m timeit -n 3000 -s 'import json, re' 're.findall(\"[0-9]+\", json.dumps([[n / 3] for n in range(50)]))'"
-    requests='until wrk -t1 -c4 -d30s http://127.0.0.1:8080/; do sleep 1; done'
-    server java "$(java 25) shop.Server 8080 25" "$requests"
-    server node "node $sources/node/server.js 8080 20" "$requests"
+    record_slowly python -- sh -c "python3 -m compileall -qf /usr/lib/python3.*/json
+        python3 -m timeit -r 1 -n 2000 -s 'import json, re' 're.findall(\"[0-9]+\", json.dumps([[n / 3] for n in range(50)]))'"
+    under_load java "$(java 25) shop.Server 8080 999"
+    under_load node "node $sources/node/server.js 8080 999"
 }
 
 java() {
@@ -54,20 +66,24 @@ told() {
     record "$name" --ordered -- sh -c "{ $script; } > $name.txt"
 }
 
+# `settled NAME COMMAND CASES`. The cases stand between others, whose callers are not kept.
+settled() {
+    set -- "$1" "$2" "plain plain plain $3" "$(($(echo "$3" | wc -w) + 3))"
+    lines() { echo "until [ \$(wc -l < $1.all) -ge $2 ]; do sleep 1; done"; }
+    record_slowly "$1" -- sh -c "$2 $3 plain plain > $1.all &
+        sleep 1; $(lines "$1" 1); $catch_up; kill -CONT \$!; $(lines "$1" "$4"); $catch_up; kill -KILL \$!"
+    sed -n "4,$4p" "$1.all" > "$1.txt"
+}
+
 jits() {
-    for version in 17 21 25; do
-        java="$(java $version) -Djava.library.path=/opt/java -Dmillis=1000 -XX:CompileCommand=quiet"
-        for method in work tell; do java="$java -XX:CompileCommand=dontinline,shop.Chains::$method"; done
-        [ $version = 17 ] && java="$older $java" virtual= || virtual=virtual
-        told java$version "$java shop.Chains plain" "$java -Xint shop.Chains plain native" \
-            "$java -XX:TieredStopAtLevel=1 shop.Chains plain dispatched native" \
-            "$java -Xbatch shop.Chains plain dispatched deep thrown intrinsic deoptimized native $virtual"
-    done
-    node="env ADD_ON=/opt/add_on.node node"
-    chains=$sources/node/chains.js
-    told node20 "$node $chains plain" "$node --no-opt --no-sparkplug $chains constructed generated" \
-        "$node --no-opt --always-sparkplug $chains constructed" \
-        "$node $chains plain constructed deep sorted generated thrown matched native allocating"
+    flags="-Djava.library.path=/opt/java -Dmillis=2000 -XX:CompileCommand=quiet"
+    for method in work tell; do flags="$flags -XX:CompileCommand=dontinline,shop.Chains::$method"; done
+    cases='plain deep thrown deoptimized native'
+    settled java17 "$older $(java 17) $flags shop.Chains" "$cases"
+    settled java21 "$(java 21) $flags -XX:TieredStopAtLevel=1 shop.Chains" "$cases virtual"
+    settled java25 "$(java 25) $flags --enable-native-access=ALL-UNNAMED shop.Chains" "$cases virtual"
+    settled node20 "env ADD_ON=/opt/add_on.node MILLIS=2000 node $sources/node/chains.js" \
+        'plain constructed deep sorted generated thrown matched native allocating'
 }
 
 scripts() {
