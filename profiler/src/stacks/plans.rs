@@ -189,12 +189,17 @@ fn settled_range(image: &Image, address: u64, now_ns: u64) -> Option<&Range> {
 }
 
 fn mapping_of(range: &Range, tables: &mut Tables) -> Option<Mapping> {
-    let Range { start, end, .. } = *range;
+    let Range { start, mut end, .. } = *range;
     let position = match range.backing.as_deref() {
         None => Mapping::NO_TABLE,
         Some(backing) => match backing.opened()? {
             Content::Generated => Mapping::NO_TABLE,
-            Content::File(file) => tables.position(file, backing.offset_of(start), end - start)?,
+            Content::File(file) => {
+                // A loader maps all of a library as its first segment, and that can be code.
+                let offset = backing.offset_of(start);
+                end = start + (end - start).min(file.pinned.size().saturating_sub(offset));
+                tables.position(file, offset, end - start)?
+            }
         },
     };
     Some(Mapping { start, end, position })

@@ -25,8 +25,17 @@ use crate::shell::{self, cargo};
 
 /// The oldest series, a 6.1 whose verifier is still strict, the next long-term series, and the newest.
 const IN_CI: [&str; 4] = ["5.10", "6.1.0-47", "6.12", "newest"];
-/// Mirrors list later builds of 5.10 that they do not have.
-const FOR_ARM64: [&str; 4] = ["5.10.0-32", "6.1", "6.12", "6.12-16k"];
+/// All suites take a quarter of an hour on one kernel, so some are spread. Mirrors list later builds of 5.10
+/// that they do not have.
+const FOR_ARM64: [(&str, &[Suite]); 4] = {
+    use Suite::*;
+    [
+        ("6.12-16k", &[Load, Programs, Stacks, Jits, Scripts, Fleet]),
+        ("5.10.0-32", &[Load, Programs, Stacks, Gdb, Servers]),
+        ("6.1", &[Load, Programs, Stacks, Gdb, Servers, Host]),
+        ("6.12", &[Load, Programs, Stacks, Gdb, Servers]),
+    ]
+};
 
 #[derive(clap::Args, Default)]
 pub struct Args {
@@ -36,7 +45,7 @@ pub struct Args {
     /// The guests' processor: amd64 or arm64
     #[arg(long, default_value = "amd64")]
     arch: Architecture,
-    /// Which checks to run [default: all that the processor has]
+    /// Which checks to run [default: all that the processor has, on a kernel that is named]
     #[arg(long, value_delimiter = ',')]
     suites: Vec<Suite>,
     /// Features to do without, as `phaseprof doctor` names them
@@ -84,15 +93,15 @@ pub fn run(args: &Args) -> Result<()> {
         "{} has only {all:?}",
         args.arch.debian()
     );
-    let suites = if args.suites.is_empty() { &all } else { &args.suites };
-    let boot = |wanted: &str| {
+    let boot = |(wanted, usual): (&str, &[Suite])| {
         let (release, without) = (catalogue.find(wanted)?, args.without.clone());
-        Ok(Boot { release, without, suites: suites.clone(), may_be_gone: false })
+        let suites = if args.suites.is_empty() { usual } else { &args.suites }.into();
+        Ok(Boot { release, without, suites, may_be_gone: false })
     };
-    let usual =
-        [IN_CI, FOR_ARM64][args.arch as usize].into_iter().filter(|_| args.kernels.is_empty());
-    let boots =
-        args.kernels.iter().map(String::as_str).chain(usual).map(boot).collect::<Result<_>>()?;
+    let named = args.kernels.iter().map(|it| (it.as_str(), &all[..]));
+    let usual = [IN_CI.map(|it| (it, &all[..])), FOR_ARM64][args.arch as usize];
+    let usual = usual.into_iter().filter(|_| args.kernels.is_empty());
+    let boots = named.chain(usual).map(boot).collect::<Result<_>>()?;
     boot_all(boots, &catalogue, &args.subject, ["vm", "vm-arm64"][args.arch as usize])
 }
 

@@ -55,7 +55,7 @@ servers() {
 }
 
 java() {
-    echo "/usr/lib/jvm/java-$1-openjdk-arm64/bin/java -XX:-UsePerfData -Dfile.encoding=UTF-8 -cp /opt/java"
+    echo "/usr/lib/jvm/java-$1-openjdk-arm64/bin/java -XX:-UsePerfData -Dfile.encoding=UTF-8 -Dstdout.encoding=UTF-8 -cp /opt/java"
 }
 
 # `told NAME FIRST COMMAND…` records commands that print their own callers, once the profiler knows the runtime.

@@ -14,6 +14,9 @@ pub(super) const BYTECODE_POINTER: u64 = 72;
 /// The least that can be pushed.
 pub(super) const PUSH_BYTES: u64 = 16;
 
+/// Until an adapter has set the register for its caller's stack pointer, that has an older frame's.
+const MOST_ROOM: u64 = 96;
+
 const RETURN: u32 = 0xd65f_03c0;
 /// `stp x29, x30, [sp, #-16]!`, and `ldp x29, x30, [sp], #16`.
 const PUSH_RECORD: u32 = 0xa9bf_7bfd;
@@ -207,7 +210,7 @@ impl Walk {
         }
         // An adapter makes room for the arguments.
         let has_made_room =
-            starts(self.name, *b"I2C/") && self.senders_sp().wrapping_sub(cursor.sp) < NEAR;
+            starts(self.name, *b"I2C/") && self.senders_sp().wrapping_sub(cursor.sp) <= MOST_ROOM;
         *cursor = Cursor::returning(
             ip,
             if has_made_room { self.senders_sp() } else { cursor.sp },

@@ -104,6 +104,8 @@ pub fn effect_of(word: u32) -> Effect {
     let distance = |lowest, bits| signed(word, lowest, bits) * BYTES as i32;
     match word {
         0xd503_201f => Effect::Padding,
+        // V8 fills the room between its built-in functions with this.
+        0xcccc_cccc => Effect::Stops,
         // paciasp | pacibsp | bti c
         0xd503_233f | 0xd503_237f | 0xd503_245f => Effect::Begins,
         // udf | brk | hlt

@@ -83,7 +83,7 @@ mod tests {
         for longest in [1, 3, 40, 5000] {
             let (mut rows, mut at) = (Vec::new(), start);
             while at < start + SPAN_BYTES {
-                rows.push((at, Rule::from_sp(random.i64(1..1000) * 8, None)));
+                rows.push((at, Rule::from_bits(random.u32(..))));
                 at += random.u64(1..=longest);
             }
             let packed = Packed::new(start, &rows);

@@ -3,7 +3,7 @@ use profiler_tests::callers::{
 };
 use profiler_tests::jits::is_whole;
 use profiler_tests::recorded::Recorded;
-use profiler_tests::recording::{Row, count, share};
+use profiler_tests::recording::{Row, count, report, share};
 
 use super::{Check, Results};
 
@@ -48,6 +48,12 @@ fn is_nearly_whole(results: &Results, name: &str, function: &str) {
         results.release,
         whole * 100.0,
         count(&rows, |_| true)
+    );
+    let report = report(&results.recording(name), &[]);
+    let in_kernel = report["unwound_in_kernel"].as_f64().zip(report["samples"].as_f64());
+    assert!(
+        in_kernel.is_some_and(|(some, all)| some > all / 5.0),
+        "{in_kernel:?} walked in the kernel"
     );
     assert!(whole >= 0.99 && at_work > 20, "{at_work} samples in {function}");
 }
