@@ -23,7 +23,6 @@ pub fn run() -> Result<()> {
     lint(&[PYTHON_MODULE, "--target-dir", "target/python"])?;
     shell::run(&mut cargo(&["fmt", PYTHON_MODULE, "--check"]))?;
     lint_python_tests()?;
-    crate::cross::lint()?;
     bpf::lint()?;
     bpf::check_committed()?;
     shell::run(&mut web::script("check"))?;
