@@ -41,7 +41,8 @@ fn install_package(root: &Path, package: &Path) {
 /// The first release had its configuration as a conffile, which profiled nothing.
 fn install_first_release(root: &Path, config: &str) {
     let (tree, package) = (root.join("old"), root.join("old.deb"));
-    let control = include_str!("../../../packaging/debian/control").to_owned() + "Version: 0.0.1\n";
+    let control = include_str!("../../../packaging/debian/control").to_owned()
+        + "Version: 0.0.1\nArchitecture: amd64\n";
     for (path, text) in [
         ("DEBIAN/control", &*control),
         ("DEBIAN/conffiles", &format!("/{CONFIG}\n")),
