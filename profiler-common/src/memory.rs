@@ -87,7 +87,9 @@ pub fn unsampled(bytes: u64, period: u64) -> u64 {
     // In 256ths.
     let ratio = bytes * 256 / period;
     if ratio >= 3 * 256 {
-        return bytes + (bytes >> (ratio * 369 / 65536).min(63));
+        // The power of e as one of 2, with a straight line between whole exponents.
+        let halvings = ratio.min(32 * 256) * 369 / 256;
+        return bytes + (bytes >> (halvings / 256)) * (512 - halvings % 256) / 512;
     }
     let square = bytes * ratio / 256;
     period + bytes / 2 + square / 12 - square * ratio / 256 * ratio / 256 / 720

@@ -5,11 +5,13 @@
 
 #[cfg_attr(not(target_arch = "aarch64"), allow(dead_code, unused_imports))]
 pub mod aarch64;
+mod addresses;
 #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code, unused_imports))]
 pub mod x86_64;
 
 #[cfg(target_arch = "aarch64")]
 pub use aarch64::*;
+pub use addresses::address_bits;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 

@@ -1,6 +1,5 @@
 //! Everything that is read from `/proc`, `/sys` and a target's files. It uses no stage.
 
-mod addresses;
 pub mod cgroups;
 #[cfg(test)]
 pub mod fake;
@@ -15,7 +14,6 @@ pub mod region;
 
 use std::sync::Arc;
 
-pub use self::addresses::address_bits;
 use self::files::{FileRequest, MappedFile};
 pub use self::linux::Linux;
 use self::proc_fs::Stat;

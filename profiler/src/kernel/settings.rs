@@ -9,7 +9,8 @@ use super::btf::Btf;
 use super::features::{Feature, Features};
 use super::programs::{Options, Unwind};
 use super::{arch, requirements};
-use crate::host::{address_bits, cgroups};
+use crate::arch::address_bits;
+use crate::host::cgroups;
 
 /// The way from a task to its cgroups of v1.
 const TO_CGROUPS: [Field; 9] = [

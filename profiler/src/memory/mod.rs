@@ -35,7 +35,7 @@ use crate::stacks::Admitted;
 
 /// The agent's own memory for blocks: those of one ledger, and all.
 const LIMITS: (usize, usize) = (4 << 20, 24 << 20);
-/// A sample that has no labels by then is of a thread or a time that is not profiled.
+/// A sample that has no labels so long after its stack is of a thread or a time that is not profiled.
 const LABELS_WITHIN_NS: u64 = 3_000_000_000;
 
 /// What one process has of one kind, at a cut.
@@ -250,9 +250,10 @@ impl Memory {
         }
     }
 
-    pub fn count_all(&mut self, cx: &Context, labels: &mut Labels) {
+    /// Samples from before `unwound_ns` have their stacks.
+    pub fn count_all(&mut self, cx: &Context, labels: &mut Labels, unwound_ns: u64) {
         let is_unlabelled = |time_ns, block: &Block| {
-            block.owner.is_none() && time_ns + LABELS_WITHIN_NS < cx.now_ns
+            block.owner.is_none() && time_ns + LABELS_WITHIN_NS < unwound_ns
         };
         for ledger in self.accounts.values_mut().flat_map(|it| [&mut it.pages, &mut it.heap]) {
             self.has_dropped |= ledger.retain(|time_ns, block| !is_unlabelled(time_ns, block));

@@ -59,7 +59,7 @@ impl Sampler {
         memory.count_ahead(cx, labels);
         Source::let_settle();
         self.round();
-        let Pipeline { cx, labels, memory, .. } = &mut self.pipeline;
-        memory.count_all(cx, labels);
+        let Pipeline { cx, labels, memory, stacks, .. } = &mut self.pipeline;
+        memory.count_all(cx, labels, stacks.oldest_ns().unwrap_or(cx.now_ns));
     }
 }

@@ -14,13 +14,14 @@ public class Chains {
     interface Case { long run(long x) throws Throwable; }
 
     static final long NANOS = Long.getLong("millis", 700) * 1_000_000;
+    static final int TURNS = Integer.getInteger("turns", 400);
     static volatile long sink;
     static volatile boolean tells;
     static List<String> callers;
 
     static long work(long x) {
         if (tells) tell();
-        for (int i = 0; i < 400; i++) x = x * 31 + (x >>> 7);
+        for (int i = 0; i < TURNS; i++) x = x * 31 + (x >>> 7);
         return x;
     }
 

@@ -7,10 +7,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { PAGE = 4096, PAGES = 16384 };
+enum { SIZE = 64 << 20 };
+#define PAGE getpagesize()
+#define PAGES (SIZE / PAGE)
 
 static char *start;
-static uint64_t before[PAGES], after[PAGES];
+static uint64_t before[SIZE / 4096], after[SIZE / 4096];
 
 __attribute__((noipa)) static void keep(void) {
     for (int page = 0; page < PAGES; page++) start[page * PAGE] = 1;

@@ -57,6 +57,9 @@ def main():
     random.seed(1)
     for _ in range(STOPS):
         run_for(inferior.pid, random.randrange(1_000_000, 15_000_000))
+        # gdb has a breakpoint of its own there.
+        while gdb.newest_frame().name() == "_dl_debug_state":
+            run_for(inferior.pid, 1_000_000)
         offsets, address = backtrace(inferior.pid), gdb.newest_frame().pc()
         code = bytes(inferior.read_memory(address, len(JUMP_TO_ITSELF)))
         inferior.write_memory(address, JUMP_TO_ITSELF)

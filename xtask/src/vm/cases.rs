@@ -142,7 +142,9 @@ pub fn all() -> Vec<Case> {
 /// `system` has Boost for arm64.
 pub fn build(folder: &Path, system: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
-    let (cases, mut script) = (all(), String::from("export GOMAXPROCS=1\n"));
+    // An emulator would spend much of each Go case on the signals that preempt it.
+    let (cases, mut script) =
+        (all(), String::from("export GOMAXPROCS=1 GODEBUG=asyncpreemptoff=1\n"));
     for (nth, case) in cases.iter().enumerate() {
         let output = folder.join(format!("app{nth}"));
         match cases[..nth].iter().position(|other| other.program == case.program) {

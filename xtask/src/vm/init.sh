@@ -35,6 +35,14 @@ exec "$@"
 END
 chmod +x /usr/local/bin/within
 
+# An emulated profiler takes seconds to get to know Python, and needs a living process for that.
+cat > /opt/meet.py << 'END'
+import posix, sys
+for _ in range(3):
+    sum(range(500_000))
+    posix.system("kernels idle " + sys.argv[1])
+END
+
 record() {
     name=$1
     shift
@@ -73,7 +81,7 @@ programs() {
         $(unseen "within $cgroups/systemd/$service -- steps spin=100
                   within $cgroups/cpu/$container -- steps spin=100")
         sleep 1; taskset 1 kernels flood \$PPID; taskset 1 true"
-    record annotated --off-cpu --tasks -- sh -c 'python3 -S -c 0; annotated phases; annotated activities
+    record annotated --off-cpu --tasks -- sh -c 'python3 -S /opt/meet.py $PPID; annotated phases; annotated activities
         scheduling calls unix; kernels idle $PPID; python3 -S /opt/chain.py'
     record memory --memory --heap --heap-budget 100% -- known 20
     phaseprof stats --format json -- scheduling calls unix | tail -n 1 > calls.json

@@ -15,7 +15,7 @@ const CALLEE_SAVED: u32 = 0x3ff << 19;
 
 /// A return address without its signature, which lies above the bits that this kernel's addresses use.
 pub fn unsigned(address: u64) -> u64 {
-    static MASK: LazyLock<u64> = LazyLock::new(|| (1 << crate::host::address_bits()) - 1);
+    static MASK: LazyLock<u64> = LazyLock::new(|| (1 << crate::arch::address_bits()) - 1);
     address & *MASK
 }
 

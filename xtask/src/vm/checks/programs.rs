@@ -24,11 +24,16 @@ fn bytes_under(report: &serde_json::Value, name: &str) -> u64 {
     functions.find(|it| it["name"] == name).and_then(|it| it["total_bytes"].as_u64()).unwrap_or(0)
 }
 
+/// Only pages of 4 KiB are followed into a huge one.
 fn merged_pages(results: &Results) {
+    let expected = if results.release.ends_with("-16k") { 0 } else { 100 };
     let merged: u64 = results.text("merged.txt").parse().expect("a number of MiB");
     let report = report(&results.recording("merged"), &["--kind", "resident"]);
     let [kept, gone] = ["keep", "give_back"].map(|it| bytes_under(&report, it) * 100 / (32 << 20));
-    assert!(merged >= 60 && kept.abs_diff(100) < 20 && gone < 20, "{merged} MiB: {kept}%, {gone}%");
+    assert!(
+        merged >= 60 && kept.abs_diff(expected) < 20 && gone < 20,
+        "{merged} MiB: {kept}%, {gone}%"
+    );
 }
 
 /// Before 5.18 no tracepoint tells where a page goes, and it is no longer followed.

@@ -17,6 +17,9 @@ pub const GDB_CHECKS: &[Check] = &[("stacks are those that gdb finds", |results|
     check_against_gdb(&results.rows("gdb"), &results.text("gdb.txt"));
 })];
 
+/// The kernel or libgcc replaces these cases' registers one by one, and a stack is broken meanwhile.
+const REWRITES_REGISTERS: [&str; 3] = ["throwing", "signal", "fault"];
+
 fn hard_cases(results: &Results, recording: &str, least_in_kernel: f64) {
     let (rows, mut faults) = (results.rows(recording), String::new());
     for (nth, case) in cases::all().iter().enumerate() {
@@ -40,6 +43,15 @@ fn hard_cases(results: &Results, recording: &str, least_in_kernel: f64) {
 
 /// An emulated program takes long to start, to end, and to read its clock. Those stacks must only be whole.
 fn is_exact(case: &Case, rows: &[Row]) -> bool {
+    if REWRITES_REGISTERS.contains(&case.arguments.as_str()) {
+        let whole =
+            Vec::from_iter(rows.iter().filter(|it| it.text("stack_end") == "root").cloned());
+        return whole_share(rows) > 0.85 && is_mostly_exact(case, &whole);
+    }
+    is_mostly_exact(case, rows)
+}
+
+fn is_mostly_exact(case: &Case, rows: &[Row]) -> bool {
     let has_all = |row: &Row| has_chain(row, &case.chain);
     let is_meant = |row: &Row| match case.part.as_str() {
         "" => has_all(row) || !["root", "no_user_stack"].contains(&row.text("stack_end")),
