@@ -14,6 +14,7 @@ pub mod request;
 pub mod runtime;
 pub mod scheduler;
 pub mod settings;
+pub mod sizes;
 pub mod stack_end;
 pub mod unwind;
 pub mod uprobe;

@@ -31,6 +31,7 @@ fn main() -> Result<()> {
         follow_all: false,
         tasks: false,
         memory: false,
+        monitors: false,
         heap_budget: 1.0,
         unwind: Unwind::Auto,
         ring_bytes: 64 << 20,

@@ -22,6 +22,7 @@ const TRACEPOINTS: [(&str, &str); 4] = [
     ("on_fork", "sched_process_fork"),
 ];
 
+const MONITORS_MAPS: [&str; 3] = ["THREADS", "WAITS", "WATCHES"];
 /// That wait at once.
 const MOST_GOROUTINES: u32 = 1 << 17;
 const MEMORY_ENTRIES: [(&str, u32); 7] = [
@@ -50,6 +51,8 @@ pub struct Options {
     pub follow_all: bool,
     pub tasks: bool,
     pub memory: bool,
+    /// Whether the scheduler's programs may be needed.
+    pub monitors: bool,
     /// The share of one CPU that a process may lose to probes on its allocator.
     pub heap_budget: f64,
     pub unwind: Unwind,
@@ -64,6 +67,7 @@ impl Options {
         follow_all: false,
         tasks: false,
         memory: false,
+        monitors: true,
         heap_budget: 1.0,
         unwind: Unwind::Auto,
         ring_bytes: 4096,
@@ -133,6 +137,9 @@ impl Programs {
             for (map, entries) in object::PREALLOCATED_ENTRIES {
                 loader.map_max_entries(map, entries);
             }
+        }
+        for map in MONITORS_MAPS.into_iter().filter(|_| !options.monitors) {
+            loader.map_max_entries(map, 1);
         }
         let loaded =
             locked_memory::unlimited(|| loader.load(patched.as_deref().unwrap_or(PROGRAMS)));

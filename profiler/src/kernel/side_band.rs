@@ -14,13 +14,13 @@ use super::event::{DroppedMappings, Event, EventKind};
 use super::mapping_shares::MappingShares;
 use crate::model::CodeMapping;
 
-pub const DATA_BYTES: usize = 256 << 10;
-/// Beyond this, a mapping with the longest path would have found no room.
-pub const NEARLY_FULL: usize = DATA_BYTES - libc::PATH_MAX as usize - 128;
+/// With less room than this, a mapping with the longest path would have been dropped.
+pub const LONGEST_RECORD: usize = libc::PATH_MAX as usize + 128;
 
 /// One CPU's ring of records.
 pub struct Ring {
     mapping: *mut c_void,
+    pub bytes: usize,
     record: Vec<u8>,
     told_lost: u64,
 }
@@ -29,13 +29,13 @@ pub struct Ring {
 unsafe impl Send for Ring {}
 
 impl Ring {
-    pub fn map(event: BorrowedFd) -> io::Result<Self> {
+    pub fn map(event: BorrowedFd, bytes: usize) -> io::Result<Self> {
         let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: the kernel picks the address. Mapped writable, the ring keeps unread records.
         let mapping = unsafe {
-            rustix::mm::mmap(anywhere, page_size() + DATA_BYTES, access, MapFlags::SHARED, event, 0)
+            rustix::mm::mmap(anywhere, page_size() + bytes, access, MapFlags::SHARED, event, 0)
         }?;
-        Ok(Self { mapping, record: Vec::new(), told_lost: 0 })
+        Ok(Self { mapping, bytes, record: Vec::new(), told_lost: 0 })
     }
 
     /// How many records perf has said, in this ring, that it dropped.
@@ -69,8 +69,8 @@ impl Ring {
 
     /// A record may wrap around the ring's end.
     fn copy(&mut self, position: u64, len: usize) {
-        let start = position as usize % DATA_BYTES;
-        let before_end = len.min(DATA_BYTES - start);
+        let start = position as usize % self.bytes;
+        let before_end = len.min(self.bytes - start);
         self.record.clear();
         for (offset, len) in [(start, before_end), (0, len - before_end)] {
             // SAFETY: the bytes are in the ring, and the kernel leaves them until the tail passes.
@@ -85,7 +85,7 @@ impl Ring {
 impl Drop for Ring {
     fn drop(&mut self) {
         // SAFETY: this is what `map` mapped, and nothing refers to it.
-        let _ = unsafe { rustix::mm::munmap(self.mapping, page_size() + DATA_BYTES) };
+        let _ = unsafe { rustix::mm::munmap(self.mapping, page_size() + self.bytes) };
     }
 }
 

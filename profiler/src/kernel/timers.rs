@@ -62,11 +62,13 @@ impl Timers {
         self.by_cpu.retain(|_, timer| timer.still_runs());
         let before = self.by_cpu.len();
         let online = aya::util::online_cpus().map_err(|(_, error)| error);
-        for cpu in online.context("cannot list the CPUs: mount sysfs on /sys")? {
+        let online = online.context("cannot list the CPUs: mount sysfs on /sys")?;
+        let ring_bytes = profiler_common::sizes::side_band_bytes(online.len() as u32);
+        for cpu in online {
             if self.by_cpu.contains_key(&cpu) {
                 continue;
             }
-            let timer = match Timer::open(cpu, self.period_ns, self.program.as_fd(), self.has_lost_counts) {
+            let timer = match Timer::open(cpu, self.period_ns, self.program.as_fd(), self.has_lost_counts, ring_bytes) {
                 // It has just gone offline.
                 Err(error) if error.raw_os_error() == Some(libc::ENODEV) => continue,
                 Err(error) if error.raw_os_error() == Some(libc::EACCES) => anyhow::bail!(
@@ -116,6 +118,7 @@ impl Timer {
         period_ns: u64,
         program: BorrowedFd,
         has_lost_counts: bool,
+        ring_bytes: usize,
     ) -> io::Result<Self> {
         let lost = if has_lost_counts { perf::PERF_FORMAT_LOST } else { 0 };
         let mut attributes = perf::perf_event_attr {
@@ -128,7 +131,7 @@ impl Timer {
             ..Default::default()
         };
         attributes.__bindgen_anon_1.sample_period = period_ns;
-        attributes.__bindgen_anon_2.wakeup_watermark = side_band::DATA_BYTES as u32 / 4;
+        attributes.__bindgen_anon_2.wakeup_watermark = ring_bytes as u32 / 4;
         attributes.set_watermark(1);
         attributes.set_disabled(1);
         attributes.set_exclude_idle(1);
@@ -151,7 +154,7 @@ impl Timer {
             );
             OwnedFd::from_raw_fd(checked(event)?)
         };
-        let ring = Ring::map(event.as_fd()).map_err(|error| {
+        let ring = Ring::map(event.as_fd(), ring_bytes).map_err(|error| {
             io::Error::other(format!("cannot map its buffer (is `ulimit -l` too low?): {error}"))
         })?;
         // SAFETY: neither request takes a pointer.
@@ -169,13 +172,11 @@ impl Timer {
         let filled = self.ring.drain(shares, events);
         // Perf's own record of a loss waits until this CPU has something else to tell.
         let lost = match self.has_lost_counts {
-            true if filled > side_band::DATA_BYTES / 4 => {
-                self.read().map_or(0, |it| it.records_lost)
-            }
+            true if filled > self.ring.bytes / 4 => self.read().map_or(0, |it| it.records_lost),
             true => 0,
             false => {
                 let known = self.ring.told_lost().max(self.last.records_lost);
-                known + u64::from(filled > side_band::NEARLY_FULL)
+                known + u64::from(filled + side_band::LONGEST_RECORD > self.ring.bytes)
             }
         };
         if let records @ 1.. = lost.saturating_sub(self.last.records_lost) {

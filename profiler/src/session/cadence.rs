@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use profiler_common::record::MAX_COPY;
+use profiler_common::sizes;
 
 use crate::pipeline::Round;
 
@@ -39,24 +39,19 @@ impl Cadence {
         (self.period_ns() as f64 * if lengthen { 1.0 + change } else { 1.0 - change }) as u64
     }
 
-    /// If every sample were a full copy of its stack. Longer ones are sent only into spare room.
-    fn most_bytes_a_second(&self) -> u64 {
-        u64::from(self.cpus) * u64::from(self.frequency) * MAX_COPY as u64
-    }
-
-    /// The more CPUs, the more code is in use at once.
     pub fn table_pages(&self) -> u32 {
-        (self.cpus * 512).clamp(1536, 8192)
+        sizes::table_pages(self.cpus)
     }
 
     pub fn ring_bytes(&self) -> u32 {
-        (self.most_bytes_a_second() / 5).next_power_of_two().clamp(2 << 20, 64 << 20) as u32
+        sizes::ring_bytes(self.cpus, self.frequency)
     }
 
     /// How long nothing wakes the agent after a round, so that copies are handled in bunches.
     pub fn pause(&self, round: Round, ring_bytes: u32) -> Duration {
+        let most_bytes_a_second = sizes::most_bytes_a_second(self.cpus, self.frequency);
         let until_crowded =
-            Duration::from_secs_f64(f64::from(ring_bytes / 8) / self.most_bytes_a_second() as f64);
+            Duration::from_secs_f64(f64::from(ring_bytes / 8) / most_bytes_a_second as f64);
         if round.had_idle_copies { until_crowded.min(LONGEST_PAUSE) } else { Duration::ZERO }
     }
 

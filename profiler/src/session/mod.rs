@@ -42,6 +42,8 @@ pub struct Options {
     pub unwind: Unwind,
     /// Read interpreters' own frames.
     pub runtimes: bool,
+    /// Whether a monitor may be opened, or a policy changed, after the start.
+    pub takes_monitors: bool,
     /// Sample waits too.
     pub off_cpu: bool,
     /// Follow asyncio's tasks and goroutines.
@@ -68,6 +70,7 @@ impl Options {
             command: Vec::new(),
             unwind: Unwind::Auto,
             runtimes: true,
+            takes_monitors: true,
             off_cpu: false,
             tasks: false,
             heap_budget: DEFAULT_HEAP_BUDGET,

@@ -87,6 +87,10 @@ impl Sampler {
             follow_all,
             tasks: options.tasks,
             memory: has_memory,
+            monitors: options.takes_monitors
+                || options.off_cpu
+                || options.tasks
+                || Monitors::are_wanted_by(&selector),
             heap_budget: options.heap_budget,
             unwind,
             ring_bytes,

@@ -42,6 +42,16 @@ pub struct Monitors {
     read_ns: u64,
 }
 
+fn level_of_policies(selector: &Selector) -> Level {
+    let levels = selector.policies().map(|policy| match (policy.hang, &policy.probes[..]) {
+        _ if policy.off_cpu => Level::SomeStacks,
+        (Some(_), _) => Level::HangStacks,
+        (None, []) => Level::Off,
+        (None, probes) => level_for(Probes::of(probes)),
+    });
+    levels.max().unwrap_or(Level::Off)
+}
+
 fn level_for(probes: Probes) -> Level {
     if probes.has(Probe::Blocked) { Level::Waits } else { Level::Activations }
 }
@@ -65,16 +75,13 @@ impl Monitors {
         })
     }
 
+    pub fn are_wanted_by(selector: &Selector) -> bool {
+        level_of_policies(selector) != Level::Off
+    }
+
     /// After a failure, the earlier policies stay in force.
     pub fn set_policies(&mut self, selector: &Selector, programs: &mut Programs) -> Result<()> {
-        let levels = selector.policies().map(|policy| match (policy.hang, &policy.probes[..]) {
-            _ if policy.off_cpu => Level::SomeStacks,
-            (Some(_), _) => Level::HangStacks,
-            (None, []) => Level::Off,
-            (None, probes) => level_for(Probes::of(probes)),
-        });
-        let level =
-            if self.off_cpu { Level::AllStacks } else { levels.max().unwrap_or(Level::Off) };
+        let level = if self.off_cpu { Level::AllStacks } else { level_of_policies(selector) };
         let earlier = std::mem::replace(&mut self.policy_level, level);
         let counts = selector.policies().any(|policy| policy.probes.contains(&Probe::Blocked));
         let counted = std::mem::replace(&mut self.policy_counts_waits, counts);

@@ -63,6 +63,9 @@ def main():
         offsets, address = backtrace(inferior.pid), gdb.newest_frame().pc()
         code = bytes(inferior.read_memory(address, len(JUMP_TO_ITSELF)))
         inferior.write_memory(address, JUMP_TO_ITSELF)
+        if os.uname().machine == "aarch64":
+            # Just after an indirect branch, the processor would refuse any instruction but a landing pad.
+            gdb.execute("set $cpsr = $cpsr & ~0xc00")
         start_ns = time.monotonic_ns()
         run_for(inferior.pid, 10_000_000)
         stop = {"pid": inferior.pid, "start_ns": start_ns, "end_ns": time.monotonic_ns()}

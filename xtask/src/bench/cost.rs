@@ -1,7 +1,8 @@
 //! What profiling costs at 99 Hz, with one CPU busy in Python and one in Node.
 //!
-//! The profilers take turns on the same two processes, three times over. Each records the whole host
-//! for 30 s, and its steady cost is that of the last 20 s.
+//! The profilers take turns on the same two processes, five times over. Each records the whole host
+//! for 30 s, and its steady cost is that of the last 20 s. Those that take one process get Python's.
+//! A ratio is of two figures from the same round.
 
 use std::fs;
 use std::path::Path;
@@ -16,7 +17,7 @@ use profiler_tests::{phaseprof_path, tools, web};
 use super::peers;
 use super::usage::{self, Usage, spread};
 
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 5;
 const WARM_UP: Duration = Duration::from_secs(10);
 const STEADY: Duration = Duration::from_secs(20);
 
@@ -33,7 +34,7 @@ for (;;) {
     text.match(/\\d+/g).sort((a, b) => a - b), JSON.parse(text);
 }";
 
-/// Shell commands, which run in an empty folder and write `out` there.
+/// Shell commands, which run in an empty folder and write `out` there. `$PYTHON` is that process's id.
 pub struct Profiler {
     pub name: &'static str,
     /// It samples until SIGINT.
@@ -90,7 +91,7 @@ pub fn run_beside_peers() -> Result<()> {
 }
 
 fn ours() -> [Profiler; 2] {
-    [("phaseprof", ""), ("phaseprof `--unwind copy`", "--unwind copy")].map(|(name, flags)| {
+    [("phaseprof", ""), ("phaseprof `--runtimes off`", "--runtimes off")].map(|(name, flags)| {
         let record = format!("exec {:?} record -a -o out {flags}", phaseprof_path());
         Profiler { name, record, finish: "" }
     })
@@ -133,18 +134,37 @@ fn compare(profilers: &[Profiler]) -> Result<()> {
             column(|it| it.kibibytes_written, 0),
         );
     }
-    println!(
-        "goals: steady CPU 0.3%, and a quarter of the cheaper eBPF peer's; 48 MiB; 1/300 of perf's bytes"
-    );
+    println!("goals for memory: 64 MiB, and 48 with runtimes off");
+    print_ratios(profilers, &figures);
     Ok(())
+}
+
+fn print_ratios(profilers: &[Profiler], figures: &[Vec<Figures>]) {
+    type Ratio = fn(&Figures, &Figures) -> f64;
+    let steady: Ratio = |ours, theirs| ours.steady_percent / theirs.steady_percent;
+    let total: Ratio = |ours, theirs| ours.total_s / theirs.total_s;
+    let bytes: Ratio = |ours, theirs| theirs.kibibytes_written / ours.kibibytes_written;
+    let (own, peers) = figures.split_at(ours().len());
+    for (peer, theirs) in profilers[own.len()..].iter().zip(peers) {
+        for (profiler, ours) in profilers.iter().zip(own) {
+            let of = |ratio: Ratio, decimals| {
+                spread(ours.iter().zip(theirs).map(|(ours, theirs)| ratio(ours, theirs)), decimals)
+            };
+            let [name, peer] = [profiler.name, peer.name];
+            let (steady, total, bytes) = (of(steady, 2), of(total, 2), of(bytes, 0));
+            println!("{name} over {peer}: steady {steady}; to names {total}; bytes 1/{bytes}");
+        }
+    }
 }
 
 fn measure(profiler: &Profiler, busy: &[Running], folder: &Path) -> Result<Figures> {
     let shell = |script: &str| -> Result<Running> {
         let mut shell = Command::new("sh");
         shell.current_dir(folder).args(["-c", script]).stdout(Stdio::null());
+        shell.env("PYTHON", busy[0].pid().to_string());
         Ok(Running::start(shell.stderr(fs::File::create(folder.join("log"))?)))
     };
+    let busy = if profiler.record.contains("$PYTHON") { &busy[..1] } else { busy };
     let busy_ns = || busy.iter().map(|program| usage::cpu_ns(program.pid())).sum::<u64>();
     let reaped_before_ns = reaped_ns();
     let mut recorder = shell(&profiler.record)?;

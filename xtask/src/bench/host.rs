@@ -2,7 +2,7 @@
 //!
 //! The agent has one rule, which matches no process. With two CPUs busy, its cost is its CPU time and
 //! its BPF programs' over 20 s. The build is a shell loop of `md5sum` on each CPU, timed by
-//! turns with and without the agent; the agent's own accounts tell the same with less noise.
+//! turns with and without a settled agent; the agent's own accounts tell the same with less noise.
 //! The first sample is timed from just before `record` is started,
 //! on a process that is busy already.
 
@@ -32,12 +32,15 @@ pub fn run() -> Result<()> {
     first_sample(folder.path())
 }
 
-/// An agent with these rules, which has started sampling.
-pub fn start_agent(folder: &Path, rules: &str) -> Result<Running> {
+pub fn spawn_agent(folder: &Path, rules: &str) -> Result<Running> {
     let (config, socket) = (folder.join("agent.toml"), folder.join("control"));
     fs::write(&config, format!("spool_dir = 'spool'\ncontrol_socket = {socket:?}\n{rules}"))?;
-    let agent =
-        Running::start(phaseprof().args(["agent", "--config"]).arg(config).stderr(Stdio::null()));
+    Ok(Running::start(phaseprof().args(["agent", "--config"]).arg(config).stderr(Stdio::null())))
+}
+
+/// An agent with these rules, which has started sampling.
+pub fn start_agent(folder: &Path, rules: &str) -> Result<Running> {
+    let (agent, socket) = (spawn_agent(folder, rules)?, folder.join("control"));
     wait_for("the agent", || {
         phaseprof()
             .args(["status", "--socket"])
@@ -81,7 +84,12 @@ fn build(folder: &Path) -> Result<()> {
         stdout_of(Command::new("sh").current_dir(folder).args(["-c", &script]));
         start.elapsed().as_secs_f64()
     };
-    let with_agent = || start_agent(folder, NO_MATCH).map(|_agent| seconds());
+    let with_agent = || {
+        let _agent = start_agent(folder, NO_MATCH)?;
+        // This run has the agent's start beside it.
+        seconds();
+        Ok(seconds())
+    };
     println!(
         "with the agent, it takes {}% longer",
         interval(&changes(PAIRS, seconds, with_agent)?)

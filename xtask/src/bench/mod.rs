@@ -22,6 +22,7 @@ mod services;
 mod soak;
 mod switches;
 mod tasks;
+mod throughput;
 mod usage;
 
 use std::process::Command;
@@ -44,11 +45,13 @@ const BENCHMARKS: &[Benchmark] = &[
     ("jits-cost", jits::cost::run),
     ("scripting", scripting::run),
     ("services", services::run),
+    ("throughput", throughput::run),
     ("off-cpu", off_cpu::run),
     ("memory", memory::run),
     ("heap", memory::run_heap),
     ("tasks", tasks::run),
     ("fleet", fleet::run),
+    ("large-host", fleet::run_large),
     ("replay", replay::run),
     ("scale", scale::run),
     ("library", library::run),
@@ -60,7 +63,7 @@ const BENCHMARKS: &[Benchmark] = &[
     ("store-bytes", collector::bytes::run),
 ];
 
-/// These take half an hour each, and run only when they are named.
+/// These take up to an hour each, and run only when they are named.
 const LONG: &[Benchmark] = &[("peers", cost::run_beside_peers), ("soak", soak::run)];
 
 #[derive(clap::Args)]

@@ -156,9 +156,13 @@ impl Redis {
         server
     }
 
+    pub fn connect(&self) -> std::net::TcpStream {
+        wait_for("Redis", || std::net::TcpStream::connect(format!("127.0.0.1:{}", self.port)).ok())
+    }
+
     /// `redis-benchmark`, once the server listens.
     pub fn benchmark(&self) -> Command {
-        wait_for("Redis", || std::net::TcpStream::connect(format!("127.0.0.1:{}", self.port)).ok());
+        self.connect();
         let mut client = Command::new(self.programs.join("redis-benchmark"));
         client.args(["-h", "127.0.0.1", "-p", &self.port, "--csv"]);
         client

@@ -1,5 +1,5 @@
-//! Half an hour of processes that come and go, Chromium, and a collector that is down every other
-//! minute. The agent's memory, descriptors and map entries must stay flat, and its books balance.
+//! An hour with every policy on, of processes and runtimes that come and go, Chromium, and a collector that is
+//! down every other minute. The agent's memory, descriptors and map entries must stay flat, and its books balance.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -10,13 +10,16 @@ use anyhow::{Result, ensure};
 use profiler_tests::process::{Running, stdout_of, wait_for};
 use profiler_tests::recording::report;
 use profiler_tests::servers::{Chromium, free_port};
-use profiler_tests::{phaseprof, tools};
+use profiler_tests::{jits, phaseprof, python, scripting, tools, workload};
 
+use super::cost::busy_programs;
 use super::host::start_agent;
 use super::services::rule_for_descendants;
 use super::usage::{Usage, field};
 
-const MINUTES: usize = 30;
+const MINUTES: usize = 60;
+const POLICIES: &str = "off_cpu = true\nmemory = true\nheap = true\nhang = '1s'\n\
+                        probes = ['jank', 'blocked']\n";
 
 pub fn run() -> Result<()> {
     tools::apt(&["bpftool"]);
@@ -30,24 +33,31 @@ pub fn run() -> Result<()> {
     };
     let agent = start_agent(
         folder.path(),
-        &format!("[[upload]]\nurl = '{url}'\nmax_backoff = '5s'\n{}", rule_for_descendants()?),
+        &format!(
+            "cpu_budget = '100%'\n[[upload]]\nurl = '{url}'\nmax_backoff = '5s'\n{}{POLICIES}",
+            rule_for_descendants()?
+        ),
     )?;
     let churn = Running::start(
         Command::new("sh")
-            .args(["-c", "while sleep 0.02; do ls /usr/bin | sort | wc; done"])
+            .args(["-c", "while sleep 0.1; do ls /usr/bin | sort | wc; done"])
             .stdout(Stdio::null()),
     );
 
     println!(
         "| Minute | Resident, MiB | Descriptors | Processes in the kernel's map |\n|---|---|---|---|"
     );
-    let mut rows = Vec::new();
+    let (mut rows, mut runtimes) = (Vec::new(), runtimes(folder.path()));
     for minute in 1..=MINUTES {
         let _collector = (minute % 2 == 0).then(collect);
         let browser = Running::start(&mut Chromium::create(folder.path(), 300).command(&[]));
-        sleep(Duration::from_secs(30));
+        sleep(Duration::from_secs(15));
         drop(browser);
-        sleep(Duration::from_secs(30));
+        for runtime in &mut runtimes {
+            let _running = Running::start(runtime.stdout(Stdio::null()).stderr(Stdio::null()));
+            sleep(Duration::from_millis(1500));
+        }
+        sleep(Duration::from_secs(36));
         let status = std::fs::read_to_string(format!("/proc/{}/status", agent.pid()))?;
         let row = [
             field(&status, "VmRSS").unwrap_or(0) >> 10,
@@ -84,6 +94,19 @@ pub fn run() -> Result<()> {
         ensure!(most(&rows[MINUTES * 2 / 3..]) <= 1.25 * most(&rows[..MINUTES / 3]), "{name} grew");
     }
     Ok(())
+}
+
+/// One program in each of the six.
+fn runtimes(folder: &Path) -> Vec<Command> {
+    let mut all = Vec::from(busy_programs());
+    all.push(jits::java(jits::JAVAS[0], "Chains", folder));
+    for (language, script) in [("ruby", "rb"), ("php", "php"), ("perl", "pl")] {
+        let mut command = Command::new(scripting::program(language, python::DEBIAN));
+        command.arg(workload::source(&format!("{language}/chains.{script}")));
+        all.push(command);
+    }
+    all[2..].iter_mut().for_each(|it| _ = it.args(["plain", "deep"]));
+    all
 }
 
 /// The entries of the agent's map of processes.

@@ -30,6 +30,8 @@ pub struct Usage {
     /// Its peak resident memory, and what the kernel charges for its maps and programs.
     pub bytes: u64,
     pub descriptors: usize,
+    /// Of any map. In phaseprof that is the room in which one CPU builds a sample.
+    pub largest_value_bytes: u64,
 }
 
 pub fn field(text: &str, key: &str) -> Option<u64> {
@@ -95,6 +97,7 @@ impl Usage {
         for info in objects.values() {
             let figure = |key| field(info, key).unwrap_or(0);
             usage.bytes += figure("memlock");
+            usage.largest_value_bytes = usage.largest_value_bytes.max(figure("value_size"));
             usage.bpf_ns += figure("run_time_ns");
             if figure("prog_type") == PERF_EVENT_PROGRAM {
                 usage.sampler_ns += figure("run_time_ns");

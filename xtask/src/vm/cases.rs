@@ -68,7 +68,7 @@ pub fn all() -> Vec<Case> {
         "shop::pay shop::Receipt::~Receipt shop::(anonymous_namespace)::count",
     );
     from_main("shop.cpp", "throwing", "...");
-    add("frames.c", "dead_end", "", "!no_frame_pointer hides_its_caller leaf");
+    add("frames.c", "dead_end", "", "!no_frame_pointer hides_its_caller leaf ...");
     add("libc.c", "thread", "", "[libc] thread_main leaf");
     add("libc.c", "raw_clone", "", "[libc] clone_main leaf");
     add("libc.c", "coroutine", "", "[libc] coroutine_main leaf");

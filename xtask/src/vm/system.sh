@@ -49,7 +49,7 @@ servers() {
     record_slowly postgresql -- sh -c "cd /tmp; $nobody initdb -N data > /dev/null; $nobody pg_ctl -sD data -l log -o '-k /tmp' start
         pgbench -qi 2> /dev/null; pgbench -c 2 -T 8 > /dev/null; $nobody pg_ctl -sD data stop"
     record_slowly python -- sh -c "python3 -S /opt/meet.py \$PPID; python3 -m compileall -qf /usr/lib/python3.*/json
-        python3 -m timeit -r 1 -n 4000 -s 'import json, re' 're.findall(\"[0-9]+\", json.dumps([[n / 3] for n in range(50)]))'"
+        python3 -m timeit -r 1 -n 8000 -s 'import json, re' 're.findall(\"[0-9]+\", json.dumps([[n / 3] for n in range(50)]))'"
     under_load java "$(java 25) shop.Server 8080 999"
     under_load node "node $sources/node/server.js 8080 999"
 }

@@ -128,6 +128,7 @@ fn options(args: &Args) -> Result<Options> {
     options.runtimes = args.runtimes.map_or(options.runtimes, |it| it == Switch::On);
     options.batch_interval = args.batch_interval.unwrap_or(options.batch_interval);
     (options.unwind, options.ring_bytes) = (args.unwind, args.ring_size);
+    options.takes_monitors = false;
     options.command.clone_from(&args.targets.command);
     (options.off_cpu, options.tasks) = (args.off_cpu, args.tasks);
     options.names = args.naming.clone().add_to(crate::names::Options::for_recording());

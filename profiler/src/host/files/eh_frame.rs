@@ -17,7 +17,7 @@ pub type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 pub type Section<'a> = gimli::EhFrame<Bytes<'a>>;
 pub type Fde<'a> = gimli::FrameDescriptionEntry<Bytes<'a>>;
 
-const CHUNK: usize = 32 << 10;
+const CHUNK: usize = 4 << 10;
 const MAX_SECTION_BYTES: u64 = 256 << 20;
 const MAX_INDEX_BYTES: u64 = 32 << 20;
 const MAX_ENTRY_BYTES: usize = 16 << 20;
@@ -48,9 +48,14 @@ pub struct EhFrame {
     was_read: Vec<bool>,
     file_offset: u64,
     bases: BaseAddresses,
-    /// Each function's address and the offset of its entry, in order of address.
-    index: Vec<(u64, u32)>,
+    /// In order of address.
+    index: Vec<Indexed>,
 }
+
+/// A function's address, and the offset of its entry.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(C, packed(4))]
+struct Indexed(u64, u32);
 
 impl EhFrame {
     /// `None` if the file has none.
@@ -96,9 +101,12 @@ impl EhFrame {
             return Ok(None);
         };
         let mut frames = Self::empty(address, offset, size);
+        frames.index.reserve_exact(bytes.len() / 8);
         let mut entries = table.iter(&bases);
         while let Some((function, entry)) = entries.next().map_err(damaged)? {
-            frames.index.push((function.pointer(), entry.pointer().wrapping_sub(address) as u32));
+            frames
+                .index
+                .push(Indexed(function.pointer(), entry.pointer().wrapping_sub(address) as u32));
         }
         Ok(Some(frames.sorted()))
     }
@@ -116,7 +124,7 @@ impl EhFrame {
                 && let Ok(entry) = entry.parse(common_entry(&frames.bytes))
                 && entry.len() > 0
             {
-                frames.index.push((entry.initial_address(), entry.offset() as u32));
+                frames.index.push(Indexed(entry.initial_address(), entry.offset() as u32));
             }
         }
         Ok(Some(frames.sorted()))
@@ -139,8 +147,8 @@ impl EhFrame {
         addresses: Range<u64>,
         mut visit: impl FnMut(&Section, &BaseAddresses, &Fde),
     ) -> io::Result<()> {
-        let first = self.index.partition_point(|(start, _)| *start <= addresses.start);
-        let end = self.index.partition_point(|(start, _)| *start < addresses.end);
+        let first = self.index.partition_point(|it| it.0 <= addresses.start);
+        let end = self.index.partition_point(|it| it.0 < addresses.end);
         let mut visited = 0;
         for at in first.saturating_sub(1)..end {
             let offset = self.index[at].1 as usize;

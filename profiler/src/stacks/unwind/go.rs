@@ -12,6 +12,9 @@ use crate::host::files::go::GoTable;
 
 /// Of a function that switches stacks. The runtime's are a few hundred bytes long.
 const MAX_CODE_BYTES: u64 = 32 << 10;
+/// They move the stack pointer, though on arm64 their flags do not say so.
+const CALLS_C: [&[u8]; 3] =
+    [b"runtime.callCgoMmap", b"runtime.callCgoMunmap", b"runtime.callCgoSigaction"];
 
 pub struct GoRules {
     table: GoTable,
@@ -37,7 +40,8 @@ impl GoRules {
             }
             let (start, len) = (function.start, function.end.saturating_sub(function.start));
             reached = start + len;
-            let code = function.switches_stack().then(|| {
+            let name = self.table.name(file, &function).unwrap_or_default();
+            let code = (function.switches_stack() || CALLS_C.contains(&&name[..])).then(|| {
                 let offset = start.wrapping_add(self.to_offset);
                 read_bytes(file, offset, len.min(MAX_CODE_BYTES) as usize).unwrap_or_default()
             });
@@ -49,7 +53,6 @@ impl GoRules {
                 }
                 from = until;
             }
-            let name = self.table.name(file, &function).unwrap_or_default();
             let is_outermost = function.is_outermost();
             let function = GoFunction { name: &name, start, is_outermost, code: code.as_deref() };
             let is_wanted = |(range, _): &(Range<u64>, Rule)| wanted.start < range.end;

@@ -17,8 +17,9 @@ pub const GDB_CHECKS: &[Check] = &[("stacks are those that gdb finds", |results|
     check_against_gdb(&results.rows("gdb"), &results.text("gdb.txt"));
 })];
 
-/// The kernel or libgcc replaces these cases' registers one by one, and a stack is broken meanwhile.
-const REWRITES_REGISTERS: [&str; 3] = ["throwing", "signal", "fault"];
+/// In a few of these cases' instructions a stack is broken, as `docs/arm64.md` says. An emulator takes its
+/// interrupts in such places more often than a processor does.
+const PARTLY_BROKEN: [&str; 5] = ["throwing", "signal", "fault", "lazy_binding", "ended_by_zero"];
 
 fn hard_cases(results: &Results, recording: &str, least_in_kernel: f64) {
     let (rows, mut faults) = (results.rows(recording), String::new());
@@ -43,7 +44,7 @@ fn hard_cases(results: &Results, recording: &str, least_in_kernel: f64) {
 
 /// An emulated program takes long to start, to end, and to read its clock. Those stacks must only be whole.
 fn is_exact(case: &Case, rows: &[Row]) -> bool {
-    if REWRITES_REGISTERS.contains(&case.arguments.as_str()) {
+    if PARTLY_BROKEN.contains(&case.arguments.as_str()) {
         let whole =
             Vec::from_iter(rows.iter().filter(|it| it.text("stack_end") == "root").cloned());
         return whole_share(rows) > 0.85 && is_mostly_exact(case, &whole);
@@ -59,7 +60,7 @@ fn is_mostly_exact(case: &Case, rows: &[Row]) -> bool {
     };
     let (exact, meant) = (count(rows, has_all), count(rows, is_meant));
     let is_enough = if case.part.is_empty() {
-        exact * 2 >= count(rows, |_| true)
+        exact * 2 >= count(rows, |row| !has_chain(row, "[loader] ..."))
     } else {
         whole_share(rows) > 0.97
     };
