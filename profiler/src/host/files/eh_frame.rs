@@ -149,8 +149,10 @@ impl EhFrame {
     ) -> io::Result<()> {
         let first = self.index.partition_point(|it| it.0 <= addresses.start);
         let end = self.index.partition_point(|it| it.0 < addresses.end);
-        let mut visited = 0;
-        for at in first.saturating_sub(1)..end {
+        let (entries, mut visited) = (first.saturating_sub(1)..end, 0);
+        let starts = entries.clone().map(|at| self.index[at].1 as usize / CHUNK).collect();
+        self.read_chunks(file, starts)?;
+        for at in entries {
             let offset = self.index[at].1 as usize;
             if let Some(to_parent) = self.read_entry(file, offset)?
                 && let Some(parent) = (offset + 4).checked_sub(to_parent)
@@ -183,15 +185,31 @@ impl EhFrame {
     }
 
     fn read(&mut self, file: &PinnedFile, range: Range<usize>) -> io::Result<()> {
-        for chunk in range.start / CHUNK..range.end.div_ceil(CHUNK).min(self.was_read.len()) {
-            if !self.was_read[chunk] {
-                let (start, len) = (chunk * CHUNK, self.bytes.len());
-                let bytes = &mut self.bytes[start..len.min(start + CHUNK)];
-                let offset = self.file_offset.saturating_add(start as u64);
-                file.read(|file| file.read_exact_at(bytes, offset))?;
-                self.was_read[chunk] = true;
-            }
+        let chunks = range.start / CHUNK..range.end.div_ceil(CHUNK);
+        self.read_chunks(file, chunks.filter(|it| self.lacks(*it)).collect())
+    }
+
+    fn lacks(&self, chunk: usize) -> bool {
+        self.was_read.get(chunk) == Some(&false)
+    }
+
+    /// Opening the file costs more than reading a chunk does.
+    fn read_chunks(&mut self, file: &PinnedFile, mut chunks: Vec<usize>) -> io::Result<()> {
+        chunks.retain(|it| self.lacks(*it));
+        chunks.sort_unstable();
+        chunks.dedup();
+        if chunks.is_empty() {
+            return Ok(());
         }
+        file.read(|file| {
+            chunks.chunk_by(|one, next| one + 1 == *next).try_for_each(|run| {
+                let start = run[0] * CHUNK;
+                let end = self.bytes.len().min(start + run.len() * CHUNK);
+                let offset = self.file_offset.saturating_add(start as u64);
+                file.read_exact_at(&mut self.bytes[start..end], offset)
+            })
+        })?;
+        chunks.into_iter().for_each(|chunk| self.was_read[chunk] = true);
         Ok(())
     }
 }
