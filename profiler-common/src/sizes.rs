@@ -21,9 +21,9 @@ pub fn side_band_bytes(cpus: u32) -> usize {
     ((256 << 10) / cpus.div_ceil(BURSTING_CPUS).next_power_of_two() as usize).max(64 << 10)
 }
 
-/// The more CPUs, the more code is in use at once.
-pub fn table_pages(cpus: u32) -> u32 {
-    (cpus * 512).clamp(1536, 8192)
+/// The more CPUs, the more code is in use at once, and a very high rate finds more of it.
+pub fn table_pages(cpus: u32, frequency: u32) -> u32 {
+    cpus.saturating_mul(frequency.div_ceil(1000).saturating_mul(512)).clamp(1536, 8192)
 }
 
 #[cfg(test)]

@@ -80,6 +80,7 @@ pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
     let options = Options {
         batch_interval: config.batch_interval,
         stop_grace: STOP_GRACE,
+        eases_rate: true,
         runtimes: config.runtimes,
         host: config.host.clone(),
         heap_budget: config.heap_budget,

@@ -450,6 +450,7 @@ impl Labels {
 
     /// Call it after each cut.
     pub fn sweep(&mut self, cx: &mut Context, cut_ns: u64) {
+        self.runtime_names.sweep(cx);
         self.annotations.forget_ended(cut_ns);
         for (id, _) in self.lingering.extract_if(.., |(_, retired_ns)| *retired_ns <= cut_ns) {
             self.types.remove(id);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use profiler_common::runtime::{Table, ThreadSlot, family};
 use profiler_common::scheduler;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::threads::Thread;
 use crate::context::Context;
@@ -36,6 +36,8 @@ pub struct Schedule {
 
 pub struct RuntimeNames {
     by_image: FxHashMap<ImageId, OfImage>,
+    /// Those that have questions.
+    asking: FxHashSet<ImageId>,
     errands: Errands<Answer>,
 }
 
@@ -76,7 +78,8 @@ struct Answer {
 
 impl RuntimeNames {
     pub fn new(workers: &Workers) -> Self {
-        Self { by_image: FxHashMap::default(), errands: Errands::new(workers) }
+        let (by_image, asking) = Default::default();
+        Self { by_image, asking, errands: Errands::new(workers) }
     }
 
     pub fn sampled(
@@ -137,6 +140,7 @@ impl RuntimeNames {
         thread.name_schedule = Schedule { due_ns: time_ns + interval_ns, interval_ns };
         own.wanted.push(Question { seen, reader, is_first });
         own.awaited += usize::from(is_first);
+        self.asking.insert(id);
         Some(())
     }
 
@@ -151,13 +155,13 @@ impl RuntimeNames {
         cx: &Context,
         generated_of: impl Fn(ImageId) -> Option<Arc<Generated>>,
     ) {
-        self.by_image.retain(|id, _| cx.processes.get(*id).is_some());
-        for (&image, own) in self
-            .by_image
-            .iter_mut()
-            .filter(|(_, it)| it.paused_until_ns <= cx.now_ns && !it.wanted.is_empty())
-        {
-            let Some(pid) = cx.processes.get(image).map(|it| it.pid) else { continue };
+        for image in std::mem::take(&mut self.asking) {
+            let pid = cx.processes.get(image).map(|it| it.pid);
+            let Some((pid, own)) = pid.zip(self.by_image.get_mut(&image)) else { continue };
+            if own.paused_until_ns > cx.now_ns {
+                self.asking.insert(image);
+                continue;
+            }
             own.paused_until_ns = u64::MAX;
             let (host, questions, mut search) =
                 (cx.host.clone(), std::mem::take(&mut own.wanted), own.search);
@@ -185,6 +189,10 @@ impl RuntimeNames {
                 Answer { image, search, firsts, paused_until_ns, names }
             });
         }
+    }
+
+    pub fn sweep(&mut self, cx: &Context) {
+        self.by_image.retain(|id, _| cx.processes.get(*id).is_some());
     }
 
     /// Gives an image, and the names of some of its threads.

@@ -14,22 +14,52 @@ const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 /// of the time for which the newest code has been in use.
 const NEW_CODE_PARTS: u32 = 30;
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+/// Code that is new to the agent makes every sample a copy of its stack. So on a host that can take more
+/// samples a second than the first of these, it begins with the second.
+const EASED_RATES: (u32, u32) = (4000, 1000);
+/// Of samples that wait for their stacks: with less than the first the rate doubles, and with more than
+/// the second it halves.
+pub const BACKLOGS: (usize, usize) = (4 << 20, 16 << 20);
 
 pub struct Cadence {
     cpus: u32,
     pub frequency: u32,
     /// Below 1 while the agent is over its budget.
     pub scale: f64,
+    /// Below 1 while it gets to know a large host's code. `None` where the rate must be as asked.
+    easing: Option<f64>,
 }
 
 impl Cadence {
-    pub fn new(frequency: u32) -> Self {
+    pub fn new(frequency: u32, eases: bool) -> Self {
         let cpus = aya::util::online_cpus().map_or(1, |cpus| cpus.len() as u32);
-        Self { cpus, frequency, scale: 1.0 }
+        Self::of(cpus, frequency, eases)
+    }
+
+    fn of(cpus: u32, frequency: u32, eases: bool) -> Self {
+        let cadence = Self { cpus, frequency, scale: 1.0, easing: None };
+        Self { easing: eases.then(|| cadence.least_easing()), ..cadence }
+    }
+
+    fn least_easing(&self) -> f64 {
+        let rate = f64::from(self.cpus) * f64::from(self.frequency);
+        if rate > EASED_RATES.0.into() { f64::from(EASED_RATES.1) / rate } else { 1.0 }
+    }
+
+    /// Says whether the period has changed.
+    pub fn ease(&mut self, backlog_bytes: usize) -> bool {
+        let Some(before) = self.easing else { return false };
+        let factor = match backlog_bytes {
+            bytes if bytes < BACKLOGS.0 => 2.0,
+            bytes if bytes > BACKLOGS.1 => 0.5,
+            _ => 1.0,
+        };
+        self.easing = Some((before * factor).clamp(self.least_easing(), 1.0));
+        self.easing != Some(before)
     }
 
     pub fn period_ns(&self) -> u64 {
-        (1e9 / (f64::from(self.frequency) * self.scale)) as u64
+        (1e9 / (f64::from(self.frequency) * self.scale * self.easing.unwrap_or(1.0))) as u64
     }
 
     /// 1 to 3% off, so that the timer cannot keep step with a periodic program. `lengthen` alternates,
@@ -40,7 +70,7 @@ impl Cadence {
     }
 
     pub fn table_pages(&self) -> u32 {
-        sizes::table_pages(self.cpus)
+        sizes::table_pages(self.cpus, self.frequency)
     }
 
     pub fn ring_bytes(&self) -> u32 {
@@ -62,5 +92,28 @@ impl Cadence {
         }
         let in_use = Duration::from_nanos(now_ns.saturating_sub(round.new_code_ns));
         (in_use / NEW_CODE_PARTS).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rates(mut cadence: Cadence, backlogs_mib: &[usize]) -> Vec<u64> {
+        let rate = |it: &Cadence| u64::from(it.cpus) * 1_000_000_000 / it.period_ns();
+        let first = rate(&cadence);
+        let later = backlogs_mib.iter().map(|mib| (cadence.ease(mib << 20), rate(&cadence)).1);
+        [first].into_iter().chain(later).collect()
+    }
+
+    #[test]
+    fn only_a_large_hosts_agent_follows_its_backlog() {
+        let backlogs = [20, 0, 8, 0, 20, 0, 0, 0, 0, 0];
+        assert_eq!(
+            rates(Cadence::of(200, 100, true), &backlogs),
+            [1000, 1000, 2000, 2000, 4000, 2000, 4000, 8000, 16000, 20000, 20000]
+        );
+        assert_eq!(rates(Cadence::of(200, 100, false), &backlogs), [20000; 11]);
+        assert_eq!(rates(Cadence::of(40, 100, true), &backlogs), [4000; 11]);
     }
 }

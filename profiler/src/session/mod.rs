@@ -44,6 +44,8 @@ pub struct Options {
     pub runtimes: bool,
     /// Whether a monitor may be opened, or a policy changed, after the start.
     pub takes_monitors: bool,
+    /// On a large host, sample less often while the code is new.
+    pub eases_rate: bool,
     /// Sample waits too.
     pub off_cpu: bool,
     /// Follow asyncio's tasks and goroutines.
@@ -71,6 +73,7 @@ impl Options {
             unwind: Unwind::Auto,
             runtimes: true,
             takes_monitors: true,
+            eases_rate: false,
             off_cpu: false,
             tasks: false,
             heap_budget: DEFAULT_HEAP_BUDGET,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
-use super::cadence::Cadence;
+use super::cadence::{BACKLOGS, Cadence};
 use super::{Call, Options, SEALED_QUEUE, Targets, heap, memory};
 use crate::books::Books;
 use crate::context::Context;
@@ -76,7 +76,7 @@ impl Sampler {
         let Options { targets, selector, unwind, batch_interval, history, names, .. } = options;
         requirements::check_all()?;
         fetcher::start().context(NO_FETCHER)?;
-        let cadence = Cadence::new(checked_frequency(&selector)?);
+        let cadence = Cadence::new(checked_frequency(&selector)?, options.eases_rate);
         let has_memory = memory::wishes(&selector) != (false, false);
         let least_bytes =
             if options.off_cpu || options.tasks || has_memory { OFF_CPU_RING_BYTES } else { 0 };
@@ -282,6 +282,13 @@ impl Sampler {
         if self.pipeline.cx.now_ns >= self.trim_ns {
             self.trim_ns = self.pipeline.cx.now_ns + TRIM_NS;
             heap::trim();
+        }
+        let backlog_bytes = self.pipeline.stacks.take_backlog_bytes();
+        if backlog_bytes > BACKLOGS.0 {
+            self.trim_ns = self.chores_ns;
+        }
+        if self.cadence.ease(backlog_bytes) {
+            self.set_period();
         }
         self.programs.flush_log();
         match self.source.cover_new_cpus() {

@@ -75,6 +75,7 @@ pub struct Stacks {
     /// Those with samples that no worker has yet.
     unsent: FxHashSet<ImageId>,
     waiting_bytes: usize,
+    most_waiting_bytes: usize,
     /// Stands in for that of a kernel thread, or of a process that has run no user code.
     no_code: AddressSpace,
     errands: Errands<(ImageId, StackWork)>,
@@ -118,6 +119,7 @@ impl Stacks {
             queues,
             unsent,
             waiting_bytes,
+            most_waiting_bytes: 0,
             no_code,
             errands,
         }
@@ -226,6 +228,7 @@ impl Stacks {
         }
         (queue.samples, queue.bytes) = (queue.samples + 1, queue.bytes + bytes);
         self.waiting_bytes += bytes;
+        self.most_waiting_bytes = self.most_waiting_bytes.max(self.waiting_bytes);
         let will_know_more = wants_mappings || (lacks_mappings && queue.is_reading_mappings);
         queue.unsent.push((sample, (!will_know_more).then(|| space.clone())));
         self.unsent.insert(id);
@@ -404,6 +407,11 @@ impl Stacks {
 
     pub fn generated(&self, id: ImageId) -> Option<Arc<Generated>> {
         self.queues.get(&id)?.generated.clone()
+    }
+
+    /// The most that has waited for workers since the last call.
+    pub fn take_backlog_bytes(&mut self) -> usize {
+        std::mem::replace(&mut self.most_waiting_bytes, self.waiting_bytes)
     }
 
     /// The time of the oldest sample that has yet to come out.

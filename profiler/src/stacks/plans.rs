@@ -1,5 +1,7 @@
 //! Tells the kernel when to sample each process, and where its code and unwind rules are.
 
+use std::hash::{BuildHasher as _, RandomState};
+
 use profiler_common::control::{MAX_MAPPINGS, Mapping, Plan};
 use profiler_common::request::Source;
 use profiler_common::runtime::Table;
@@ -25,6 +27,8 @@ pub struct Plans {
     by_image: FxHashMap<ImageId, Planned>,
     due: FxHashSet<ImageId>,
     agenda: Agenda<()>,
+    /// Its key is secret, so no process can choose mappings with the hash of its earlier ones.
+    hasher: RandomState,
     errands: Errands<MadeTable>,
 }
 
@@ -36,8 +40,8 @@ struct Planned {
     wanted: Vec<u64>,
     /// The last of those gave the kernel nothing that it lacked.
     has_nothing_to_learn: bool,
-    /// What the kernel has, but for the generation; `None` where that is not known.
-    published: Option<Option<Box<Plan>>>,
+    /// The hash of what the kernel has, which is far smaller than a plan; `None` where that is not known.
+    published: Option<u64>,
     runtime: Table,
     request: Source,
     replan_ns: u64,
@@ -47,8 +51,8 @@ struct Planned {
 
 impl Plans {
     pub(super) fn new(workers: &Workers, tables: Tables) -> Self {
-        let (new_code_ns, by_image, due, agenda) = Default::default();
-        Self { new_code_ns, tables, by_image, due, agenda, errands: Errands::new(workers) }
+        let (new_code_ns, by_image, due, agenda, hasher) = Default::default();
+        Self { new_code_ns, tables, by_image, due, agenda, hasher, errands: Errands::new(workers) }
     }
 
     /// A young process is sampled whatever its plan says, so it needs one when its youth ends.
@@ -126,11 +130,12 @@ impl Plans {
             {
                 self.agenda.add(until_ns, id, ());
             }
-            if planned.published.as_ref() != Some(&plan) {
+            let hash = self.hasher.hash_one(plan.as_deref().map(bytemuck::bytes_of));
+            if planned.published != Some(hash) {
                 // The process id may be another image's by now, whose plan came from its parent.
                 let is_current = cx.is_current(image);
                 let is_taken = is_current && cx.kernel.set_plan(image.pid, plan.as_deref());
-                planned.published = is_taken.then_some(plan);
+                planned.published = is_taken.then_some(hash);
                 cx.books.lose(PROCESS_LIMIT, Unit::Events, (is_current && !is_taken).into());
             }
         }

@@ -59,7 +59,7 @@ pub fn run() -> Result<()> {
 pub fn run_large() -> Result<()> {
     let (host, cpus) = (Host::boot(), std::thread::available_parallelism()?.get() as u32);
     let frequency = LARGE_CPUS * 99 / cpus;
-    let _services = start_services(&host, ["100", &(16 / cpus).max(1).to_string()])?;
+    let _services = start_services(&host, ["100", &(24 / cpus).max(1).to_string()])?;
     sleep(Duration::from_secs(10));
     let config = format!("frequency = {frequency}\ncpu_budget = '200%'\n{CONFIG}");
     let agent = Agent::start(&host, &config);
@@ -67,11 +67,11 @@ pub fn run_large() -> Result<()> {
         sleep(Duration::from_secs(seconds));
         anyhow::Ok((sum_of(&agent, "samples")?, Usage::of(agent.process.pid())?))
     };
-    let ((early, warm), (samples, last)) = (after(40)?, after(40)?);
+    let ((early, warm), (samples, last)) = (after(100)?, after(40)?);
     let each_ns = (last.process_ns - warm.process_ns) as f64 / (samples - early) as f64;
     let buffers = |cpus: u32, frequency| {
         let of_each = sizes::side_band_bytes(cpus) as u64 + last.largest_value_bytes;
-        let tables = sizes::table_pages(cpus) as usize * size_of::<Page>();
+        let tables = sizes::table_pages(cpus, frequency) as usize * size_of::<Page>();
         (u64::from(cpus) * of_each + tables as u64) as f64
             + f64::from(sizes::ring_bytes(cpus, frequency))
     };

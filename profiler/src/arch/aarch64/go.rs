@@ -14,8 +14,9 @@ const INJECTED: [&[u8]; 3] = [b"runtime.asyncPreempt", b"runtime.sigpanic", b"ru
 const CALLED_FROM_C: &[u8] = b"crosscall2";
 /// A function with no frame loses its return address to a call, this many instructions before it switches.
 const LEAD: usize = 7;
-/// Assembly makes this room below its frame for a call into C, and its table does not count it.
-const MAKES_ROOM: Effect = Effect::Adds { to: SP, from: SP, by: -16 };
+/// Assembly makes this room below its frame for a call into C. Its table counts that as part of the frame.
+const ROOM: i32 = 16;
+const MAKES_ROOM: Effect = Effect::Adds { to: SP, from: SP, by: -ROOM };
 /// A `g` has what is looked for in it after its stack and its saved registers.
 const MEMBERS: Range<i32> = 128..4096;
 
@@ -48,10 +49,10 @@ impl GoFunction<'_> {
                 break;
             };
             let is_about_to = size == 0 && code[nth..].iter().take(LEAD).any(switches);
-            let has_room = size != 0 && code[nth.saturating_sub(2)..nth].contains(&MAKES_ROOM);
+            let has_room = size > ROOM && code[nth.saturating_sub(2)..nth].contains(&MAKES_ROOM);
             let rule = match has_switched || is_about_to {
                 true => self.switching(size, *effect),
-                false if has_room => Rule::go_by_bp(size.into()),
+                false if has_room => Rule::go_by_bp((size - ROOM).into()),
                 false => self.plain(size),
             };
             rules.push((at..at + BYTES, rule));

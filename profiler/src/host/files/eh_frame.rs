@@ -8,6 +8,7 @@ use gimli::{
     BaseAddresses, CieOrFde, CommonInformationEntry, EndianSlice, LittleEndian, Reader as _,
     UnwindOffset, UnwindSection,
 };
+use memmap2::MmapMut;
 use object::elf::{PT_GNU_EH_FRAME, PT_LOAD};
 
 use super::PinnedFile;
@@ -44,7 +45,7 @@ pub fn common_entry<'a, S: UnwindSection<Bytes<'a>>>(
 
 pub struct EhFrame {
     /// As long as the section. Chunks that were not read are zeros, and take no memory.
-    bytes: Vec<u8>,
+    bytes: MmapMut,
     was_read: Vec<bool>,
     file_offset: u64,
     bases: BaseAddresses,
@@ -67,15 +68,15 @@ impl EhFrame {
         }
     }
 
-    fn empty(address: u64, file_offset: u64, size: u64) -> Self {
+    fn empty(address: u64, file_offset: u64, size: u64) -> io::Result<Self> {
         let size = size.min(MAX_SECTION_BYTES) as usize;
-        Self {
-            bytes: vec![0; size],
+        Ok(Self {
+            bytes: MmapMut::map_anon(size)?,
             was_read: vec![false; size.div_ceil(CHUNK)],
             file_offset,
             bases: BaseAddresses::default().set_eh_frame(address),
             index: Vec::new(),
-        }
+        })
     }
 
     /// This needs no section headers, which a program can do without.
@@ -100,7 +101,7 @@ impl EhFrame {
         else {
             return Ok(None);
         };
-        let mut frames = Self::empty(address, offset, size);
+        let mut frames = Self::empty(address, offset, size)?;
         frames.index.reserve_exact(bytes.len() / 8);
         let mut entries = table.iter(&bases);
         while let Some((function, entry)) = entries.next().map_err(damaged)? {
@@ -114,7 +115,7 @@ impl EhFrame {
     fn by_section(elf: &Elf) -> io::Result<Option<Self>> {
         let Some(section) = elf.section(".eh_frame") else { return Ok(None) };
         let mut frames =
-            Self::empty(section.address, section.offset, section.size.min(MAX_UNINDEXED_BYTES));
+            Self::empty(section.address, section.offset, section.size.min(MAX_UNINDEXED_BYTES))?;
         elf.file.read_exact_at(&mut frames.bytes, section.offset)?;
         frames.was_read.fill(true);
         let section = Section::new(&frames.bytes, LittleEndian);

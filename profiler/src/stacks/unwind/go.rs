@@ -12,7 +12,7 @@ use crate::host::files::go::GoTable;
 
 /// Of a function that switches stacks. The runtime's are a few hundred bytes long.
 const MAX_CODE_BYTES: u64 = 32 << 10;
-/// They move the stack pointer, though on arm64 their flags do not say so.
+/// On arm64 they move the stack pointer below their frames, which their flags do not say.
 const CALLS_C: [&[u8]; 3] =
     [b"runtime.callCgoMmap", b"runtime.callCgoMunmap", b"runtime.callCgoSigaction"];
 

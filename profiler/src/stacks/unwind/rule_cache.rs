@@ -11,12 +11,13 @@ use crate::host::files::MappedFile;
 use crate::kernel::Unwind;
 use crate::names::{FrameFileFinder, Options};
 
-const MAX_BYTES: usize = 8 << 20;
+const LEAST_BYTES: usize = 8 << 20;
 
 /// Each file has a lock of its own, so one that takes long holds up only the processes that run it.
 pub struct RuleCache {
     mode: Unwind,
     finder: FrameFileFinder,
+    most_bytes: usize,
     files: Mutex<CachedFiles>,
 }
 
@@ -38,7 +39,13 @@ struct Cached {
 
 impl RuleCache {
     pub fn new(mode: Unwind, debug_files: Options) -> Self {
-        Self { mode, finder: FrameFileFinder::new(debug_files), files: Mutex::default() }
+        let finder = FrameFileFinder::new(debug_files);
+        Self { mode, finder, most_bytes: LEAST_BYTES, files: Mutex::default() }
+    }
+
+    /// More tables in the kernel are made from more files at once.
+    pub(super) fn for_tables_of(self, bytes: usize) -> Self {
+        Self { most_bytes: LEAST_BYTES.max(bytes / 4 * 3), ..self }
     }
 
     pub(super) fn uses_tables(&self) -> bool {
@@ -75,7 +82,7 @@ impl RuleCache {
         let answer = rules.as_mut().and_then(read);
         let bytes = rules.as_ref().map_or(0, FileRules::memory);
         drop(rules);
-        self.files.lock().unwrap().note_use(file.id, bytes);
+        self.files.lock().unwrap().note_use(file.id, bytes, self.most_bytes);
         answer
     }
 
@@ -92,12 +99,12 @@ impl RuleCache {
 
 impl CachedFiles {
     /// When rules have grown, drops those that were used longest ago, but none that are in use.
-    fn note_use(&mut self, id: u64, bytes: usize) {
+    fn note_use(&mut self, id: u64, bytes: usize, most_bytes: usize) {
         self.clock += 1;
         let Some(cached) = self.by_id.get_mut(&id) else { return };
         let before = std::mem::replace(&mut cached.bytes, bytes);
         (cached.used_at, self.bytes) = (self.clock, self.bytes - before + bytes);
-        while bytes > before && self.bytes > MAX_BYTES {
+        while bytes > before && self.bytes > most_bytes {
             let idle = self.by_id.iter().filter(|(_, it)| Arc::strong_count(&it.rules) == 1);
             let oldest = idle.min_by_key(|(_, cached)| cached.used_at).map(|(id, _)| *id);
             let Some(dropped) = oldest.and_then(|id| self.by_id.remove(&id)) else { return };

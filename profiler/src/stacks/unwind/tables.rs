@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use profiler_common::unwind::table::{SPAN_BITS, SPAN_BYTES};
+use profiler_common::unwind::table::{Page, SPAN_BITS, SPAN_BYTES};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::RuleCache;
@@ -34,8 +34,9 @@ pub struct MadeTable {
 
 impl Tables {
     pub fn new(mode: Unwind, pages: u32, debug_files: Options) -> Self {
-        let (rules, (first_spans, ordered)) =
-            (Arc::new(RuleCache::new(mode, debug_files)), Default::default());
+        let rules =
+            RuleCache::new(mode, debug_files).for_tables_of(pages as usize * size_of::<Page>());
+        let (rules, (first_spans, ordered)) = (Arc::new(rules), Default::default());
         Self { mode, rules, pool: Pool::new(pages), first_spans, next_span: 1, ordered }
     }
 
