@@ -27,6 +27,17 @@ fn a_batch_counts_once_however_it_is_sent(store: Store) {
     assert_eq!(collectors[1].client().metric("batches_total"), Some(80.0));
 }
 
+on_every_store!(each_batch_keeps_its_architecture);
+fn each_batch_keeps_its_architecture(store: Store) {
+    let batches = Vec::from_iter((0..).zip(["", "x86_64", "aarch64"]).map(|(window, name)| {
+        let batch = BatchBuilder::new(window).process(1, "app").sample("main;work", 1).build();
+        profiler_proto::Batch { architecture: name.into(), ..batch }
+    }));
+    let collector = Collector::start(&store.location(), &[]);
+    collector.upload_all(&batches);
+    assert_eq!(collector.client().batches("/v1/batches", &[]), batches);
+}
+
 on_every_store!(stacks_and_names_are_stored_once);
 fn stacks_and_names_are_stored_once(store: Store) {
     // A megabyte of names that do not compress.

@@ -61,6 +61,7 @@ pub fn run_large() -> Result<()> {
     let frequency = LARGE_CPUS * 99 / cpus;
     let _services = start_services(&host, ["100", &(24 / cpus).max(1).to_string()])?;
     sleep(Duration::from_secs(10));
+    // The agent takes over a minute here to come up to its rate.
     let config = format!("frequency = {frequency}\ncpu_budget = '200%'\n{CONFIG}");
     let agent = Agent::start(&host, &config);
     let after = |seconds| {

@@ -93,10 +93,11 @@ pub fn run() -> Result<()> {
             [attach_empty_program(c"sched_switch")?, attach_empty_program(c"sched_waking")?];
         added.push(ping_pong.switch_ns()? - bare_ns);
     }
-    println!("a switch with empty programs on the tracepoints {:+5.0} ns", median(added));
+    let hooks_ns = median(added);
+    println!("a switch with empty programs on the tracepoints {hooks_ns:+5.0} ns");
 
     for (what, goal_ns, config) in
-        [("has no type", 100, Some(&no_types)), ("is watched", 300, None)]
+        [("has no type", 1.1 * hooks_ns, Some(&no_types)), ("is watched", 300.0, None)]
     {
         let (mut bare, mut added) = (Vec::new(), Vec::new());
         for _ in 0..TURNS {
@@ -121,7 +122,7 @@ pub fn run() -> Result<()> {
         }
         let (added, bare) = (median(added), median(bare));
         println!(
-            "a switch of a process that {what:15} {added:+5.0} ns   goal {goal_ns} ns   (bare: {bare:.0} ns)"
+            "a switch of a process that {what:15} {added:+5.0} ns   goal {goal_ns:.0} ns   (bare: {bare:.0} ns)"
         );
     }
     Ok(())
