@@ -6,9 +6,12 @@ pub struct Options {
     pub debug_dirs: Vec<PathBuf>,
     /// Servers that are asked for debug files. There are none unless the user names them.
     pub debuginfod_urls: Vec<String>,
-    /// How many bytes of DWARF may be loaded at a time. A file that does not fit gets its
+    /// How many bytes of DWARF may be loaded for one file, and by default for all. A file that does not fit gets its
     /// functions' names, but no inlined calls, files or lines.
     pub dwarf_budget: u64,
+    /// If it is set, all files together may have this much. When they need more, they take turns only so
+    /// often, and meanwhile get their functions' names alone.
+    pub shared_dwarf_budget: Option<u64>,
 }
 
 impl Options {
@@ -16,12 +19,21 @@ impl Options {
     pub const RECORDING_DWARF_BUDGET: u64 = 256 << 20;
 
     pub fn for_recording() -> Self {
-        Self { dwarf_budget: Self::RECORDING_DWARF_BUDGET, ..Self::default() }
+        Self {
+            dwarf_budget: Self::RECORDING_DWARF_BUDGET,
+            shared_dwarf_budget: None,
+            ..Self::default()
+        }
     }
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { debug_dirs: Vec::new(), debuginfod_urls: Vec::new(), dwarf_budget: 16 << 20 }
+        Self {
+            debug_dirs: Vec::new(),
+            debuginfod_urls: Vec::new(),
+            dwarf_budget: 16 << 20,
+            shared_dwarf_budget: Some(48 << 20),
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What profiling costs at 99 Hz, with one CPU busy in Python and one in Node.
 //!
-//! The profilers take turns on the same two processes, five times over. Each records the whole host
+//! The profilers take turns on the same two processes, three times over. Each records the whole host
 //! for 30 s, and its steady cost is that of the last 20 s. Those that take one process get Python's.
 //! A ratio is of two figures from the same round.
 
@@ -17,7 +17,7 @@ use profiler_tests::{phaseprof_path, tools, web};
 use super::peers;
 use super::usage::{self, Usage, spread};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 3;
 const WARM_UP: Duration = Duration::from_secs(10);
 const STEADY: Duration = Duration::from_secs(20);
 

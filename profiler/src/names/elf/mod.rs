@@ -23,7 +23,7 @@ pub use self::frame_file::FrameFileFinder;
 pub use self::later::LaterNames;
 pub use self::sources::Explanation;
 use self::sources::Sources;
-use super::{Options, module_at, reason};
+use super::{Lines, Options, module_at, reason};
 use crate::host::files::MappedFile;
 use crate::model::{Naming, monotonic_ns, text_of};
 
@@ -31,10 +31,15 @@ use crate::model::{Naming, monotonic_ns, text_of};
 const SYMBOLS_BUDGET: u64 = 12 << 20;
 /// New addresses become rare once a program is warm, so DWARF is not kept for long.
 const DWARF_IDLE_NS: u64 = 120_000_000_000;
+/// After DWARF has been loaded a second time, none is for this many times as long as that took, and at most
+/// for the second number. Otherwise a few busy programs could keep a thread loading theirs in turn.
+const RELOAD_PAUSE: (u64, u64) = (500, 60_000_000_000);
 
 pub struct FileNames {
     finder: Finder,
     dwarf_budget: u64,
+    shared_dwarf_budget: Option<u64>,
+    next_reload_ns: u64,
     files: FxHashMap<u64, Known>,
 }
 
@@ -46,8 +51,9 @@ struct Known {
 
 impl FileNames {
     pub fn new(options: Options) -> Self {
-        let dwarf_budget = options.dwarf_budget;
-        Self { finder: Finder::new(options), dwarf_budget, files: FxHashMap::default() }
+        let Options { dwarf_budget, shared_dwarf_budget, .. } = options;
+        let (finder, files) = (Finder::new(options), FxHashMap::default());
+        Self { finder, dwarf_budget, shared_dwarf_budget, next_reload_ns: 0, files }
     }
 
     pub fn name(&mut self, file: &Arc<MappedFile>, offsets: &[u64]) -> Vec<Naming> {
@@ -62,18 +68,33 @@ impl FileNames {
             }
         };
         sources.look_for_debug_file(file, &self.finder);
-        if sources.dwarf_size() <= self.dwarf_budget {
-            self.keep_dwarf_within(self.dwarf_budget - sources.dwarf_size());
-        }
-        let lines = sources.name(file, offsets, &self.finder, self.dwarf_budget);
-        // Split DWARF grows as it is used.
-        self.keep_dwarf_within(self.dwarf_budget.saturating_sub(sources.loaded_dwarf_size()));
+        let lines = self.lines(&mut sources, file, offsets);
         let naming = |(&offset, lines)| Naming { module: sources.module.clone(), offset, lines };
         let namings = offsets.iter().zip(lines).map(naming).collect();
         self.keep_symbols_within(SYMBOLS_BUDGET.saturating_sub(sources.symbol_bytes()));
         let known = Known { file: Arc::downgrade(file), sources, used_ns: monotonic_ns() };
         self.files.insert(file.id, known);
         namings
+    }
+
+    fn lines(&mut self, sources: &mut Sources, file: &MappedFile, offsets: &[u64]) -> Vec<Lines> {
+        let is_paced = sources.is_dwarf_evicted() && self.shared_dwarf_budget.is_some();
+        let start_ns = monotonic_ns();
+        if is_paced && start_ns < self.next_reload_ns {
+            return sources.name(file, offsets, &self.finder, 0);
+        }
+        let room = self.shared_dwarf_budget.unwrap_or(0).max(self.dwarf_budget);
+        if sources.dwarf_size() <= self.dwarf_budget {
+            self.keep_dwarf_within(room - sources.dwarf_size());
+        }
+        let lines = sources.name(file, offsets, &self.finder, self.dwarf_budget);
+        // Split DWARF grows as it is used.
+        self.keep_dwarf_within(room.saturating_sub(sources.loaded_dwarf_size()));
+        if is_paced {
+            let pause_ns = (monotonic_ns() - start_ns) * RELOAD_PAUSE.0;
+            self.next_reload_ns = start_ns + pause_ns.min(RELOAD_PAUSE.1);
+        }
+        lines
     }
 
     /// What a file's frames are named with, and how to get what is missing.
@@ -105,7 +126,7 @@ impl FileNames {
 
     fn keep_dwarf_within(&mut self, budget: u64) {
         for id in self.over(budget, Sources::loaded_dwarf_size) {
-            self.files.entry(id).and_modify(|known| known.sources.unload_dwarf());
+            self.files.entry(id).and_modify(|known| known.sources.evict_dwarf());
         }
     }
 

@@ -31,6 +31,8 @@ pub struct Sources {
 
 enum Loaded {
     No,
+    /// It has made room for another file's.
+    Evicted,
     Yes(Box<Dwarf>),
     Failed,
 }
@@ -87,6 +89,14 @@ impl Sources {
         if let Loaded::Yes(_) = self.dwarf {
             self.dwarf = Loaded::No;
         }
+    }
+
+    pub fn evict_dwarf(&mut self) {
+        self.dwarf = Loaded::Evicted;
+    }
+
+    pub fn is_dwarf_evicted(&self) -> bool {
+        matches!(self.dwarf, Loaded::Evicted)
     }
 
     pub fn symbol_bytes(&self) -> u64 {
@@ -170,7 +180,9 @@ impl Sources {
     }
 
     fn load_dwarf(&mut self, file: &MappedFile, finder: &Finder, budget: u64) {
-        if matches!(self.dwarf, Loaded::No) && (1..=budget).contains(&self.dwarf_size()) {
+        if matches!(self.dwarf, Loaded::No | Loaded::Evicted)
+            && (1..=budget).contains(&self.dwarf_size())
+        {
             let holder = dwarf_holder(file, &self.own, &self.debug);
             self.dwarf = match Dwarf::load(holder, finder, budget) {
                 Ok(dwarf) => Loaded::Yes(dwarf.into()),

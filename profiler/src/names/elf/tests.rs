@@ -77,7 +77,7 @@ fn dwarf_stays_within_its_budget() {
     let files: Vec<_> = (0..5).map(|_| mapped(&folder.path().join("app"))).collect();
     let size = Sources::read(&files[0]).unwrap().dwarf_size();
 
-    let mut names = FileNames::new(Options { dwarf_budget: size * 2, ..Options::default() });
+    let mut names = FileNames::new(Options { dwarf_budget: size * 2, ..Options::for_recording() });
     for file in files.iter().chain(&files) {
         assert!(as_addr2line_prints(&names.name(file, &offsets)).contains("square"));
         assert!(
@@ -88,6 +88,26 @@ fn dwarf_stays_within_its_budget() {
     let mut names = FileNames::new(Options { dwarf_budget: size - 1, ..Options::default() });
     assert_eq!(names.name(&files[0], &offsets)[0].lines, Ok(crate::names::only("length".into())));
     assert!(names.explain(&files[0]).advice.unwrap().contains("phaseprof symbolize"));
+}
+
+#[test]
+fn the_agent_does_not_load_files_dwarf_in_turns() {
+    let folder = tempfile::tempdir().unwrap();
+    let offsets = build(folder.path(), "");
+    let files: Vec<_> = (0..3).map(|_| mapped(&folder.path().join("app"))).collect();
+    let size = Sources::read(&files[0]).unwrap().dwarf_size();
+    let (dwarf_budget, shared_dwarf_budget) = (size, Some(2 * size));
+    let mut names =
+        FileNames::new(Options { dwarf_budget, shared_dwarf_budget, ..Options::default() });
+    let mut has_lines = |nth: usize, next_reload_ns| {
+        names.next_reload_ns = next_reload_ns;
+        let namings = names.name(&files[nth], &offsets);
+        assert!(namings.iter().all(|it| it.lines.is_ok()));
+        (as_addr2line_prints(&namings).contains("square"), names.next_reload_ns != next_reload_ns)
+    };
+    let paused = [0, 1, 0, 1, 2, 0, 1, 2].map(|nth| has_lines(nth, u64::MAX).0);
+    assert_eq!(paused, [true, true, true, true, true, false, true, true]);
+    assert_eq!(has_lines(0, 0), (true, true));
 }
 
 #[test]
