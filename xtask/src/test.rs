@@ -22,6 +22,7 @@ pub fn run() -> Result<()> {
     shell::run(&mut cargo(&["fmt", "--all", "--check"]))?;
     lint(&[PYTHON_MODULE, "--target-dir", "target/python"])?;
     shell::run(&mut cargo(&["fmt", PYTHON_MODULE, "--check"]))?;
+    crate::cross::lint()?;
     lint_python_tests()?;
     bpf::lint()?;
     bpf::check_committed()?;

@@ -115,7 +115,6 @@ pub fn run_matrix(args: &MatrixArgs) -> Result<()> {
         kubelet::run()?;
     }
     if runs("arm64") {
-        crate::cross::lint()?;
         run(&Args { arch: Architecture::Arm64, ..Args::default() })?;
     }
     if runs("kernels") { boot_matrix(args) } else { Ok(()) }
