@@ -53,6 +53,11 @@ def backtrace(pid):
 def main():
     gdb.execute("set backtrace past-main on")
     gdb.execute("starti", to_string=True)
+    if os.uname().machine == "aarch64":
+        # An emulated loader lasts for several stops, and gdb does not know its libraries yet.
+        gdb.execute("set breakpoint pending on")
+        gdb.execute("tbreak __libc_start_main", to_string=True)
+        gdb.execute("continue", to_string=True)
     inferior = gdb.selected_inferior()
     random.seed(1)
     for _ in range(STOPS):

@@ -82,11 +82,11 @@ pub fn run() -> Result<()> {
     let report = report(Path::new(&url), &[]);
     println!(
         "{} batches; {} samples taken, {} delivered; lost: {}",
-        report["batches"], report["samples_taken"], report["samples"], report["lost"]
+        report["batches"], report["samples_taken"], report["samples_delivered"], report["lost"]
     );
     let figure = |name: &str| report[name].as_u64().unwrap_or(0);
     ensure!(
-        figure("samples_taken") == figure("samples") + figure("samples_lost"),
+        figure("samples_taken") == figure("samples_delivered") + figure("samples_lost"),
         "the books do not balance"
     );
     for (column, name) in ["memory", "descriptors", "map entries"].into_iter().enumerate() {

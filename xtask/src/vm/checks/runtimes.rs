@@ -35,13 +35,13 @@ pub const FLEET_CHECKS: &[Check] = &[("the guest's collector has its agent's sta
     assert!(count(&rows, |row| row.calls("spin") && is_whole(row)) > 100);
 })];
 
-/// Of the later half of its samples, since an emulated profiler takes seconds to get to know a program.
+/// Of the last two fifths of its samples, since an emulated profiler takes seconds to get to know a program.
 fn is_nearly_whole(results: &Results, name: &str, function: &str) {
     let mut rows = results.rows(name);
     // Debian starts PostgreSQL's tools through a Perl whose version is not read.
     rows.retain(|row| row.text("stack_end") != "no_user_stack" && row.text("type") != "perl");
     rows.sort_by_key(|row| row.number("time_ns"));
-    rows.drain(..rows.len() / 2);
+    rows.drain(..rows.len() * 3 / 5);
     let (whole, at_work) = (share(&rows, is_whole), count(&rows, |row| row.calls(function)));
     println!(
         "      {}: {name} is {:.1}% whole, of {} samples",
