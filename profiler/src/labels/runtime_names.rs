@@ -16,6 +16,9 @@ use crate::stacks::Generated;
 use crate::workers::{Errands, Wake, Workers};
 
 const INTERVALS_NS: (u64, u64) = (250_000_000, 4_000_000_000);
+/// A look costs as much as dozens of samples. So at the longest interval, a thread that is sampled also
+/// waits for this many of them, or for this much more time.
+const SELDOM_RUNNING: (u32, u64) = (100, 56_000_000_000);
 /// The main thread seldom has any but its usual name, so a short process is not asked for it.
 const MAIN_THREADS_AGE_NS: u64 = 500_000_000;
 
@@ -32,6 +35,18 @@ pub struct Schedule {
     due_ns: u64,
     /// 0 until it has been asked for.
     interval_ns: u64,
+    /// Since it was last asked for.
+    samples: u32,
+}
+
+impl Schedule {
+    /// Says whether a look, if it is due, is worth its cost.
+    fn count_sample(&mut self, time_ns: u64) -> bool {
+        self.samples = self.samples.saturating_add(1);
+        self.interval_ns < INTERVALS_NS.1
+            || self.samples >= SELDOM_RUNNING.0
+            || time_ns >= self.due_ns + SELDOM_RUNNING.1
+    }
 }
 
 pub struct RuntimeNames {
@@ -91,6 +106,7 @@ impl RuntimeNames {
         time_ns: u64,
     ) -> Option<()> {
         let head = raw.runtime.as_ref().map(|it| it.head).filter(|it| it.thread_state != 0)?;
+        thread.name_schedule.count_sample(time_ns).then_some(())?;
         let place = runtimes::Thread { pointer: head.thread_pointer, state: head.thread_state };
         let main_since_ns = is_main.then_some(raw.thread_start_ns);
         let seen =
@@ -125,7 +141,7 @@ impl RuntimeNames {
         seen: Seen,
         time_ns: u64,
     ) -> Option<()> {
-        let Schedule { due_ns, interval_ns } = thread.name_schedule;
+        let Schedule { due_ns, interval_ns, .. } = thread.name_schedule;
         let reader = (family::names_threads(seen.tag) && time_ns >= due_ns)
             .then(|| runtimes::reader_of(seen.tag))?;
         if let Some(start_ns) = seen.main_since_ns.filter(|_| due_ns == 0)
@@ -137,7 +153,7 @@ impl RuntimeNames {
         }
         let (own, is_first) = (self.by_image.entry(id).or_default(), interval_ns == 0);
         let interval_ns = (interval_ns * 2).clamp(INTERVALS_NS.0, INTERVALS_NS.1);
-        thread.name_schedule = Schedule { due_ns: time_ns + interval_ns, interval_ns };
+        thread.name_schedule = Schedule { due_ns: time_ns + interval_ns, interval_ns, samples: 0 };
         own.wanted.push(Question { seen, reader, is_first });
         own.awaited += usize::from(is_first);
         self.asking.insert(id);
@@ -204,5 +220,19 @@ impl RuntimeNames {
                 (search, paused_until_ns, own.awaited.saturating_sub(firsts));
         }
         Some((image, names))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_settled_thread_is_looked_at_after_a_hundred_samples_or_a_minute() {
+        let asked_at_0 = |interval_ns| Schedule { due_ns: interval_ns, interval_ns, samples: 0 };
+        assert!(asked_at_0(INTERVALS_NS.0).count_sample(INTERVALS_NS.0));
+        let mut settled = asked_at_0(INTERVALS_NS.1);
+        assert_eq!((1..).find(|_| settled.count_sample(59_000_000_000)), Some(100));
+        assert!(asked_at_0(INTERVALS_NS.1).count_sample(60_000_000_000));
     }
 }

@@ -60,7 +60,7 @@ impl Frame {
     }
 }
 
-/// Equal stacks usually share one allocation, but not always.
+/// Equal stacks of one window usually share one allocation, but not always.
 #[derive(Debug)]
 pub struct Stack {
     /// Leaf first.

@@ -14,7 +14,7 @@ pub mod reason;
 mod recording;
 mod worker;
 
-pub use demangle::demangle;
+pub use demangle::{demangle, first_spelling};
 pub use elf::{Explanation, FileNames, FrameFileFinder};
 #[cfg(feature = "fuzz")]
 pub use jit::fuzz::{read_as_it_grows as fuzz_perf_map, read_dump as fuzz_jitdump};

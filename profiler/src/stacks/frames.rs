@@ -5,7 +5,9 @@ use std::sync::{Arc, OnceLock};
 use profiler_common::runtime::Gap;
 use profiler_common::stack_end::StackEnd;
 use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::shared::SharedStacks;
 use super::walked::Walked;
 use super::weave::{Weaver, with_twin};
 use crate::host::files::FILE_TIMEOUT;
@@ -22,9 +24,7 @@ const MAX_KNOWN_STACKS: usize = 4096;
 #[derive(Default)]
 pub struct Frames {
     /// By the [`key_of`] samples whose walks the kernel finished.
-    known: FxHashMap<Box<[u64]>, (usize, Arc<Stack>)>,
-    /// Room for one of those keys.
-    key: Vec<u64>,
+    known: FxHashMap<[u64; 2], Arc<Stack>>,
     /// A worker makes it, once the process has run generated code.
     pub jit: Arc<OnceLock<Arc<JitProcess>>>,
     /// How many stacks have lacked a file because its server did not answer.
@@ -54,7 +54,7 @@ impl Frames {
         time_ns: u64,
         walked: &Walked<'_>,
         space: &AddressSpace,
-        namer: &mut Namer,
+        (namer, shared): (&mut Namer, &mut SharedStacks),
         in_runtime: InRuntime<'_>,
     ) -> Option<Arc<Stack>> {
         let (mut weaver, named, expects_map) = match in_runtime {
@@ -69,11 +69,8 @@ impl Frames {
         let mut lasts = matches!(raw.user_stack, UserStack::Walked(end) if end == walked.end)
             && time_ns >= space.replaced_ns
             && found.iter().all(Option::is_none);
-        let key = key_of(raw, &mut self.key);
-        if lasts
-            && let Some((kernel_frames, stack)) = self.known.get(key)
-            && (*kernel_frames, stack.end) == (raw.kernel_frames, walked.end)
-        {
+        let key = if lasts { key_of(raw) } else { [0; 2] };
+        if lasts && let Some(stack) = self.known.get(&key).filter(|it| it.end == walked.end) {
             return Some(stack.clone());
         }
 
@@ -152,24 +149,22 @@ impl Frames {
         if let Some(weaver) = weaver {
             stack = weaver.weave(stack, raw.kernel_frames);
         }
-        let stack = Arc::new(stack);
+        let stack = shared.share(stack);
         if lasts && stack.runtime_gap == Gap::None && self.known.len() < MAX_KNOWN_STACKS {
-            self.known.insert(key.into(), (raw.kernel_frames, stack.clone()));
+            self.known.insert(key, stack.clone());
         }
         Some(stack)
     }
 }
 
-/// Its addresses, and then its creator or its runtime's frames.
-fn key_of<'a>(raw: &'a RawSample, room: &'a mut Vec<u64>) -> &'a [u64] {
-    if raw.runtime.is_none() && raw.creator.is_none() {
-        return &raw.frames;
-    }
-    room.clone_from(&raw.frames);
-    room.extend(raw.creator);
-    if let Some(runtime) = &raw.runtime {
-        room.extend([runtime.head.gap.into(), runtime.head.thread_state]);
-        room.extend_from_slice(bytemuck::cast_slice(&runtime.frames));
-    }
-    room
+/// A hash of all that its stack depends on. A process that makes two collide spoils only its own stacks.
+fn key_of(raw: &RawSample) -> [u64; 2] {
+    let hash = |words: &[u64], seed| xxh3_128_with_seed(bytemuck::cast_slice(words), seed);
+    let native = hash(&raw.frames, raw.kernel_frames as u64);
+    let creator = raw.creator.map_or(0, |address| hash(&[address], 1 << 32));
+    let in_runtime = raw.runtime.as_ref().map_or(0, |it| {
+        let seed = hash(&[it.head.gap.into(), it.head.thread_state], 0) as u64;
+        hash(bytemuck::cast_slice(&it.frames), seed)
+    });
+    bytemuck::cast(native ^ creator ^ in_runtime)
 }

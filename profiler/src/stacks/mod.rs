@@ -11,6 +11,7 @@ mod interpreters;
 mod job;
 mod plans;
 mod request_sources;
+mod shared;
 pub mod unwind;
 mod walked;
 mod weave;
@@ -28,6 +29,7 @@ use self::interpreters::Interpreters;
 use self::job::{Job, Walk, Walks};
 pub use self::plans::Plans;
 use self::request_sources::{RequestSources, Search};
+use self::shared::SharedStacks;
 use self::unwind::{RuleCache, Tables};
 use self::walked::Walked;
 use self::weave::Weaver;
@@ -71,6 +73,7 @@ pub struct Stacks {
     pub done: Vec<Unwound>,
     pub request_sources: RequestSources,
     rules: Arc<RuleCache>,
+    shared: SharedStacks,
     queues: FxHashMap<ImageId, Queue>,
     /// Those with samples that no worker has yet.
     unsent: FxHashSet<ImageId>,
@@ -116,6 +119,7 @@ impl Stacks {
             done,
             request_sources: RequestSources::new(&cx.workers),
             rules,
+            shared: SharedStacks::default(),
             queues,
             unsent,
             waiting_bytes,
@@ -210,7 +214,7 @@ impl Stacks {
                 sample.time_ns,
                 &walked,
                 space,
-                &mut self.namer,
+                (&mut self.namer, &mut self.shared),
                 in_runtime,
             )
         {
@@ -384,7 +388,7 @@ impl Stacks {
                 sample.time_ns,
                 &walked,
                 &space,
-                &mut self.namer,
+                (&mut self.namer, &mut self.shared),
                 in_runtime,
             );
             let stack = stack.unwrap_or_else(|| Arc::new(Stack::empty(StackEnd::FileUnavailable)));
@@ -431,6 +435,7 @@ impl Stacks {
     /// Forgets what is not in use. Call it once a batch.
     pub fn sweep(&mut self, cx: &Context) {
         self.queues.values_mut().for_each(|queue| queue.frames.forget_stacks());
+        self.shared = SharedStacks::default();
         self.namer.sweep();
         self.plans.sweep();
         self.request_sources.sweep(cx.now_ns);

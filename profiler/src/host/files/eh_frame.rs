@@ -19,6 +19,7 @@ pub type Section<'a> = gimli::EhFrame<Bytes<'a>>;
 pub type Fde<'a> = gimli::FrameDescriptionEntry<Bytes<'a>>;
 
 const CHUNK: usize = 4 << 10;
+const MOST_KEPT_BYTES: usize = 512 << 10;
 const MAX_SECTION_BYTES: u64 = 256 << 20;
 const MAX_INDEX_BYTES: u64 = 32 << 20;
 const MAX_ENTRY_BYTES: usize = 16 << 20;
@@ -138,7 +139,21 @@ impl EhFrame {
     }
 
     pub fn memory(&self) -> usize {
-        size_of_val(&self.index[..]) + self.was_read.iter().filter(|read| **read).count() * CHUNK
+        size_of_val(&self.index[..]) + self.read_bytes()
+    }
+
+    fn read_bytes(&self) -> usize {
+        self.was_read.iter().filter(|read| **read).count() * CHUNK
+    }
+
+    /// Entries are seldom needed again once the kernel has their rows.
+    pub fn forget_if_large(&mut self) {
+        if self.read_bytes() > MOST_KEPT_BYTES
+            && let Ok(unread) = MmapMut::map_anon(self.bytes.len())
+        {
+            self.bytes = unread;
+            self.was_read.fill(false);
+        }
     }
 
     /// Visits, in order, the entries that may cover some of `addresses`. Damaged ones are left out.

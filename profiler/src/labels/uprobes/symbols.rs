@@ -8,7 +8,7 @@ use object::elf::{self, Sym64};
 
 use crate::host::files::elf::{Elf, records};
 use crate::kernel::until_nul;
-use crate::names::demangle;
+use crate::names::{demangle, first_spelling};
 
 const MOST_TABLE_BYTES: u64 = 128 << 20;
 const LONGEST_SYMBOL: usize = 4096;
@@ -57,10 +57,12 @@ fn is_entry_of(symbol: &[u8], function: &str) -> bool {
     }
     let Ok(symbol) = str::from_utf8(until_nul(symbol)) else { return false };
     let last_segment = function.rsplit("::").next().unwrap_or(function);
+    let is_spelt = |name: &str| unspaced(name).eq(unspaced(function));
     let is_named = || {
         symbol == function
             || (symbol.contains(last_segment)
-                && unspaced(&demangle(symbol.as_bytes())).eq(unspaced(function)))
+                && (is_spelt(&demangle(symbol.as_bytes()))
+                    || first_spelling(symbol).is_some_and(|it| is_spelt(&it))))
     };
     // A cold part is jumped to from the middle of the function, if at all.
     !symbol.split('.').skip(1).any(|suffix| suffix == "cold") && is_named()
@@ -90,5 +92,13 @@ mod tests {
         assert!(is_entry_of(b"_ZN3app5serveEv", "app::serve"));
         assert!(is_entry_of(b"_ZN3BoxIFviEE3runEv", "Box<void(int)>::run"));
         assert!(is_entry_of(b"_ZN3app5serveEv", "_ZN3app5serveEv"));
+    }
+
+    #[test]
+    fn a_rule_with_the_first_releases_spelling_still_finds_its_function() {
+        let symbol = "_ZN3BoxIRKPKcLj2EE3runEv";
+        let (first, today) = (first_spelling(symbol).unwrap(), demangle(symbol.as_bytes()));
+        assert!(!unspaced(&first).eq(unspaced(&today)), "{first}");
+        assert!([&*first, &*today].iter().all(|name| is_entry_of(symbol.as_bytes(), name)));
     }
 }

@@ -27,10 +27,7 @@ const CLONE_SUFFIXES: [&str; 9] = [
 
 pub fn demangle(symbol: &[u8]) -> Arc<str> {
     let symbol = text_of(symbol);
-    // `memcpy@@GLIBC_2.14`
-    let symbol =
-        symbol.split_once("@@").or_else(|| symbol.split_once("@GLIBC")).map_or(&*symbol, |it| it.0);
-    let symbol = without_clone_suffix(symbol);
+    let symbol = without_suffixes(&symbol);
     let name = match rustc_demangle::try_demangle(symbol) {
         Ok(rust) => {
             let mut name = Bounded(String::new());
@@ -41,7 +38,18 @@ pub fn demangle(symbol: &[u8]) -> Arc<str> {
     name.as_deref().unwrap_or(&symbol[..symbol.floor_char_boundary(LONGEST)]).into()
 }
 
-fn without_clone_suffix(symbol: &str) -> &str {
+/// A C++ name as release 0.1 spelt it, which rules can still have.
+pub fn first_spelling(symbol: &str) -> Option<String> {
+    let symbol = cpp_demangle::Symbol::new(without_suffixes(symbol)).ok()?;
+    let options = cpp_demangle::DemangleOptions::new().no_return_type().no_params();
+    let mut name = Bounded(String::new());
+    symbol.structured_demangle(&mut name, &options).ok().map(|()| name.0)
+}
+
+fn without_suffixes(symbol: &str) -> &str {
+    // `memcpy@@GLIBC_2.14`
+    let symbol =
+        symbol.split_once("@@").or_else(|| symbol.split_once("@GLIBC")).map_or(symbol, |it| it.0);
     let mut rest = symbol;
     let mut plain = symbol;
     while let Some((before, last)) = rest.rsplit_once('.') {

@@ -115,6 +115,9 @@ impl FileRules {
             return Ok(rows.clone());
         }
         let tabled = self.tabled_rows(file, offsets.clone())?;
+        if let Some(eh_frame) = self.eh_frame.as_mut().filter(|_| !self.has_long_entries) {
+            eh_frame.forget_if_large();
+        }
         if self.go.is_some() {
             return Ok(tabled);
         }
