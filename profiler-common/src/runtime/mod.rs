@@ -6,6 +6,7 @@
 //!
 //! A JIT's frames lie on the native stack. See [`jit`].
 
+mod ahead;
 mod generated;
 pub mod hotspot;
 pub mod jit;

@@ -1,6 +1,7 @@
 //! The step over Ruby's control frames, which lie in an array. A frame's position is the index of its
 //! instruction's last word.
 
+use super::ahead::ReadAhead;
 use super::{
     ABSENT, Frame, Generated, Heap, Interpreter, Parts, Reader, Span, Step, Table, Thread, digest,
     mark, mix, part,
@@ -67,10 +68,15 @@ const LINE_INDEX: u64 = 24;
 pub const LINE_BYTES: u64 = 12;
 // In a method's entry, and in its definition.
 const DEFINITION: u64 = 16;
+const CALLED_ID: u64 = 24;
 const OWNER: u64 = 32;
 const ORIGINAL_ID: u64 = 32;
+const LEAST_OBJECT: u64 = 40;
 // In any object's flags.
 const TYPE: u64 = 0x1f;
+const PROMOTED: u64 = 0x20;
+/// Until 3.2, two bits count the collections that it has outlived.
+const OLDEST_AGE: u64 = 0x60;
 const CLASS: u64 = 0x02;
 const MODULE: u64 = 0x03;
 const STRING: u64 = 0x05;
@@ -90,15 +96,21 @@ pub const BLOCK_BYTES: u64 = 80;
 #[derive(Default)]
 pub struct Walk {
     reader: Reader,
+    /// The environments lie upwards from the stack's start, and the frames downwards from its end.
+    stack: u64,
     next: u64,
     end: u64,
     /// Of the last frame. The body is 0 for a C function.
     body: u64,
-    id: u64,
+    definition: u64,
     owner: u64,
     /// The last file of this stack, and its name's digest. Callers are often in the same.
     file: [u64; 2],
+    /// The same for the last owner.
+    class: [u64; 2],
     span: Span,
+    frames: ReadAhead,
+    environments: ReadAhead,
 }
 
 impl Walk {
@@ -112,11 +124,23 @@ impl Walk {
         self.at(At::ClassName) == ABSENT.into()
     }
 
-    /// Puts a string's bytes into `span`, or none.
+    #[inline(always)]
+    fn read_object(&mut self, object: u64, heap: &mut impl Heap) -> u64 {
+        let is_read = object >= 4096 && self.reader.read(object, LEAST_OBJECT, heap);
+        if is_read { self.reader.get(0) & TYPE } else { 0 }
+    }
+
+    /// Puts a string's bytes into `span`, or none. Of an array, such as a path can be, it takes the first.
     #[inline(never)]
-    fn locate_text(&mut self, text: u64, heap: &mut impl Heap) -> bool {
+    fn locate_text(&mut self, mut text: u64, heap: &mut impl Heap) -> bool {
         self.span.len = 0;
-        if text < 4096 || !self.reader.read(text, 32, heap) || self.reader.get(0) & TYPE != STRING {
+        let mut its_type = self.read_object(text, heap);
+        if its_type == ARRAY {
+            let is_embedded = self.reader.get(0) & EMBEDDING != 0;
+            text = if is_embedded { self.reader.get(16) } else { heap.word(self.reader.get(32)) };
+            its_type = self.read_object(text, heap);
+        }
+        if its_type != STRING {
             return false;
         }
         let (flags, len) = (self.reader.get(0), self.reader.get(16));
@@ -147,14 +171,26 @@ impl Walk {
         heap.word(first.wrapping_add(index.wrapping_mul(8)))
     }
 
-    /// It is a string, or the first of two.
-    #[inline(always)]
-    fn path(&mut self, heap: &mut impl Heap) -> u64 {
-        let path = heap.word(self.body.wrapping_add(PATH));
-        match self.element(path, 0, heap) {
-            0 => path,
-            first => first,
+    /// Its three last words become the last that were read. That of a block which outlives its frame is on the heap.
+    #[inline(never)]
+    fn read_environment(&mut self, address: u64, heap: &mut impl Heap) -> bool {
+        let (start, end) = (address.wrapping_sub(FLAGS), address.wrapping_add(8));
+        if !self.environments.holds(start, FLAGS + 8) {
+            let below = end.wrapping_sub(self.stack);
+            if below > self.end.wrapping_sub(self.stack) {
+                let was_read = heap.read(&mut self.reader.head, start, FLAGS as usize + 8);
+                if !was_read {
+                    self.reader.unread = Span { address: start, len: FLAGS + 8 };
+                }
+                return was_read;
+            }
+            let len = below.min(ReadAhead::BYTES);
+            self.environments.fill(end.wrapping_sub(len), len, &mut self.reader.unread, heap);
         }
+        for at in 0..3 {
+            self.reader.head[at] = self.environments.word(start.wrapping_add(at as u64 * 8));
+        }
+        self.environments.holds(start, FLAGS + 8)
     }
 
     /// The kind of one of the interpreter's own objects, which is then the last that was read.
@@ -176,7 +212,7 @@ impl Walk {
             if kind == METHOD_ENTRY {
                 return true;
             }
-            if flags & LOCAL != 0 || !self.reader.read(outer.wrapping_sub(FLAGS), FLAGS + 8, heap) {
+            if flags & LOCAL != 0 || !self.read_environment(outer, heap) {
                 break;
             }
         }
@@ -226,10 +262,34 @@ impl Walk {
         }
     }
 
+    /// Whether the last object that was read is of the collector's old generation. Such objects do not come
+    /// and go in the same places, so their addresses tell them apart, and their texts need not be read.
+    #[inline(always)]
+    fn has_lasted(&self) -> bool {
+        let bits = if self.is_old() { OLDEST_AGE } else { PROMOTED };
+        self.reader.get(0) & bits == bits
+    }
+
+    /// An old class has a number of its own.
+    #[inline(always)]
+    fn digest_owner(&mut self, heap: &mut impl Heap) -> u64 {
+        if self.owner != self.class[0] {
+            self.class[0] = self.owner;
+            self.class[1] = if self.is_old() {
+                heap.word(self.owner.wrapping_add(32))
+            } else {
+                let name = self.name_of_owner(heap);
+                self.digest_text(name, heap)
+            };
+        }
+        self.class[1]
+    }
+
     /// The table of symbols is an array of arrays, which have a string and a symbol for each of 512 ids.
     #[inline(always)]
     fn name_of_id(&mut self, heap: &mut impl Heap) -> u64 {
-        let number = if self.id > self.at(At::LastOperator) { self.id >> 4 } else { self.id };
+        let id = heap.word(self.definition.wrapping_add(ORIGINAL_ID));
+        let number = if id > self.at(At::LastOperator) { id >> 4 } else { id };
         let table = heap.word(self.reader.table.addresses[address::SYMBOLS].wrapping_add(16));
         let part = self.element(table, number / 512, heap);
         self.element(part, number % 512 * 2, heap)
@@ -250,6 +310,9 @@ impl Interpreter for Walk {
     #[inline(always)]
     fn start(&mut self, thread: &Thread, heap: &mut impl Heap) -> u64 {
         (self.reader.salt, self.next, self.end, self.file[0]) = (thread.salt, 0, 0, 0);
+        self.class = [0, 0];
+        self.frames.clear();
+        self.environments.clear();
         let context = self.reader.table.thread_slot.read(thread.pointer, heap);
         let is_read = self.reader.table.addresses[address::CODE] != 0
             && self.reader.read(context, CONTEXT_THREAD + 8, heap);
@@ -260,7 +323,8 @@ impl Interpreter for Walk {
         }
         let (stack, len) = (self.reader.get(STACK), self.reader.get(STACK_WORDS).wrapping_mul(8));
         if self.reader.get(CURRENT).wrapping_sub(stack) < len {
-            (self.next, self.end) = (self.reader.get(CURRENT), stack.wrapping_add(len));
+            (self.stack, self.end) = (stack, stack.wrapping_add(len));
+            self.next = self.reader.get(CURRENT);
         }
         context
     }
@@ -282,12 +346,20 @@ impl Interpreter for Walk {
         if self.is_at_end() {
             return Step::End;
         }
-        if !self.reader.read(self.next, ENVIRONMENT + 8, heap) {
+        let frame = self.next;
+        if !self.frames.holds(frame, ENVIRONMENT + 8) {
+            self.frames.fill(frame, self.end - frame, &mut self.reader.unread, heap);
+        }
+        if !self.frames.holds(frame, ENVIRONMENT + 8) {
             return Step::Damaged;
         }
-        self.next = self.next.wrapping_add(self.at(At::FrameLen));
-        let (pc, code) = (self.reader.get(PC), self.reader.get(CODE));
-        if !self.reader.read(self.reader.get(ENVIRONMENT).wrapping_sub(FLAGS), FLAGS + 8, heap) {
+        self.next = frame.wrapping_add(self.at(At::FrameLen));
+        let [pc, code, environment] = [
+            self.frames.word(frame + PC),
+            self.frames.word(frame + CODE),
+            self.frames.word(frame + ENVIRONMENT),
+        ];
+        if !self.read_environment(environment, heap) {
             return Step::Damaged;
         }
         let flags = self.reader.get(FLAGS);
@@ -295,26 +367,27 @@ impl Interpreter for Walk {
         if !is_native && (flags & NOT_RUBY != 0 || flags & MAGIC == DUMMY || code == 0) {
             return Step::Again;
         }
-        (self.id, self.owner, self.body) = (0, 0, 0);
-        let has_entry = self.read_method_entry(heap);
+        (self.definition, self.owner, self.body) = (0, 0, 0);
+        let (has_entry, mut identity) = (self.read_method_entry(heap), self.reader.salt);
         if has_entry {
-            self.owner = self.reader.get(OWNER);
-            self.id = heap.word(self.reader.get(DEFINITION).wrapping_add(ORIGINAL_ID));
+            (self.definition, self.owner) = (self.reader.get(DEFINITION), self.reader.get(OWNER));
+            identity = mix(mix(identity, self.reader.get(CALLED_ID)), self.definition);
+            identity = mix(identity, self.owner);
+            // No id is used twice, but the places of classes and of code are.
+            if !self.has_lasted() {
+                identity = mix(identity, self.digest_owner(heap));
+            }
         }
-        // No id is used twice, but the places of classes and of code are. An old class has a number of its own.
-        let class = if self.is_old() {
-            heap.word(self.owner.wrapping_add(32))
-        } else {
-            let name = self.name_of_owner(heap);
-            self.digest_text(name, heap)
-        };
-        let identity = mix(mix(mix(self.reader.salt, self.id), self.owner), class);
         *out = Frame { identity, position: 0, mark: mark::CALL };
         if is_native {
             return if has_entry { Step::Frame } else { Step::Again };
         }
 
-        self.body = heap.word(code.wrapping_add(BODY));
+        if !self.reader.read(code, BODY + 8, heap) {
+            return Step::Damaged;
+        }
+        let has_lasted = self.has_lasted();
+        self.body = self.reader.get(BODY);
         if !self.reader.read(self.body, LABEL + 16, heap) {
             return Step::Damaged;
         }
@@ -329,11 +402,13 @@ impl Interpreter for Walk {
             u64::from(words) << 32 | u64::from(first_line),
         );
         let file = self.reader.get(PATH);
-        if file != self.file[0] {
-            let path = self.path(heap);
-            self.file = [file, self.digest_text(path, heap)];
+        out.identity = mix(mix(place, label), file);
+        if !has_lasted {
+            if file != self.file[0] {
+                self.file = [file, self.digest_text(file, heap)];
+            }
+            out.identity = mix(out.identity, self.file[1]);
         }
-        out.identity = mix(mix(place, label), self.file[1]);
         Step::Frame
     }
 
@@ -354,8 +429,7 @@ impl Interpreter for Walk {
             parts.flags |= flag::NATIVE;
             return has_name;
         }
-        let path = self.path(heap);
-        let has_path = self.locate_text(path, heap);
+        let has_path = self.locate_text(heap.word(self.body.wrapping_add(PATH)), heap);
         parts.spans[part::FILE] = self.span;
         let words = u64::from(heap.word(self.body.wrapping_add(WORDS)) as u32);
         if !self.reader.read(self.body.wrapping_add(self.at(At::BodyLines)), LINE_INDEX + 8, heap) {

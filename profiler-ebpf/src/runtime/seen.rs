@@ -30,12 +30,12 @@ pub fn add(hash: u64) {
 
 /// What one CPU has lately found in the table, where each look is likely to miss the cache.
 #[repr(C)]
-pub struct Lately([u64; 32]);
+pub struct Lately([u64; 64]);
 
 impl Lately {
     #[inline(always)]
     pub fn has(&mut self, hash: u64) -> bool {
-        let slot = &mut self.0[(hash >> 32) as usize % 32];
+        let slot = &mut self.0[(hash >> 32) as usize % 64];
         if *slot != hash && has(hash) {
             *slot = hash;
         }

@@ -19,6 +19,7 @@ const ENTRY_BYTES: usize = 160;
 /// One that still runs is described again in each epoch. The rest is for samples that wait.
 const KEPT_NS: u64 = (1 << EPOCH_BITS) + 60_000_000_000;
 const MOST_FRAMES: usize = 1 << 16;
+const MOST_LATELY: usize = 1 << 10;
 const UNDESCRIBED: &str = "function_unreadable";
 
 #[derive(Default)]
@@ -28,6 +29,8 @@ pub struct Functions {
     by_content: HashSet<Arc<Function>>,
     /// By the function's address and the line. `by_content` keeps the function until this is cleared.
     frames: FxHashMap<(usize, u32), Arc<Frame>>,
+    /// By identity and position. Most of a stack's frames were in the one before, and this is one look for four.
+    lately: FxHashMap<(ImageId, u64, i32), Arc<Frame>>,
     modules: FxHashMap<&'static str, Arc<Module>>,
     compiled: FxHashMap<&'static str, Arc<Frame>>,
     bytes: usize,
@@ -84,6 +87,10 @@ impl Functions {
         reader: &dyn Reader,
         frame: &runtime::Frame,
     ) -> Result<Option<Arc<Frame>>, Arc<Frame>> {
+        let key = (id, frame.identity, frame.position);
+        if let Some(frame) = self.lately.get(&key) {
+            return Ok(Some(frame.clone()));
+        }
         let mut new_frame = |lines| {
             let runtime = reader.name();
             let module = || Module { path: format!("[{runtime}]"), runtime, ..Module::default() };
@@ -103,7 +110,10 @@ impl Functions {
                 (function.name.clone(), Some(function.file.clone()).filter(|it| !it.is_empty()));
             new_frame(Ok([Line { function, file, line, column: 0 }].into()))
         });
-        Ok(Some(frame.clone()))
+        if self.lately.len() == MOST_LATELY {
+            self.lately.clear();
+        }
+        Ok(Some(self.lately.entry(key).or_insert(frame.clone()).clone()))
     }
 
     /// Stands for machine code that an interpreter has made of its functions. `code` is a perf map's frame for it.
@@ -133,6 +143,7 @@ impl Functions {
             self.bytes += own.bytes;
         }
         self.frames.clear();
+        self.lately.clear();
         self.by_content.retain(|function| Arc::strong_count(function) > 1);
     }
 }

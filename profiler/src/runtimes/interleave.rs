@@ -57,7 +57,7 @@ pub fn interleave(native: &[Native], frames: &[Frame]) -> Interleaved {
 }
 
 fn of_thread(mut native: &[Native], frames: &[Frame]) -> Interleaved {
-    let mut groups: Vec<Range<usize>> = Vec::new();
+    let mut groups: Vec<Range<usize>> = Vec::with_capacity(frames.len());
     for group in frames.split_inclusive(|frame| frame.mark != mark::CALL) {
         let start = groups.last().map_or(0, |last| last.end);
         groups.push(start..start + group.len());

@@ -34,7 +34,7 @@ impl<'a> Weaver<'a> {
             runtime,
             functions,
             seen,
-            native: Vec::with_capacity(32),
+            native: Vec::with_capacity(64),
             is_relayed: false,
         })
     }
@@ -74,33 +74,42 @@ impl<'a> Weaver<'a> {
             };
             return Stack { runtime_gap, ..stack };
         };
-        let (kernel, user) = stack.frames.split_at(kernel_frames);
         let woven = interleave(&self.native, &seen.frames);
         let end = if woven.is_cut { StackEnd::Root } else { stack.end };
-        let (mut frames, mut lacks_function) = (kernel.to_vec(), false);
+        let (mut frames, mut lacks_function) =
+            (Vec::with_capacity(kernel_frames + woven.slots.len()), false);
+        // The slots have the native frames in their order.
+        let mut native = stack.frames.into_iter().peekable();
+        frames.extend(native.by_ref().take(kernel_frames));
+        let is_generated = |frame: &Arc<Frame>| frame.kind == FrameKind::Jit;
         let has_compiler = seen.head.generated != Default::default();
         let mut slots = woven.slots.into_iter().peekable();
         while let Some(slot) = slots.next() {
-            let frame = match slot {
-                // The runtime's frames say what runs there.
-                Slot::Native(at) if has_compiler && user[at].kind == FrameKind::Jit => Some(self.functions.compiled_code(reader, &user[at])),
-                Slot::Native(at) => Some(user[at].clone()),
-                Slot::Runtime(at) => match self.functions.frame(self.image, reader, &seen.frames[at]) {
-                    Ok(frame) => frame.map(|frame| {
-                        let is_generated = |it: &Slot| reader.calls_through_stubs() && matches!(it, Slot::Native(at) if user[*at].kind == FrameKind::Jit);
-                        let is_running = || seen.frames[..at].iter().all(|it| it.mark != mark::AWAITED);
-                        match slots.next_if(|it| is_generated(it) && is_running()) {
-                            Some(Slot::Native(at)) => with_twin(&frame, &user[at]),
-                            _ => frame,
-                        }
-                    }),
-                    Err(unnamed) => {
-                        lacks_function = true;
-                        Some(unnamed)
-                    }
-                },
+            let Slot::Runtime(at) = slot else {
+                // The runtime's frames say what runs in compiled code.
+                frames.extend(native.next().map(|it| match has_compiler && is_generated(&it) {
+                    true => self.functions.compiled_code(reader, &it),
+                    false => it,
+                }));
+                continue;
             };
-            frames.extend(frame);
+            match self.functions.frame(self.image, reader, &seen.frames[at]) {
+                Ok(Some(frame)) => {
+                    let has_stub = reader.calls_through_stubs()
+                        && matches!(slots.peek(), Some(Slot::Native(_)))
+                        && native.peek().is_some_and(is_generated)
+                        && seen.frames[..at].iter().all(|it| it.mark != mark::AWAITED);
+                    frames.push(match slots.next_if(|_| has_stub).and_then(|_| native.next()) {
+                        Some(stub) => with_twin(&frame, &stub),
+                        None => frame,
+                    });
+                }
+                Ok(None) => {}
+                Err(unnamed) => {
+                    lacks_function = true;
+                    frames.push(unnamed);
+                }
+            }
         }
         let runtime_gap = match Gap::ALL.get(seen.head.gap as usize) {
             // A function that the kernel could not describe again may be known from before.

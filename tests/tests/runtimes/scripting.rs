@@ -69,6 +69,25 @@ fn rubys_stacks_are_its_own() {
 }
 
 #[test]
+fn ruby_code_that_takes_the_place_of_other_code_has_its_own_names() {
+    for version in versions(&RUBIES) {
+        let recorded = chains("ruby/reloaded.rb", version, "", "");
+        let mut checked = 0;
+        for row in &recorded.rows {
+            let functions = row.functions();
+            let Some(via) = functions.iter().position(|it| it.starts_with("Object#via_")) else {
+                continue;
+            };
+            if let Some(callee) = functions[..via].iter().find(|it| it.ends_with("#run")) {
+                assert_eq!(**callee, format!("Kind{}#run", &functions[via][11..]), "{version}");
+                checked += 1;
+            }
+        }
+        assert!(checked > 100, "{version}: {checked}");
+    }
+}
+
+#[test]
 fn phps_stacks_are_its_own() {
     let jit = |kind: &str| {
         format!(
