@@ -70,8 +70,9 @@ fn a_program_that_embeds_the_library_and_has_keys_of_its_own() {
 #[test]
 fn later_processes_of_a_program_have_frames_from_their_start() {
     let python = python::bare(DEBIAN);
+    // The agent needs a sample after it has read the program, however long a busy machine takes for that.
     let script = format!(
-        "{python:?} -c 'sum(range(9**7)); import time; time.sleep(1)'; for _ in $(seq 20); do {python:?} -c 'import json'; done"
+        "{python:?} -c 'import time\nfor _ in range(15): sum(range(9**6)); time.sleep(0.1)'; for _ in $(seq 20); do {python:?} -c 'import json'; done"
     );
     let mut rows = Recorded::of("", &[&"sh", &"-c", &script]).rows;
     let first = rows
