@@ -25,13 +25,12 @@ fn cargo_install(package: &str, version: &str, flags: &[&str]) -> PathBuf {
     })
 }
 
-pub fn install() -> [Profiler; 5] {
+pub fn install() -> [Profiler; 4] {
     tools::apt(&["linux-perf", "clang", "libelf-dev", "zlib1g-dev"]);
     let lightswitch = cargo_install("lightswitch", "0.7.0", &[]).join("bin/lightswitch");
     let bee = cargo_install("profile-bee", "0.3.13", &["--locked", "--no-default-features"])
         .join("bin/probee");
     let py_spy = tools::pip("py-spy", &["py-spy"]).join("bin/py-spy");
-    let samply = tools::conda("samply-0.13.1", &["samply=0.13.1"]).join("bin/samply");
     // On a kernel with no modules, lightswitch would write an empty profile.
     let shim = tools::cache().join("empty_modules.so");
     workload::compile("empty_modules.c", &shim, &["-shared", "-fPIC"]);
@@ -58,13 +57,6 @@ pub fn install() -> [Profiler; 5] {
         Profiler {
             name: "py-spy, on Python alone",
             record: format!("exec {py_spy:?} record --rate 99 -p $PYTHON -o out"),
-            finish: "",
-        },
-        Profiler {
-            name: "samply 0.13.1, on Python alone",
-            record: format!(
-                "exec {samply:?} record --rate 99 -p $PYTHON --save-only --unstable-presymbolicate -o out"
-            ),
             finish: "",
         },
     ]
