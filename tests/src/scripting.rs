@@ -21,11 +21,7 @@ pub fn program(language: &str, version: &str) -> PathBuf {
             .join("bin")
             .join(language);
     }
-    tools::apt(if language == "php" {
-        &["php-cli", "php-opcache"]
-    } else {
-        std::slice::from_ref(&language)
-    });
+    tools::apt(if language == "php" { &["php-cli"] } else { std::slice::from_ref(&language) });
     Path::new("/usr/bin").join(language)
 }
 
@@ -80,7 +76,7 @@ impl Program {
                 )
             }
             Self::PhpFpm => {
-                tools::apt(&["php-fpm", "php-opcache", "wrk", "curl"]);
+                tools::apt(&["php-fpm", "wrk", "curl"]);
                 let (at, script) = (folder.display(), workload::source("php/index.php"));
                 let pool = format!(
                     "[global]\nerror_log = /dev/stderr\n[shop]\nlisten = {at}/php\npm = static\npm.max_children = 2\n"
