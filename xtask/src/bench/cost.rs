@@ -151,7 +151,7 @@ fn print_ratios(profilers: &[Profiler], figures: &[Vec<Figures>]) {
                 spread(ours.iter().zip(theirs).map(|(ours, theirs)| ratio(ours, theirs)), decimals)
             };
             let [name, peer] = [profiler.name, peer.name];
-            let (steady, total, bytes) = (of(steady, 2), of(total, 2), of(bytes, 0));
+            let (steady, total, bytes) = (of(steady, 2), of(total, 2), of(bytes, 1));
             println!("{name} over {peer}: steady {steady}; to names {total}; bytes 1/{bytes}");
         }
     }
