@@ -8,7 +8,8 @@ use super::{Check, Results, assert_books_balance};
 use crate::vm::cases::{self, Case};
 
 pub const CHECKS: &[Check] = &[
-    ("the hard cases, walked in the kernel", |results| hard_cases(results, "stacks_auto", 0.5)),
+    // Each case begins with copies, and an emulated agent can take half of the case to make its tables.
+    ("the hard cases, walked in the kernel", |results| hard_cases(results, "stacks_auto", 0.25)),
     ("the hard cases, walked from copies", |results| hard_cases(results, "stacks_copy", 0.0)),
     ("this host names the guest's recording", named_here),
     ("a 32-bit process is said to be unsupported", unsupported),
