@@ -96,9 +96,8 @@ mod tests {
 
     #[test]
     fn a_rule_with_the_first_releases_spelling_still_finds_its_function() {
-        let symbol = "_ZN3BoxIRKPKcLj2EE3runEv";
-        let (first, today) = (first_spelling(symbol).unwrap(), demangle(symbol.as_bytes()));
-        assert!(!unspaced(&first).eq(unspaced(&today)), "{first}");
-        assert!([&*first, &*today].iter().all(|name| is_entry_of(symbol.as_bytes(), name)));
+        for name in ["Box<int, >::run", "Box<int>::run"] {
+            assert!(is_entry_of(b"_ZN3BoxIiJEE3runEv", name), "{name}");
+        }
     }
 }
