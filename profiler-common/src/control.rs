@@ -119,6 +119,9 @@ pub struct MutedThread {
     pub declared_type: NameId,
 }
 
+/// `function` or `function [module]`, ended by a NUL. The kernel allows them 512 and 56 bytes.
+pub type SymbolText = [u8; 576];
+
 /// One for each CPU.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]

@@ -54,6 +54,7 @@ pub mod kind {
     pub const RELEASED: u32 = 24;
     /// A bare header. The probes on the process's allocator are over their budget.
     pub const HEAP_HOT: u32 = 25;
+    pub const PIECE: u32 = 26;
 }
 
 #[repr(C)]
@@ -157,7 +158,23 @@ pub struct Function {
     /// The bytes of one character.
     pub name_width: u8,
     pub file_width: u8,
-    pub flags: u32,
+    pub flags: u16,
+    /// That of its [`Piece`]s, if it has any.
+    pub room: u16,
+}
+
+/// A part of the bytes that end a [`Function`] or a [`StackCopy`], where those are too many for the room
+/// in which a CPU builds its records. A record's pieces are sent before it, and continue the bytes that it has.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(feature = "bytemuck", derive(bytemuck::Pod, bytemuck::Zeroable))]
+pub struct Piece {
+    pub kind: u32,
+    pub room: u32,
+    /// How many bytes the record's earlier pieces have.
+    pub offset: u32,
+    pub len: u32,
+    pub bytes: [u8; 4096],
 }
 
 /// The bytes of the two segments follow it.
@@ -176,6 +193,8 @@ pub struct StackCopy {
     pub second_start: u64,
     pub first_len: u32,
     pub second_len: u32,
+    /// That of its [`Piece`]s, if it has any.
+    pub room: u64,
 }
 
 #[repr(C)]

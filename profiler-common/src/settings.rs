@@ -122,6 +122,8 @@ pub struct Settings {
     /// after its first.
     pub second_rooms: u32,
     pub follows_tasks: u32,
+    /// With 0, the verifier need not look at their steps, which are most of the code.
+    pub reads_runtimes: u32,
     /// How long a process pays for each nanosecond that probes on its allocator take, or 0.
     pub heap_price: u32,
     /// These two are read only where kernels differ in them: the size of a page and of a process's
@@ -144,6 +146,7 @@ impl Settings {
         controller_hierarchy: 0,
         second_rooms: 0,
         follows_tasks: 0,
+        reads_runtimes: 0,
         heap_price: 0,
         page_bits: 0,
         address_bits: 0,

@@ -14,13 +14,14 @@ use profiler_common::settings::{Field, unwind_mode};
 use profiler_common::stack_end::StackEnd;
 use profiler_common::unwind::{Cursor, OVERHANG, RED_ZONE, SavedRegisters};
 
+use crate::copier::Copier;
 use crate::go::read_go_thread;
 use crate::maps::{self, Urgency, at_most, setting};
 use crate::registers::UserRegisters;
-use crate::repeat::{DONE, GO_ON, repeat, repeat_on};
+use crate::repeat::{DONE, repeat, repeat_on};
 use crate::runtime::{self, Pass, Section, jit};
 use crate::task::Task;
-use crate::user::{self, PAGE};
+use crate::user::PAGE;
 use crate::walk::{Frames, IN_GENERATED, Walk};
 use crate::{region, request, sample};
 
@@ -29,10 +30,11 @@ const KERNEL_END: usize = LABELS_END + MAX_KERNEL_FRAMES * 8;
 const USER_END: usize = KERNEL_END + MAX_USER_FRAMES * 8;
 const RUNTIME_END: usize = USER_END + size_of::<Section>();
 const LONGEST_COPY: usize = RED_ZONE as usize + LONG_COPIES.0 + LONG_COPIES.1;
-const COPY_END: usize = RUNTIME_END + size_of::<StackCopy>() + LONGEST_COPY;
-const _: () = assert!(size_of::<runtime::Description>() <= LONGEST_COPY);
+/// A copy also has the room that the parts before it have not used.
+const COPY_END: usize = RUNTIME_END + size_of::<runtime::Description>();
+const _: () = assert!(size_of::<StackCopy>() <= size_of::<runtime::Description>());
 const FRAMES_A_ROUND: usize = 32;
-/// Beside [`GO_ON`] and [`DONE`]: the frame needs the step of that runtime.
+/// Beside [`crate::repeat::GO_ON`] and [`DONE`]: the frame needs the step of that runtime.
 const IN_HOTSPOT: u32 = 2;
 /// An address further above the stack pointer than this is not taken for its stack's top.
 const DEEPEST_STACK: u64 = 8 << 20;
@@ -50,9 +52,7 @@ pub struct Capture {
     used: usize,
     /// The address of the innermost user frame.
     leaf: u64,
-    /// Where the copy is being read from, and the address at which it ends.
-    copy_from: u64,
-    copy_until: u64,
+    pub copier: Copier,
     pub sample: Sample,
     /// The verifier takes any piece of a copy for a whole page, wherever it starts.
     tail: [u8; COPY_END + PAGE],
@@ -68,6 +68,19 @@ impl Capture {
     #[inline(always)]
     fn end<T>(&mut self, limit: usize) -> *mut T {
         self.tail.as_mut_ptr().wrapping_add(at_most(self.used, limit)).cast()
+    }
+
+    #[inline(always)]
+    pub fn has_room_for(&self, len: usize) -> bool {
+        self.used + len <= COPY_END
+    }
+
+    /// Gives the place of `len` more bytes of a copy.
+    #[inline(always)]
+    pub fn extend(&mut self, len: usize) -> *mut u8 {
+        let place = self.end(COPY_END);
+        self.used += len;
+        place
     }
 
     /// Only until the section has been added to the record.
@@ -121,10 +134,11 @@ impl Capture {
         process: &Process,
         weight_ns: u64,
     ) {
-        self.room = room;
+        (self.room, self.copier.lacks_piece) = (room, false);
+        let tid = if task.is_leader() { header.pid } else { task.tid() };
         let sample = &mut self.sample;
         (sample.header, sample.weight_ns) = (header, weight_ns);
-        (sample.tid, sample.thread_start_ns) = (task.tid(), task.start_ns());
+        (sample.tid, sample.thread_start_ns) = (tid, task.start_ns());
         sample.thread_name = task.name();
         (sample.inner_tid, sample.kernel_frames, sample.user_frames) = (0, 0, 0);
         (sample.annotated, sample.has_runtime, self.used) = (annotated::NO_REGION, 0, 0);
@@ -214,9 +228,10 @@ impl Capture {
         let sp = start.sp;
         self.leaf = start.address();
         self.walk.start(start, self.room);
-        let has_runtime = self.runtime.take_table(process, plan, self.sample.header.time_ns);
+        let has_runtime = setting!(reads_runtimes) != 0
+            && self.runtime.take_table(process, plan, self.sample.header.time_ns);
         let room = self.room;
-        if self.runtime.is_jit() {
+        if has_runtime && self.runtime.is_jit() {
             repeat_on(self, 1, || jit::begin_jit_stack(room));
         } else if has_runtime {
             let tag = self.runtime.tag;
@@ -263,7 +278,8 @@ impl Capture {
         copy.registers.0[SavedRegisters::IP] = self.leaf;
         copy.registers.0[SavedRegisters::SP] = sp;
         (copy.stopped_at, copy.go) = (self.walk.cursor, *self.walk.go_thread());
-        self.used += size_of::<StackCopy>();
+        (copy.room, self.used) = (room.into(), self.used + size_of::<StackCopy>());
+        self.copier.begin(false);
 
         let depth = main_stack_top.wrapping_sub(sp).min(task.thread_pointer().wrapping_sub(sp));
         let depth = depth.min(copy.go.top_above(sp).wrapping_sub(sp));
@@ -299,18 +315,20 @@ impl Capture {
     /// Above the main stack's top lie the arguments and the environment, which no walk needs.
     #[inline(always)]
     fn add_segment(&mut self, from: u64, limit: usize, main_stack_top: u64) -> u32 {
-        let before = self.used;
-        self.copy_from = from;
-        self.copy_until = from.wrapping_add(main_stack_top.wrapping_sub(from).min(limit as u64));
-        let room = self.room;
-        repeat_on(self, 1, || copy_pages(room));
-        (self.used - before) as u32
+        let len = main_stack_top.wrapping_sub(from).min(limit as u64);
+        self.copier.copy(self.room, from, len);
+        // The copier has moved the record's end.
+        repeat_on(self, 0, || DONE);
+        len as u32
     }
 }
 
 #[unsafe(no_mangle)]
 #[inline(never)]
 extern "C" fn walk_frames(room: u32) -> u32 {
+    if setting!(reads_runtimes) == 0 {
+        return repeat(FRAMES_A_ROUND, || walk_frame(room));
+    }
     repeat(FRAMES_A_ROUND, || match walk_frame(room) {
         IN_HOTSPOT => jit::hotspot_frame(room),
         IN_GENERATED => generated_frame(room),
@@ -345,31 +363,4 @@ extern "C" fn read_probes(room: u32) -> u32 {
     // SAFETY: as in `add_copy`.
     crate::probes::read(unsafe { &mut (*capture.end::<StackCopy>(RUNTIME_END)).probes });
     DONE
-}
-
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn copy_pages(room: u32) -> u32 {
-    // Both ends may be parts of pages.
-    repeat((RED_ZONE as usize + LONG_COPIES.0) / PAGE + 2, || copy_page(room))
-}
-
-/// A read fails as a whole, so the stack is copied a page at a time.
-#[unsafe(no_mangle)]
-#[inline(never)]
-extern "C" fn copy_page(room: u32) -> u32 {
-    let Some(capture) = sample::capture(room) else { return DONE };
-    let to_page_end = PAGE as u64 - capture.copy_from % PAGE as u64;
-    let len = to_page_end.min(capture.copy_until.wrapping_sub(capture.copy_from));
-    let len = at_most(len as usize, PAGE);
-    let to = capture.end::<u8>(COPY_END);
-    if len == 0 {
-        return DONE;
-    }
-    // A large frame has pages that were never touched. They come out as zeros, and the copy goes on.
-    // SAFETY: the tail has a page of room beyond `COPY_END`.
-    unsafe { user::read_bytes(to, len, capture.copy_from) };
-    capture.used += len;
-    capture.copy_from += len as u64;
-    GO_ON
 }

@@ -106,7 +106,7 @@ fn take(register: usize, kind: u32) -> Option<()> {
     (capture.sample.wait_began_ns, capture.sample.waiter_tid) = (since_ns, 0);
     capture.add_request(plan);
     let urgency = capture.add_user_stack(task, process, plan);
-    maps::send_sample(&capture.sample, capture.len(), urgency);
+    maps::send_sample(capture, urgency);
     capture.is_taken = 0;
     Some(())
 }

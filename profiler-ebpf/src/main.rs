@@ -14,6 +14,7 @@
 mod arch;
 mod capture;
 mod cgroup;
+mod copier;
 mod describe;
 mod exec;
 mod exit;
@@ -32,6 +33,7 @@ mod runtime;
 mod sample;
 mod scheduler;
 mod share;
+mod symbol;
 mod task;
 mod uprobe;
 mod user;

@@ -11,6 +11,8 @@ use profiler_common::control::{
 use profiler_common::settings::Settings;
 use profiler_common::unwind::table::{Page, SLOTS, Slot};
 
+use crate::capture::Capture;
+
 /// The agent takes this flag off where the kernel cannot allocate in an interrupt.
 pub const ON_DEMAND: usize = BPF_F_NO_PREALLOC as usize;
 const BPF_RB_AVAIL_DATA: u64 = 0;
@@ -153,9 +155,34 @@ fn send<T: Pod>(record: &T, len: usize, urgency: Urgency, room: u32) -> bool {
 
 /// A lost process event costs more than a lost sample, so samples leave the last eighth free.
 #[inline(always)]
-pub fn send_sample<T: Pod>(record: &T, len: usize, urgency: Urgency) {
+fn room_for_samples() -> u32 {
+    setting!(ring_bytes) / 8 * 7
+}
+
+/// Has `fill` write a part of a sample into the ring itself. It wakes no one.
+#[inline(always)]
+pub fn send_in_place<T: Pod>(only_if_roomy: bool, fill: impl FnOnce(&mut T)) -> bool {
+    let room = if only_if_roomy { setting!(ring_bytes) / 2 } else { room_for_samples() };
+    let len = size_of::<T>() as u64;
+    // SAFETY: what is reserved has a `T`'s size and alignment, and any bits are one.
+    unsafe {
+        if sys::bpf_ringbuf_query(ring(), BPF_RB_AVAIL_DATA) + len > room.into() {
+            return false;
+        }
+        let place = sys::bpf_ringbuf_reserve(ring(), len, 0);
+        let Some(record) = place.cast::<T>().as_mut() else { return false };
+        fill(record);
+        sys::bpf_ringbuf_submit(place, BPF_RB_NO_WAKEUP.into());
+    }
+    true
+}
+
+#[inline(always)]
+pub fn send_sample(capture: &Capture, urgency: Urgency) {
     count(|counters| &mut counters.samples_taken);
-    if !send(record, len, urgency, setting!(ring_bytes) / 8 * 7) {
+    if capture.copier.lacks_piece
+        || !send(&capture.sample, capture.len(), urgency, room_for_samples())
+    {
         count(|counters| &mut counters.ring_full);
     }
 }

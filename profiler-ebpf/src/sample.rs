@@ -97,7 +97,7 @@ fn sample(ctx: &PerfEventContext) -> Option<()> {
         capture.add_kernel_stack(ctx.as_ptr());
     }
     let urgency = capture.add_user_stack(task, process, plan);
-    maps::send_sample(&capture.sample, capture.len(), urgency);
+    maps::send_sample(capture, urgency);
     Some(())
 }
 

@@ -29,6 +29,7 @@ fn main() -> Result<()> {
     let pid: u32 = std::env::args().nth(1).context("give a process id")?.parse()?;
     let options = kernel::Options {
         follow_all: false,
+        runtimes: true,
         tasks: false,
         memory: false,
         monitors: false,

@@ -82,7 +82,8 @@ fn send(pick: &mut Pick, leaf: impl FnOnce(UserRegisters) -> Cursor) -> Option<(
         capture.sample.activation = 0;
         capture.add_request(plan);
         let urgency = capture.add_user_stack_from(leaf, task, process, plan);
-        is_sent = maps::send_if_roomy(&capture.sample, capture.len(), urgency);
+        is_sent = !capture.copier.lacks_piece
+            && maps::send_if_roomy(&capture.sample, capture.len(), urgency);
         capture.is_taken = 0;
     }
     if !is_sent {

@@ -2,17 +2,22 @@
 
 use profiler_common::allowance::{FUNCTION_UNIT, FUNCTIONS};
 use profiler_common::record::{Function, Header, kind};
-use profiler_common::runtime::{EPOCH_BITS, Gap, MAX_FRAMES, MAX_PARTS, Span, mark, mix};
+use profiler_common::runtime::{EPOCH_BITS, Gap, MAX_FRAMES, MAX_PARTS, Span, mark, mix, part};
 
 use super::{Pass, Section, interpreters, seen};
+use crate::copier::Copier;
 use crate::maps::{self, Urgency, at_most};
 use crate::repeat::{DONE, GO_ON, repeat_on};
 use crate::{sample, user};
 
+/// The parts from here on are tables of lines. If one is longer than is kept, both go as pieces.
+const TABLES: usize = 3;
+const KEPT: [usize; part::COUNT] = [MAX_PARTS[0], MAX_PARTS[1], MAX_PARTS[2], 8 << 10, 2 << 10];
+
 #[repr(C)]
 pub struct Description {
     record: Function,
-    bytes: [u8; MAX_PARTS[0] + MAX_PARTS[1] + MAX_PARTS[2] + MAX_PARTS[3] + MAX_PARTS[4]],
+    bytes: [u8; KEPT[0] + KEPT[1] + KEPT[2] + KEPT[3] + KEPT[4]],
 }
 
 /// Describes the function of the last frame, unless the agent knows it.
@@ -23,19 +28,23 @@ pub extern "C" fn function(room: u32) -> u32 {
     let (header, description) = (&raw const capture.sample.header, capture.spare::<Description>());
     // SAFETY: the spare room lies beyond the section, and any bits are a description.
     let (header, description) = unsafe { (&*header, &mut *description) };
+    let copier = &raw mut capture.copier;
     let (pass, Section { stack, frames, .. }) = capture.runtime_parts();
     let frame = &frames[usize::from(stack.frames).wrapping_sub(1) % MAX_FRAMES];
     let key = mix(frame.identity, header.time_ns >> EPOCH_BITS);
     if !mark::is_function(frame.mark) || pass.lately.has(key) {
         return GO_ON;
     }
-    description.record.identity = frame.identity;
+    (description.record.identity, description.record.room) = (frame.identity, room as u16);
     let (tag, is_found) = (pass.tag, core::cell::Cell::new(false));
     repeat_on(pass, 1, || {
         is_found.set(interpreters::locate(room, tag) == GO_ON);
         DONE
     });
-    match if is_found.get() { send(description, pass, header) } else { Gap::CodeUnreadable } {
+    // SAFETY: the copier is neither in the pass nor in the section.
+    let copier = unsafe { &mut *copier };
+    match if is_found.get() { send(description, pass, header, copier) } else { Gap::CodeUnreadable }
+    {
         Gap::None => seen::add(key),
         gap => stack.gap = gap as u32,
     }
@@ -43,7 +52,12 @@ pub extern "C" fn function(room: u32) -> u32 {
 }
 
 #[inline(always)]
-fn send(description: &mut Description, pass: &mut Pass, sample: &Header) -> Gap {
+fn send(
+    description: &mut Description,
+    pass: &mut Pass,
+    sample: &Header,
+    copier: &mut Copier,
+) -> Gap {
     let (Description { record, bytes }, parts) = (description, &pass.parts);
     let mut len = size_of::<Function>();
     for (at, most) in MAX_PARTS.into_iter().enumerate() {
@@ -52,20 +66,36 @@ fn send(description: &mut Description, pass: &mut Pass, sample: &Header) -> Gap 
     }
     let Some(process) = maps::process(sample.pid) else { return Gap::CodeLimited };
     let units = (len as u64).div_ceil(FUNCTION_UNIT);
-    if !FUNCTIONS.admits(&mut process.functions_paid_until_ns, sample.time_ns, units) {
+    if !FUNCTIONS.admits(&mut process.functions_paid_until_ns, sample.time_ns, units)
+        || !maps::ring_is_roomy_for(len as u64)
+    {
         return Gap::CodeLimited;
     }
 
+    let is_long = (TABLES..part::COUNT).any(|at| record.lens[at] as usize > KEPT[at]);
+    copier.begin(true);
     let mut filled = 0;
     for (at, span) in parts.spans.iter().enumerate() {
-        let (address, len) = (span.address, at_most(span.len as usize, MAX_PARTS[at]));
-        // SAFETY: each part is at most as long as its share of the bytes.
-        if !unsafe { user::read_bytes(bytes.as_mut_ptr().add(filled), len, address) } {
-            pass.unread = Span { address, len: len as u64 };
+        let is_read = if at >= TABLES && is_long {
+            copier.copy(record.room.into(), span.address, record.lens[at].into());
+            !copier.has_hole
+        } else {
+            let len = at_most(span.len as usize, KEPT[at]);
+            let place = bytes.as_mut_ptr().wrapping_add(filled);
+            filled += len;
+            // SAFETY: each part is at most as long as its share of the bytes.
+            unsafe { user::read_bytes(place, len, span.address) }
+        };
+        // The sample is whole without these pieces.
+        if core::mem::take(&mut copier.lacks_piece) {
+            return Gap::CodeLimited;
+        }
+        if !is_read {
+            pass.unread = Span { address: span.address, len: record.lens[at].into() };
             return Gap::CodeUnreadable;
         }
-        filled += len;
     }
+    let len = size_of::<Function>() + filled;
     let (pid, image) = (sample.pid, sample.image);
     record.header = Header { kind: kind::FUNCTION, pid, time_ns: image + 1, image };
     (record.first_line, record.tag, record.flags) =

@@ -83,7 +83,7 @@ fn take(ctx: &BtfTracePointContext) -> Option<()> {
     thread.has_requests |= u32::from(capture.sample.span[1] != 0 || capture.sample.labels != 0);
     capture.add_kernel_stack(ctx.as_ptr());
     let urgency = capture.add_user_stack(task, process, plan);
-    maps::send_sample(&capture.sample, capture.len(), urgency);
+    maps::send_sample(capture, urgency);
     Some(())
 }
 

@@ -64,6 +64,6 @@ fn take() -> Option<()> {
     );
     (capture.sample.wait_began_ns, capture.sample.waiter_tid) = (began_ns, owed.waiter_tid);
     let urgency = capture.add_user_stack(task, process, plan);
-    maps::send_sample(&capture.sample, capture.len(), urgency);
+    maps::send_sample(capture, urgency);
     Some(())
 }

@@ -133,8 +133,7 @@ pub fn run(config_path: &Path, names: crate::names::Options) -> Result<()> {
 
 impl Agent {
     fn keep_budgets(&self, meter: &mut Meter) {
-        let effort = self.sampler.with(|it| std::mem::take(&mut it.pipeline.cx.books.effort));
-        let cost = meter.read(effort.unwrap_or_default());
+        let cost = meter.read(self.sampler.take_effort());
         let mut state = lock(&self.state);
         let budget = state.config.budget;
         state.cost = cost;

@@ -24,6 +24,13 @@ pub struct Effort {
     on_the_rest: u64,
 }
 
+impl std::ops::AddAssign for Effort {
+    fn add_assign(&mut self, more: Self) {
+        self.on_samples = self.on_samples.saturating_add(more.on_samples);
+        self.on_the_rest = self.on_the_rest.saturating_add(more.on_the_rest);
+    }
+}
+
 impl Effort {
     /// Waking and sealing take about this part of a CPU, and count as sampling.
     const STEADY_SHARE: f64 = 0.0005;

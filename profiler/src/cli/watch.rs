@@ -2,12 +2,15 @@
 //! time is up, or the user has had enough.
 
 use std::io::{self, Read as _, Write as _};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
 use std::process::{Child, Command, ExitCode, ExitStatus};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use super::Usage;
 use super::caller::Caller;
@@ -42,6 +45,8 @@ pub struct Watch {
     deadline: Option<Instant>,
     /// It lasts while any followed process does.
     follows_processes: bool,
+    /// Those that were named. While one runs, the sampler need not be woken to count the others.
+    roots: Vec<OwnedFd>,
     interrupts: u32,
     is_over: bool,
 }
@@ -56,12 +61,14 @@ impl Watch {
     ) -> Result<Self> {
         let child =
             if args.command.is_empty() { None } else { Some(spawn(args, signals, prepare)?) };
+        let open = |&pid: &u32| pidfd_open(Pid::from_raw(pid as i32)?, PidfdFlags::empty()).ok();
         Ok(Self {
             signals,
             child,
             status: None,
             deadline: duration.and_then(|duration| Instant::now().checked_add(duration)),
             follows_processes: args.wait_descendants || !args.pids.is_empty(),
+            roots: args.pids.iter().filter_map(open).collect(),
             interrupts: 0,
             is_over: false,
         })
@@ -79,7 +86,7 @@ impl Watch {
             self.is_over |= self.deadline.is_some_and(|deadline| deadline <= Instant::now())
                 || !session.is_running()
                 || match self.follows_processes {
-                    true => living(session) == 0 && !self.command_runs(),
+                    true => !self.root_runs() && !self.command_runs() && living(session) == 0,
                     false => self.child.is_some() && !self.command_runs(),
                 };
             if until.is_some_and(|until| until <= Instant::now()) {
@@ -101,6 +108,13 @@ impl Watch {
         }
         self.interrupts += u32::from(signal.si_signo == libc::SIGINT);
         self.interrupts > 1
+    }
+
+    fn root_runs(&self) -> bool {
+        let at_once = Some(&Timespec { tv_sec: 0, tv_nsec: 0 });
+        self.roots
+            .iter()
+            .any(|root| poll(&mut [PollFd::new(root, PollFlags::IN)], at_once) == Ok(0))
     }
 
     fn command_runs(&mut self) -> bool {

@@ -21,6 +21,16 @@ impl<'a> KernelSymbol<'a> {
         let address = u64::from_str_radix(fields.next()?, 16).ok().filter(|&it| it != 0)?;
         Some(Self { address, kind: fields.next()?, name: fields.next()?, owner: fields.next() })
     }
+
+    pub fn is_code(&self) -> bool {
+        matches!(self.kind, "t" | "T" | "w" | "W")
+    }
+}
+
+/// Where the kernel's own code starts. `None` if it hides its addresses.
+pub fn text_start() -> Option<u64> {
+    let mut lines = BufReader::new(File::open(PATH).ok()?).lines().map_while(Result::ok);
+    lines.find_map(|line| Some(KernelSymbol::parse(&line).filter(KernelSymbol::is_code)?.address))
 }
 
 /// Reads no further than it must. `None` if one is missing, or if the kernel hides its addresses.

@@ -14,6 +14,7 @@ use super::event::{
     Announcement, Description, Event, EventKind, MemorySample, RawFunction, RawSample,
     RuntimeStack, StackCopy, UserStack,
 };
+use super::pieces::Pieces;
 use crate::model::{Annotated, Request, text_of};
 
 struct Reader<'a>(&'a [u8]);
@@ -33,7 +34,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-pub fn event(bytes: &[u8]) -> Option<Event> {
+/// `None` for a piece of a later record too.
+pub fn event(bytes: &[u8], pieces: &mut Pieces) -> Option<Event> {
     let header: Header = Reader(bytes).value()?;
     let mut reader = Reader(bytes);
     let kind = match header.kind {
@@ -45,8 +47,8 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
         | kind::WAKER
         | kind::TASK_WAITED
         | kind::TOUCHED
-        | kind::ALLOCATED => EventKind::Sample(Box::new(sample(reader)?)),
-        kind::FUNCTION => EventKind::Function(Box::new(function(reader)?)),
+        | kind::ALLOCATED => EventKind::Sample(Box::new(sample(reader, pieces)?)),
+        kind::FUNCTION => EventKind::Function(Box::new(function(reader, pieces)?)),
         kind::FORK => EventKind::Forked { parent: reader.value::<record::Fork>()?.parent },
         kind::EXEC => EventKind::Execed(Box::new(description(bytes)?)),
         kind::DESCRIPTION => EventKind::Described(Box::new(description(bytes)?)),
@@ -70,12 +72,13 @@ pub fn event(bytes: &[u8]) -> Option<Event> {
         kind::PROBE_HOT => EventKind::ProbeHot(reader.value::<Hit>()?.cookie),
         kind::RELEASED => EventKind::Released { block: reader.value::<Released>()?.block },
         kind::HEAP_HOT => EventKind::HeapHot,
+        kind::PIECE => return pieces.add(bytes).and(None),
         _ => return None,
     };
     Some(Event { time_ns: header.time_ns, pid: header.pid, image: header.image, kind })
 }
 
-fn sample(mut reader: Reader) -> Option<RawSample> {
+fn sample(mut reader: Reader, pieces: &mut Pieces) -> Option<RawSample> {
     let sample: record::Sample = reader.value()?;
     let annotated = match sample.annotated {
         annotated::READ => Annotated::Read(Box::new(reader.value()?)),
@@ -90,6 +93,9 @@ fn sample(mut reader: Reader) -> Option<RawSample> {
         if sample.has_runtime == 0 { None } else { Some(runtime_stack(&mut reader)?.into()) };
     let user_stack = if sample.end == record::Sample::UNFINISHED {
         let copy: record::StackCopy = reader.value()?;
+        let len = (copy.first_len + copy.second_len) as usize;
+        let bytes = pieces.complete(reader.0, len, copy.room as u32)?;
+        let mut reader = Reader(&bytes);
         UserStack::Unfinished(Box::new(StackCopy {
             registers: copy.registers,
             stopped_at: copy.stopped_at,
@@ -157,8 +163,11 @@ fn runtime_stack(reader: &mut Reader) -> Option<RuntimeStack> {
     Some(RuntimeStack { head, frames, jit_frames, stack_pointers })
 }
 
-fn function(mut reader: Reader) -> Option<RawFunction> {
+fn function(mut reader: Reader, pieces: &mut Pieces) -> Option<RawFunction> {
     let head: record::Function = reader.value()?;
+    let len = head.lens.iter().sum::<u32>() as usize;
+    let bytes = pieces.complete(reader.0, len, head.room.into())?;
+    let mut reader = Reader(&bytes);
     let mut parts: [Vec<u8>; _] = Default::default();
     for (part, len) in parts.iter_mut().zip(head.lens) {
         *part = reader.bytes(len as usize)?.into();

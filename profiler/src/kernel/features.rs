@@ -24,11 +24,18 @@ pub enum Feature {
     LostCounts,
     /// Hash maps that take memory as they fill, in a timer's program. From Linux 6.1.
     MapsOnDemand,
+    /// `bpf_snprintf`, from Linux 5.13.
+    SymbolLookup,
 }
 
 impl Feature {
-    pub const ALL: [Self; 4] =
-        [Self::TypedTasks, Self::AttachCookies, Self::LostCounts, Self::MapsOnDemand];
+    pub const ALL: [Self; 5] = [
+        Self::TypedTasks,
+        Self::AttachCookies,
+        Self::LostCounts,
+        Self::MapsOnDemand,
+        Self::SymbolLookup,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -36,6 +43,7 @@ impl Feature {
             Self::AttachCookies => "attach_cookies",
             Self::LostCounts => "lost_counts",
             Self::MapsOnDemand => "maps_on_demand",
+            Self::SymbolLookup => "symbol_lookup",
         }
     }
 
@@ -55,6 +63,9 @@ impl Feature {
                 "maps take 27 MiB of kernel memory from the start, and hold 8,192 processes that have \
                  a type and 16,384 monitored threads"
             }
+            Self::SymbolLookup => {
+                "all of /proc/kallsyms is read and kept, which takes about 5 MiB, and 0.1 s at the start"
+            }
         }
     }
 
@@ -64,6 +75,7 @@ impl Feature {
             Self::AttachCookies => has_helper(BpfHelper::BPF_FUNC_get_attach_cookie)?,
             Self::LostCounts => counts_lost_records(),
             Self::MapsOnDemand => allocates_in_timers()?,
+            Self::SymbolLookup => has_helper(BpfHelper::BPF_FUNC_snprintf)?,
         })
     }
 }

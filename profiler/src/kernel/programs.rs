@@ -49,6 +49,7 @@ pub enum Unwind {
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
     pub follow_all: bool,
+    pub runtimes: bool,
     pub tasks: bool,
     pub memory: bool,
     /// Whether the scheduler's programs may be needed.
@@ -65,6 +66,7 @@ impl Options {
     /// For a trial, in which no process is followed.
     pub const SMALLEST: Self = Self {
         follow_all: false,
+        runtimes: true,
         tasks: false,
         memory: false,
         monitors: true,
@@ -140,6 +142,9 @@ impl Programs {
         }
         for map in MONITORS_MAPS.into_iter().filter(|_| !options.monitors) {
             loader.map_max_entries(map, 1);
+        }
+        if !options.runtimes {
+            loader.map_max_entries("SEEN", 1);
         }
         let loaded =
             locked_memory::unlimited(|| loader.load(patched.as_deref().unwrap_or(PROGRAMS)));

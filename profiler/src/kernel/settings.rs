@@ -59,6 +59,7 @@ pub fn for_kernel(btf: &Btf, features: Features, options: &Options) -> Result<Se
         address_bits: address_bits(),
         second_rooms: 0,
         follows_tasks: options.tasks.into(),
+        reads_runtimes: options.runtimes.into(),
         heap_price: if options.heap_budget < 1.0 {
             (1.0 / options.heap_budget).ceil().min(1e6) as u32
         } else {

@@ -11,6 +11,7 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, poll};
 
 use super::decode;
 use super::event::Event;
+use super::pieces::Pieces;
 use super::programs::{Programs, Shared};
 use super::timers::Timers;
 use crate::model::monotonic_ns;
@@ -30,6 +31,7 @@ pub struct Source {
     timers: Timers,
     epoll: OwnedFd,
     interrupter: Interrupter,
+    pieces: Pieces,
     /// Read, but too recent to be passed on.
     waiting: Vec<Event>,
 }
@@ -60,7 +62,8 @@ impl Source {
         timers.cover_cpus(epoll.as_fd())?;
         let (counters, interrupter) =
             (programs.take_map("COUNTERS")?, Interrupter(Arc::new(interrupter)));
-        Ok(Self { ring, counters, timers, epoll, interrupter, waiting: Vec::new() })
+        let (pieces, waiting) = Default::default();
+        Ok(Self { ring, counters, timers, epoll, interrupter, pieces, waiting })
     }
 
     pub fn interrupter(&self) -> Interrupter {
@@ -85,11 +88,12 @@ impl Source {
     /// Gives the time up to which the stream is now complete, and the new events before that time.
     pub fn drain(&mut self) -> (u64, impl Iterator<Item = Event>) {
         let complete_ns = monotonic_ns() - REORDER_NS;
+        self.pieces.advance(complete_ns);
         let (mut bytes, mut waits) = (0, 0);
         while bytes < MAX_ROUND_BYTES {
             if let Some(record) = self.ring.next() {
                 bytes += record.len();
-                self.waiting.extend(decode::event(&record));
+                self.waiting.extend(decode::event(&record, &mut self.pieces));
                 continue;
             }
             if waits == MAX_WAITS_FOR_WRITER || !self.has_unread() {

@@ -13,6 +13,7 @@ use super::programs::Shared;
 pub(super) enum Command {
     MapCreate = 0,
     ProgramLoad = 5,
+    ProgramRun = 10,
     ProgramNextId = 11,
     ProgramById = 13,
     ObjectInfo = 15,
@@ -34,6 +35,27 @@ unsafe fn bpf<T>(command: Command, attributes: &mut T) -> io::Result<i32> {
 pub(super) unsafe fn open<T>(command: Command, attributes: &mut T) -> io::Result<OwnedFd> {
     // SAFETY: the caller's promise.
     unsafe { Ok(OwnedFd::from_raw_fd(bpf(command, attributes)?)) }
+}
+
+/// Runs a raw tracepoint's program once, with one argument.
+pub(super) fn run_program(program: BorrowedFd, argument: u64) -> io::Result<()> {
+    #[repr(C)]
+    #[derive(Default)]
+    struct Attributes {
+        program: i32,
+        _result_to_duration: [u32; 9],
+        context_len: u32,
+        _context_out_len: u32,
+        context: u64,
+    }
+    let mut attributes = Attributes {
+        program: program.as_raw_fd(),
+        context_len: size_of::<u64>() as u32,
+        context: &raw const argument as u64,
+        ..Attributes::default()
+    };
+    // SAFETY: these are the command's first attributes, and the context outlives the call.
+    unsafe { bpf(Command::ProgramRun, &mut attributes) }.map(drop)
 }
 
 /// Everyone's programs, but for those that are unloaded while this runs.

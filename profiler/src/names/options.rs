@@ -1,4 +1,7 @@
 use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::kernel::SymbolLookup;
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -12,6 +15,8 @@ pub struct Options {
     /// If it is set, all files together may have this much. When they need more, they take turns only so
     /// often, and meanwhile get their functions' names alone.
     pub shared_dwarf_budget: Option<u64>,
+    /// Without it, the kernel's frames are named from its list of symbols.
+    pub kernel_lookup: Option<Arc<SymbolLookup>>,
 }
 
 impl Options {
@@ -34,6 +39,7 @@ impl Default for Options {
             debuginfod_urls: Vec::new(),
             dwarf_budget: 16 << 20,
             shared_dwarf_budget: Some(48 << 20),
+            kernel_lookup: None,
         }
     }
 }

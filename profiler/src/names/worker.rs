@@ -15,7 +15,7 @@ use crate::model::{Frame, Module, Naming, text_of};
 /// Waking a thread costs more than naming a frame, so work gathers. It gathers least while there are
 /// new files and runtimes, which are the likeliest to go.
 const SHORTEST_GATHER: Duration = Duration::from_millis(500);
-const LONGEST_GATHER: Duration = Duration::from_secs(3);
+const LONGEST_GATHER: Duration = Duration::from_secs(10);
 /// Past this many waiting frames, new ones are given up at once.
 const MOST_WAITING: usize = 200_000;
 
@@ -143,12 +143,12 @@ impl Drop for Worker {
 }
 
 fn run(shared: &Shared, options: Options) {
+    let mut kernel = KernelNames::new(options.kernel_lookup.clone());
     let mut files = FileNames::new(options);
-    let mut kernel = KernelNames::default();
     let mut jit = JitNames::default();
     let mut last_new_source = Instant::now();
     loop {
-        let gather = (last_new_source.elapsed() / 4).clamp(SHORTEST_GATHER, LONGEST_GATHER);
+        let gather = (last_new_source.elapsed() / 2).clamp(SHORTEST_GATHER, LONGEST_GATHER);
         let Inbox { mut jobs, flush, sweep, stop, has_new_source, .. } =
             shared.receive(jit.is_waiting(), gather);
         if has_new_source {

@@ -22,8 +22,11 @@ pub struct Round {
     /// Copies of stacks woke the agent, and nothing new for the kernel is likely to come of them.
     pub had_idle_copies: bool,
     pub has_types: bool,
+    pub has_logs: bool,
     /// When the newest file in any plan was mapped.
     pub new_code_ns: u64,
+    /// When the next plan has to be written anew.
+    pub replan_ns: u64,
 }
 
 impl Pipeline {
@@ -48,7 +51,9 @@ impl Pipeline {
         Round {
             had_idle_copies: std::mem::take(&mut self.had_copies) && !self.cx.workers.is_urgent(),
             has_types: self.labels.types.has_any(),
+            has_logs: self.labels.annotations.has_logs(),
             new_code_ns: self.stacks.plans.new_code_ns,
+            replan_ns: self.stacks.plans.next_due_ns(),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use profiler_common::control::YOUNG_NS;
 use profiler_common::region::doorbell;
 
-use super::AddressSpace;
+use super::{AddressSpace, Backing};
 use crate::kernel::Description;
 use crate::model::{Facts, ImageId, Origin, cmdline_of, script_of, text_of};
 
@@ -64,6 +64,12 @@ impl Image {
             space: None,
             exec: None,
         }
+    }
+
+    /// What was there when its mappings were first listed is taken to be as old as it is.
+    pub fn has_had_since(&self, file: &Backing) -> u64 {
+        let was_listed = self.space.as_ref().is_some_and(|it| it.first_list_ns == file.mapped_ns);
+        if was_listed { self.start_ns } else { file.mapped_ns }
     }
 
     /// For a process whose fork was not seen.

@@ -23,6 +23,8 @@ pub struct AddressSpace {
     pub replaced_ns: u64,
     /// When it was last known to hold every mapping, or `None` if some are missing.
     pub complete_ns: Option<u64>,
+    /// When it was first filled from a list, with nothing known before, or 0.
+    pub first_list_ns: u64,
     /// When its process last mapped code faster than the agent follows.
     pub flooded_ns: u64,
     /// The mappings by which runtimes announced their jitdumps. They hold no code.
@@ -138,6 +140,9 @@ impl AddressSpace {
         let is_newer = |range: &Range| {
             range.replaced_ns.max(range.backing.as_ref().map_or(0, |it| it.mapped_ns)) > read_ns
         };
+        if self.ranges.is_empty() {
+            self.first_list_ns = read_ns;
+        }
         let mut replaces = false;
         for mut mapping in mappings {
             // On overlayfs, `/proc` and perf's records disagree about the device. And `/proc` gives

@@ -6,9 +6,11 @@ use profiler_common::sizes;
 
 use crate::pipeline::Round;
 
-const LONGEST_SLEEP: Duration = Duration::from_millis(500);
-/// The first sample of a process that gets a type is a copy, which wakes the agent.
-const IDLE_SLEEP: Duration = Duration::from_secs(2);
+/// A round starts with cold caches, so it costs nearly as much for few samples as for many. The first
+/// sample of new code is a copy, which wakes the agent.
+const LONGEST_SLEEP: Duration = Duration::from_secs(2);
+/// While a quiet log may fill, or a plan is about to run out.
+const WATCHFUL_SLEEP: Duration = Duration::from_millis(500);
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 /// Replaced code spoils the kernel's walks until the agent wakes. It sleeps no longer than this part
 /// of the time for which the newest code has been in use.
@@ -16,10 +18,10 @@ const NEW_CODE_PARTS: u32 = 30;
 const LONGEST_PAUSE: Duration = Duration::from_millis(20);
 /// Code that is new to the agent makes every sample a copy of its stack. So on a host that can take more
 /// samples a second than the first of these, it begins with the second.
-const EASED_RATES: (u32, u32) = (4000, 1000);
+const EASED_RATES: (u32, u32) = (4000, 250);
 /// Of samples that wait for their stacks: with less than the first the rate doubles, and with more than
 /// the second it halves.
-pub const BACKLOGS: (usize, usize) = (4 << 20, 16 << 20);
+pub const BACKLOGS: (usize, usize) = (4 << 20, 8 << 20);
 
 pub struct Cadence {
     cpus: u32,
@@ -88,10 +90,15 @@ impl Cadence {
     /// How long the agent sleeps if nothing is urgent.
     pub fn sleep(round: Round, now_ns: u64) -> Duration {
         if !round.has_types {
-            return IDLE_SLEEP;
+            return LONGEST_SLEEP;
         }
         let in_use = Duration::from_nanos(now_ns.saturating_sub(round.new_code_ns));
-        (in_use / NEW_CODE_PARTS).clamp(SHORTEST_SLEEP, LONGEST_SLEEP)
+        let until_replan = Duration::from_nanos(round.replan_ns.saturating_sub(now_ns));
+        let longest = match round.has_logs {
+            true => WATCHFUL_SLEEP,
+            false => until_replan.clamp(WATCHFUL_SLEEP, LONGEST_SLEEP),
+        };
+        (in_use / NEW_CODE_PARTS).clamp(SHORTEST_SLEEP, longest)
     }
 }
 
@@ -107,13 +114,34 @@ mod tests {
     }
 
     #[test]
+    fn the_agent_sleeps_longest_while_code_is_old_and_nothing_is_due() {
+        const SECOND: u64 = 1_000_000_000;
+        let calm = Round {
+            had_idle_copies: false,
+            has_types: true,
+            has_logs: false,
+            new_code_ns: 0,
+            replan_ns: u64::MAX,
+        };
+        let rounds = [
+            calm,
+            Round { new_code_ns: 97 * SECOND, ..calm },
+            Round { has_logs: true, ..calm },
+            Round { replan_ns: 101 * SECOND, ..calm },
+            Round { replan_ns: 100 * SECOND, ..calm },
+        ];
+        let sleeps = rounds.map(|round| Cadence::sleep(round, 100 * SECOND).as_millis());
+        assert_eq!(sleeps, [2000, 100, 500, 1000, 500]);
+    }
+
+    #[test]
     fn only_a_large_hosts_agent_follows_its_backlog() {
-        let backlogs = [20, 0, 8, 0, 20, 0, 0, 0, 0, 0];
+        let backlogs = [20, 0, 6, 0, 20, 0, 0, 0, 0, 0, 0, 0];
         assert_eq!(
             rates(Cadence::of(200, 100, true), &backlogs),
-            [1000, 1000, 2000, 2000, 4000, 2000, 4000, 8000, 16000, 20000, 20000]
+            [250, 250, 500, 500, 1000, 500, 1000, 2000, 4000, 8000, 16000, 20000, 20000]
         );
-        assert_eq!(rates(Cadence::of(200, 100, false), &backlogs), [20000; 11]);
-        assert_eq!(rates(Cadence::of(40, 100, true), &backlogs), [4000; 11]);
+        assert_eq!(rates(Cadence::of(200, 100, false), &backlogs), [20000; 13]);
+        assert_eq!(rates(Cadence::of(40, 100, true), &backlogs), [4000; 13]);
     }
 }

@@ -8,6 +8,7 @@ mod monitor;
 mod sampler;
 
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -16,7 +17,7 @@ use profiler_proto::Batch;
 
 pub use self::monitor::Monitor;
 pub use self::sampler::{CUT_DELAY_NS, Sampler};
-use crate::books::Books;
+use crate::books::{Books, Effort};
 use crate::config::{DEFAULT_HEAP_BUDGET, Kubernetes};
 use crate::kernel::{Interrupter, Unwind};
 use crate::labels::selection::Selector;
@@ -95,9 +96,15 @@ type Call = Box<dyn FnOnce(&mut Sampler) + Send>;
 pub struct Handle {
     calls: Sender<Call>,
     interrupter: Interrupter,
+    effort: Arc<Mutex<Effort>>,
 }
 
 impl Handle {
+    /// Since the last call. It does not wake the pipeline's thread.
+    pub fn take_effort(&self) -> Effort {
+        std::mem::take(&mut self.effort.lock().unwrap())
+    }
+
     /// Runs `call` on the pipeline's thread, once that has handled what happened until now. Nothing is
     /// drained meanwhile, so it must be quick. It fails if the session has ended.
     pub fn with<T: Send + 'static>(
@@ -132,13 +139,17 @@ impl Session {
                 waiting.remove_one();
             }
         })?;
+        let effort = Arc::<Mutex<Effort>>::default();
+        let made = effort.clone();
         let sampler = spawn("pipeline", move || {
             let sampler = Sampler::start(options, seal, backlog)?;
             let _ = start.send(sampler.interrupter());
-            sampler.run(&called)
+            sampler.run(&called, &made)
         })?;
         match started.recv() {
-            Ok(interrupter) => Ok(Self { handle: Handle { calls, interrupter }, sampler, sealer }),
+            Ok(interrupter) => {
+                Ok(Self { handle: Handle { calls, interrupter, effort }, sampler, sealer })
+            }
             Err(_) => {
                 Err(join(sampler)?.err().unwrap_or_else(|| anyhow!("sampling did not start")))
             }

@@ -1,15 +1,15 @@
 //! The pipeline's thread: it drains the kernel's events in rounds, and cuts the windows.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
 use super::cadence::{BACKLOGS, Cadence};
 use super::{Call, Options, SEALED_QUEUE, Targets, heap, memory};
-use crate::books::Books;
+use crate::books::{Books, Effort};
 use crate::context::Context;
 use crate::host::{Linux, fetcher};
 use crate::kernel::{self, Interrupter, Maps, Programs, Source, requirements};
@@ -31,6 +31,8 @@ pub const CUT_DELAY_NS: u64 = 50_000_000;
 const LEAST_TICKS: u64 = 100;
 /// How often new CPUs are looked for, and the kernel's counters read.
 const CHORES_NS: u64 = 2_000_000_000;
+/// How soon the rate halves again while copies pile up.
+const EASING_STEP_NS: u64 = 100_000_000;
 /// Bursts of copies leave holes in the heap, between samples that are kept.
 const TRIM_NS: u64 = 60_000_000_000;
 
@@ -73,7 +75,7 @@ impl Sampler {
         seal: SyncSender<Sealed>,
         backlog: Backlog,
     ) -> Result<Self> {
-        let Options { targets, selector, unwind, batch_interval, history, names, .. } = options;
+        let Options { targets, selector, unwind, batch_interval, history, mut names, .. } = options;
         requirements::check_all()?;
         fetcher::start().context(NO_FETCHER)?;
         let cadence = Cadence::new(checked_frequency(&selector)?, options.eases_rate);
@@ -85,6 +87,7 @@ impl Sampler {
         let follow_all = targets == Targets::All;
         let mut programs = Programs::load(&kernel::Options {
             follow_all,
+            runtimes: options.runtimes,
             tasks: options.tasks,
             memory: has_memory,
             monitors: options.takes_monitors
@@ -107,6 +110,7 @@ impl Sampler {
         let settings = Settings { history, ..Settings::new(&host, start_ns, cadence.period_ns()) };
         let lengthens_period = fastrand::bool();
         let mut source = Source::start(&mut programs, cadence.varied_period_ns(lengthens_period))?;
+        names.kernel_lookup = kernel::SymbolLookup::load(&mut programs)?.map(Arc::new);
         let (maps, tables) = (
             Box::new(Maps::take(&mut programs)?),
             Tables::new(unwind, cadence.table_pages(), names.clone()),
@@ -223,7 +227,11 @@ impl Sampler {
         self.pipeline.recorder.set_period(self.cadence.period_ns());
     }
 
-    pub(super) fn run(mut self, calls: &Receiver<Call>) -> Result<(Books, Programs)> {
+    pub(super) fn run(
+        mut self,
+        calls: &Receiver<Call>,
+        effort: &Mutex<Effort>,
+    ) -> Result<(Books, Programs)> {
         let mut pending: Vec<Call> = Vec::new();
         loop {
             pending.extend(calls.try_iter());
@@ -231,6 +239,7 @@ impl Sampler {
                 Source::let_settle();
             }
             let round = self.round();
+            *effort.lock().unwrap() += std::mem::take(&mut self.pipeline.cx.books.effort);
             pending.drain(..).for_each(|call| call(&mut self));
             if self.is_stopping {
                 return self.finish();
@@ -240,6 +249,7 @@ impl Sampler {
             if now_ns >= self.chores_ns {
                 self.do_chores()?;
             }
+            self.ease_at_once();
             let until_cut = self.cut_if_due()?;
             let for_workers =
                 if self.pipeline.cx.workers.tend() { workers::SLOW } else { Duration::MAX };
@@ -298,6 +308,17 @@ impl Sampler {
         }
         ensure!(fetcher::pid().is_some(), "the process that reads the targets' files was killed");
         self.account()
+    }
+
+    /// At a high rate, copies pile up far faster than the chores come round.
+    fn ease_at_once(&mut self) {
+        let backlog_bytes = self.pipeline.stacks.backlog_bytes();
+        if backlog_bytes > BACKLOGS.1
+            && self.pipeline.cx.now_ns >= self.period_set_ns + EASING_STEP_NS
+            && self.cadence.ease(backlog_bytes)
+        {
+            self.set_period();
+        }
     }
 
     fn account(&mut self) -> Result<()> {

@@ -413,6 +413,11 @@ impl Stacks {
         self.queues.get(&id)?.generated.clone()
     }
 
+    /// Of the samples that wait for workers.
+    pub fn backlog_bytes(&self) -> usize {
+        self.waiting_bytes
+    }
+
     /// The most that has waited for workers since the last call.
     pub fn take_backlog_bytes(&mut self) -> usize {
         std::mem::replace(&mut self.most_waiting_bytes, self.waiting_bytes)

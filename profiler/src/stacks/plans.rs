@@ -70,6 +70,10 @@ impl Plans {
         }
     }
 
+    pub fn next_due_ns(&self) -> u64 {
+        self.agenda.first_ns().unwrap_or(u64::MAX)
+    }
+
     pub fn revisit(&mut self, image: ImageId) {
         self.due.insert(image);
     }
@@ -156,7 +160,7 @@ impl Plans {
                 }
                 planned.hot.push(address);
                 planned.has_nothing_to_learn = false;
-                let mapped_ns = range.backing.as_ref().map_or(0, |file| file.mapped_ns);
+                let mapped_ns = range.backing.as_ref().map_or(0, |file| image.has_had_since(file));
                 planned.new_code_ns = planned.new_code_ns.max(mapped_ns);
                 self.new_code_ns = self.new_code_ns.max(mapped_ns);
             }

@@ -129,7 +129,11 @@ impl Monitors {
 
     /// How long the next call of [`Self::advance`] can wait.
     pub fn patience(&self) -> Duration {
-        if self.open.is_empty() { Duration::MAX } else { Duration::from_nanos(MONITORS_PASS_NS) }
+        match self.open.is_empty() {
+            true if self.level == Level::Off => Duration::MAX,
+            true => Duration::from_nanos(PASS_NS / 2),
+            false => Duration::from_nanos(MONITORS_PASS_NS),
+        }
     }
 
     /// Call it each round, with the time up to which every event has been acted on. Says whether it has read threads.

@@ -162,7 +162,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
 
     let progress = Progress::new();
-    while watch.goes_on(&session, Progress::INTERVAL) && !keeper.is_finished() {
+    while watch.goes_on(&session, progress.interval()) && !keeper.is_finished() {
         progress.show(&session, started.elapsed());
     }
     drop(progress);

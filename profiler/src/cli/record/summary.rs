@@ -17,10 +17,13 @@ const TYPES_SHOWN: usize = 5;
 pub struct Progress(ProgressBar);
 
 impl Progress {
-    pub const INTERVAL: Duration = Duration::from_secs(1);
-
     pub fn new() -> Self {
         Self(ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear))
+    }
+
+    /// How often it is worth waking up for.
+    pub fn interval(&self) -> Duration {
+        Duration::from_secs(if self.0.is_hidden() { 4 } else { 1 })
     }
 
     pub fn show(&self, session: &Session, elapsed: Duration) {

@@ -136,6 +136,10 @@ impl Annotations {
         }
     }
 
+    pub fn has_logs(&self) -> bool {
+        !self.followed.is_empty()
+    }
+
     /// The images whose logs can be polled. This closes the regions that are no longer needed.
     pub fn followed(&mut self, now_ns: u64) -> Vec<ImageId> {
         self.followed.retain(|id| {

@@ -50,12 +50,15 @@ impl Kallsyms {
     }
 
     fn add(&mut self, line: &str) -> Option<()> {
-        let KernelSymbol { address, kind, name, owner } = KernelSymbol::parse(line)?;
-        let is_code = matches!(kind, "t" | "T" | "w" | "W");
+        let symbol = KernelSymbol::parse(line)?;
+        let KernelSymbol { address, name, owner, .. } = symbol;
         // On arm64 it counts as data.
-        let is_code = is_code || name == "_etext";
+        let is_code = symbol.is_code() || name == "_etext";
         // Padding before a function, the kernel's own data, and programs that may be gone by now.
-        if name.starts_with("__pfx_") || (!is_code && owner.is_none()) || owner == Some("[bpf]") {
+        if name.starts_with(super::PADDING)
+            || (!is_code && owner.is_none())
+            || owner == Some("[bpf]")
+        {
             return None;
         }
         let owner = owner.map_or(0, |name| {

@@ -4,74 +4,60 @@
 
 mod bpf;
 mod kallsyms;
+mod source;
 
 use std::cell::LazyCell;
-use std::fs::{self, File};
-use std::io::BufReader;
+use std::fs;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use self::kallsyms::Kallsyms;
-use super::demangle::demangle;
-use super::{Lines, hex, module_at, only, reason};
+use self::source::{Source, Symbol};
+use super::{hex, module_at, only, reason};
 use crate::host::files::elf::build_id_in;
+use crate::kernel::SymbolLookup;
 use crate::model::{Module, Naming};
 
 pub const CORE: &str = "[kernel]";
+/// Before a function's name, it marks the padding in front of that function.
+const PADDING: &str = "__pfx_";
 
-#[derive(Default)]
 pub struct KernelNames {
-    /// Read when the first kernel frame appears.
-    table: Option<Kallsyms>,
-    /// The modules that were loaded then.
-    loaded: Vec<String>,
-    modules: FxHashMap<String, Arc<Module>>,
+    source: Source,
+    /// By name and start, since another build of a module can be loaded in its place.
+    modules: FxHashMap<(String, u64), Arc<Module>>,
 }
 
 impl KernelNames {
+    pub fn new(lookup: Option<Arc<SymbolLookup>>) -> Self {
+        Self { source: Source::new(lookup), modules: FxHashMap::default() }
+    }
+
     pub fn name(&mut self, addresses: &[u64]) -> Vec<Naming> {
-        let is_current = |table: &Kallsyms| {
-            addresses.iter().all(|&address| table.is_core(address) || table.is_hidden())
-                || self.loaded == loaded_modules()
+        let mut naming = |owner: &str, start, offset, lines| {
+            let module = self.modules.entry((owner.into(), start));
+            Naming { module: module.or_insert_with(|| module_of(owner)).clone(), offset, lines }
         };
-        self.table.take_if(|table| !is_current(table));
-        let table = self.table.get_or_insert_with(|| {
-            self.loaded = loaded_modules();
-            self.modules.clear();
-            let list = File::open(crate::host::kernel_symbols::PATH)
-                .map(|it| BufReader::with_capacity(1 << 16, it));
-            list.and_then(Kallsyms::parse).unwrap_or_default()
-        });
+        let Some((text_start, symbols)) = self.source.find(addresses) else {
+            let hidden = |_| naming(CORE, 0, 0, Err(reason::KERNEL_ADDRESSES_HIDDEN));
+            return addresses.iter().map(hidden).collect();
+        };
         let programs = LazyCell::new(bpf::loaded_functions);
-        let find = |address: u64| -> (&str, u64, Lines) {
+        let name = |(&address, symbol): (&u64, Option<Symbol>)| {
             let holds = |it: &&bpf::Function| address.wrapping_sub(it.start) < it.size;
-            if table.is_hidden() {
-                (CORE, 0, Err(reason::KERNEL_ADDRESSES_HIDDEN))
-            } else if !table.is_core(address)
+            if symbol.as_ref().is_none_or(|it| it.owner != CORE)
                 && let Some(function) = programs.iter().find(holds)
             {
-                ("[bpf]", address - function.start, Ok(only(function.name.as_str().into())))
-            } else if let Some((owner, name)) = table.find(address) {
-                (&owner.name, address - owner.start, Ok(only(demangle(name))))
+                let lines = only(function.name.as_str().into());
+                naming("[bpf]", 0, address - function.start, Ok(lines))
+            } else if let Some(Symbol { owner, owner_start, name }) = symbol {
+                naming(&owner, owner_start, address.wrapping_sub(owner_start), Ok(only(name)))
             } else {
-                ("[unknown]", address.wrapping_sub(table.text_start()), Err(reason::NO_SYMBOLS))
+                naming("[unknown]", 0, address.wrapping_sub(text_start), Err(reason::NO_SYMBOLS))
             }
         };
-        let naming = |&address| {
-            let (owner, offset, lines) = find(address);
-            let module = self.modules.entry(owner.into()).or_insert_with(|| module_of(owner));
-            Naming { module: module.clone(), offset, lines }
-        };
-        addresses.iter().map(naming).collect()
+        addresses.iter().zip(symbols).map(name).collect()
     }
-}
-
-/// Each module's name and address. A kernel without modules has no such file.
-fn loaded_modules() -> Vec<String> {
-    let list = fs::read_to_string("/proc/modules").unwrap_or_default();
-    let name_and_address = |line: &str| line.split(' ').step_by(5).collect();
-    list.lines().map(name_and_address).collect()
 }
 
 fn module_of(owner: &str) -> Arc<Module> {
@@ -84,5 +70,32 @@ fn module_of(owner: &str) -> Arc<Module> {
             Arc::new(Module { path: owner.into(), build_id: hex(&id), ..Module::default() })
         }
         None => module_at(owner),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::kernel_symbols::{self, KernelSymbol};
+    use crate::kernel::{Options, Programs};
+
+    #[test]
+    fn the_kernels_answers_are_those_of_its_list() {
+        let mut programs = Programs::load(&Options::SMALLEST).unwrap();
+        let lookup = SymbolLookup::load(&mut programs).unwrap().expect("Linux 5.13 or later");
+        let [start, end] = kernel_symbols::addresses_of(["_stext", "_etext"]).unwrap();
+        let list = fs::read_to_string(kernel_symbols::PATH).unwrap();
+        let functions = list.lines().filter_map(KernelSymbol::parse).filter(|it| {
+            it.is_code() && (start..end).contains(&it.address) && !it.name.starts_with("__")
+        });
+        let mut addresses = vec![1];
+        addresses.extend(functions.map(|it| it.address).step_by(7));
+
+        let asked = KernelNames::new(Some(lookup.into())).name(&addresses);
+        let listed = KernelNames::new(None).name(&addresses);
+        assert_eq!(asked[0].lines, Err(reason::NO_SYMBOLS));
+        assert!(asked.len() > 1000 && asked[1..].iter().all(|it| it.module.path == CORE));
+        let differing: Vec<_> = asked.iter().zip(&listed).filter(|(a, b)| a != b).collect();
+        assert_eq!(differing, []);
     }
 }

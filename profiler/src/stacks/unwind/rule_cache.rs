@@ -12,6 +12,8 @@ use crate::kernel::Unwind;
 use crate::names::{FrameFileFinder, Options};
 
 const LEAST_BYTES: usize = 8 << 20;
+/// A warm program still strays into new code now and then, and opening its rules costs far more than that walk.
+const IDLE_SWEEPS: usize = 6;
 
 /// Each file has a lock of its own, so one that takes long holds up only the processes that run it.
 pub struct RuleCache {
@@ -27,7 +29,8 @@ struct CachedFiles {
     bytes: usize,
     /// Counts uses.
     clock: u64,
-    swept_at: u64,
+    /// The clock at the latest sweeps, the oldest first.
+    swept_at: [u64; IDLE_SWEEPS],
 }
 
 #[derive(Default)]
@@ -86,10 +89,11 @@ impl RuleCache {
         answer
     }
 
-    /// Drops what no copy has needed since the last call.
+    /// Drops what no copy has needed for a while.
     pub fn sweep(&self) {
         let files = &mut *self.files.lock().unwrap();
-        let swept_at = std::mem::replace(&mut files.swept_at, files.clock);
+        let swept_at = std::mem::replace(&mut files.swept_at[0], files.clock);
+        files.swept_at.rotate_left(1);
         files
             .by_id
             .retain(|_, cached| cached.used_at > swept_at || Arc::strong_count(&cached.rules) > 1);

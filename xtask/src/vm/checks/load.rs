@@ -8,11 +8,12 @@ pub const CHECKS: &[Check] = &[
 ];
 
 /// With the first series that has each. Debian's 5.10 has one of them backported.
-pub const FEATURES: [(&str, [u32; 2]); 4] = [
+pub const FEATURES: [(&str, [u32; 2]); 5] = [
     ("typed_tasks", [5, 15]),
     ("attach_cookies", [5, 15]),
     ("lost_counts", [5, 10]),
     ("maps_on_demand", [6, 1]),
+    ("symbol_lookup", [5, 13]),
 ];
 
 fn doctor(results: &Results) {
