@@ -26,6 +26,19 @@ pub fn read_one(path: &Path) -> Result<Token> {
     parse_one(&read_text(path, "token file")?, &path.display().to_string())
 }
 
+/// A password may hold anything, so one line that cannot be read as a token is taken as it is.
+pub fn read_password(path: &Path) -> Result<Token> {
+    let text = read_text(path, "token file")?;
+    parse_one(&text, &path.display().to_string()).or_else(|error| {
+        let whole = text.trim();
+        let is_damaged = |it: char| it.is_control() || it == char::REPLACEMENT_CHARACTER;
+        if whole.is_empty() || whole.contains(is_damaged) {
+            return Err(error);
+        }
+        Ok(Token { line: 1, secret: whole.into(), as_written: whole.into() })
+    })
+}
+
 /// `source` names the text in messages.
 pub fn parse_one(text: &str, source: &str) -> Result<Token> {
     // One word that is all of the text is a password, even if it begins with `#`.

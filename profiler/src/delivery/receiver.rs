@@ -2,6 +2,7 @@
 
 use std::io::Read as _;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
@@ -27,6 +28,8 @@ const QUOTED_CHARACTERS: usize = 200;
 pub struct Receiver {
     upload: Upload,
     client: Client,
+    /// It has taken the token's whole line, with what looks like quotes or a comment.
+    takes_whole_line: AtomicBool,
 }
 
 #[derive(Debug)]
@@ -98,7 +101,7 @@ impl Receiver {
         }
         let origin = upload.url.origin().ascii_serialization();
         let client = client.build().with_context(|| format!("cannot set up {origin}"))?;
-        Ok(Self { upload, client })
+        Ok(Self { upload, client, takes_whole_line: false.into() })
     }
 
     /// Without the query, which may hold a key.
@@ -128,9 +131,10 @@ impl Receiver {
         requests: &[Request],
         progress: &mut Progress,
     ) -> Result<(), Failure> {
-        let token = self.upload.token_file.as_deref().map(read_token).transpose()?;
+        let read = |path| read_token(path, self.upload.user.is_some());
+        let token = self.upload.token_file.as_deref().map(read).transpose()?;
         for request in requests.iter().skip(progress.answered) {
-            match self.exchange(request, token.as_deref()) {
+            match self.offer(request, token.as_ref()) {
                 Ok(()) => {}
                 Err(failure) if failure.is_final() => progress.refusal = Some(failure),
                 Err(failure) => return Err(failure),
@@ -138,6 +142,23 @@ impl Receiver {
             progress.answered += 1;
         }
         progress.refusal.take().map_or(Ok(()), Err)
+    }
+
+    /// Quotes and a `#` can be parts of a secret, and release 0.1 took them so. The receiver tells.
+    fn offer(&self, request: &Request, token: Option<&Token>) -> Result<(), Failure> {
+        let Some(Token { secret, as_written, .. }) = token else {
+            return self.exchange(request, None);
+        };
+        let is_whole = self.takes_whole_line.load(Ordering::Relaxed);
+        let (first, second) = if is_whole { (as_written, secret) } else { (secret, as_written) };
+        self.exchange(request, Some(first)).or_else(|failure| {
+            let may_help = failure.cause == Cause::Access && first != second;
+            if !may_help || self.exchange(request, Some(second)).is_err() {
+                return Err(failure);
+            }
+            self.takes_whole_line.store(!is_whole, Ordering::Relaxed);
+            Ok(())
+        })
     }
 
     fn exchange(&self, request: &Request, token: Option<&str>) -> Result<(), Failure> {
@@ -204,19 +225,16 @@ impl Receiver {
     }
 }
 
-fn read_token(path: &Path) -> anyhow::Result<String> {
-    tokens::read_one(path).map(|token| token.secret)
+fn read_token(path: &Path, is_password: bool) -> anyhow::Result<Token> {
+    if is_password { tokens::read_password(path) } else { tokens::read_one(path) }
 }
 
 /// Refuses or points out, at the start, what would otherwise show only as the receiver's 401.
 fn check_token(path: &Path, is_password: bool) -> anyhow::Result<()> {
-    let Token { line, secret, as_written } = tokens::read_one(path)?;
+    let Token { line, secret, as_written } = read_token(path, is_password)?;
     let place = format!("{}, line {line}", path.display());
     if !is_password && secret == as_written && secret.contains(' ') {
         log::warn!("{place}: the whole line is the token, spaces included");
-    }
-    if is_password && secret != as_written && as_written.starts_with(&secret) {
-        log::warn!("{place}: `#` begins a comment; if it is part of the password, use quotes");
     }
     Ok(())
 }

@@ -97,6 +97,24 @@ fn tls_trusts_a_private_authority_and_the_token_stays_secret() {
 }
 
 #[test]
+fn a_password_may_look_as_if_it_had_a_comment_or_a_quote() {
+    let (host, receiver) = (Host::boot(), Receiver::start(Mood::Well));
+    receiver.begin_with(&[Mood::Answering(401)]);
+    let token = host.folder().join("token");
+    fs::write(&token, "a #1\n").unwrap();
+    let config = receiver.table("token_file = 'token'\nuser = 'me'") + &steps_type("app", "");
+    let _app = host.start(&mut host.steps("app pulse=3600000"));
+    let _agent = Agent::start(&host, &config);
+    receiver.wait_for_requests(Mood::Well, 2);
+    let sent =
+        || Vec::from_iter(receiver.requests().iter().map(|it| it.headers["authorization"].clone()));
+    // In Base64: `me:a`, `me:a #1` and `me:"a`.
+    assert_eq!(sent()[..3], ["Basic bWU6YQ==", "Basic bWU6YSAjMQ==", "Basic bWU6YSAjMQ=="]);
+    fs::write(&token, "\"a\n").unwrap();
+    wait_for("the new password", || sent().into_iter().find(|it| it == "Basic bWU6ImE="));
+}
+
+#[test]
 fn a_proxy_comes_from_the_environment() {
     let (host, proxy) = (Host::boot(), Receiver::start(Mood::Well));
     let mut program = phaseprof();
