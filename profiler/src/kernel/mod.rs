@@ -11,6 +11,7 @@ mod event;
 mod features;
 mod function_probe;
 mod goroutine_probes;
+mod loader;
 mod locked_memory;
 mod map_writer;
 mod mapping_shares;

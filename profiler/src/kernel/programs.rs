@@ -1,19 +1,18 @@
 //! Loads the kernel programs. All that they own is held by descriptors, so it ends with the process.
 
 use std::os::fd::{AsFd as _, BorrowedFd, OwnedFd};
-use std::thread;
 
 use anyhow::{Context as _, Result};
+use aya::Ebpf;
 use aya::maps::{Map, MapError};
 use aya::programs::{BtfTracePoint, PerfEvent, Program, ProgramError};
-use aya::{Ebpf, EbpfLoader};
 use profiler_common::memory::{MAX_BLOCKS, PLACES, SIEVE_SLOTS, THREAD_SLOTS};
 use profiler_common::settings::Settings;
 
 use super::arch::PROGRAMS;
 use super::btf::with_kernel_types;
 use super::features::{Feature, Features};
-use super::{locked_memory, object, refusal, requirements, settings, syscall};
+use super::{loader, locked_memory, object, refusal, requirements, settings, syscall};
 
 const TRACEPOINTS: [(&str, &str); 4] = [
     ("on_exit", "sched_process_exit"),
@@ -100,30 +99,17 @@ impl Programs {
 
     fn load_with(options: &Options, adjust: impl FnOnce(&mut Settings)) -> Result<Self> {
         requirements::check_all()?;
-        let (loader, read) = thread::scope(|scope| {
-            // aya parses all the kernel's types, which takes as long as finding ours, and is of no use.
-            let new_loader = || {
-                let mut loader = EbpfLoader::new();
-                loader.btf(None);
-                loader
-            };
-            let loader = thread::Builder::new().spawn_scoped(scope, new_loader);
-            let read = locked_memory::unlimited(Features::probe).and_then(|features| {
-                with_kernel_types(|kernel| {
-                    let btf =
-                        kernel.for_attaching(&TRACEPOINTS.map(|(_, tracepoint)| tracepoint))?;
-                    Ok((features, settings::for_kernel(kernel, features, options)?, btf))
-                })
-            });
-            (loader.ok().and_then(|it| it.join().ok()), read)
-        });
-        let (features, mut settings, btf) = read?;
+        let features = locked_memory::unlimited(Features::probe)?;
+        let (mut settings, btf) = with_kernel_types(|kernel| {
+            let btf = kernel.for_attaching(&TRACEPOINTS.map(|(_, tracepoint)| tracepoint))?;
+            Ok((settings::for_kernel(kernel, features, options)?, btf))
+        })?;
         let cpus = aya::util::nr_cpus().map_err(|(_, error)| error)? as u32;
         settings.second_rooms = if options.tasks || options.memory { cpus } else { 0 };
         adjust(&mut settings);
         let settings = Shared(settings);
 
-        let mut loader = loader.context("cannot start a thread")?;
+        let mut loader = loader::without_kernel_types().context("cannot start a thread")?;
         loader
             .override_global("SETTINGS", &settings, true)
             .map_max_entries("EVENTS", settings.0.ring_bytes)

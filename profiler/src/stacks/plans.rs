@@ -18,6 +18,8 @@ use crate::workers::{Errands, Wake, Workers, aside};
 
 /// Code that took another file's place is walked from copies for this long, which cannot go stale.
 const SETTLING_NS: u64 = 10_000_000_000;
+/// By this long after a process's first copy, the kernel has the tables of the code that it mostly runs.
+const WARMING_NS: u64 = 3_000_000_000;
 const MAX_WANTED: usize = 4096;
 
 pub struct Plans {
@@ -45,6 +47,7 @@ struct Planned {
     runtime: Table,
     request: Source,
     replan_ns: u64,
+    first_wanted_ns: Option<u64>,
     /// When the newest file among `hot` was mapped.
     new_code_ns: u64,
 }
@@ -150,6 +153,7 @@ impl Plans {
         let planned = self.by_image.entry(image.id).or_default();
         planned.has_nothing_to_learn |= !planned.wanted.is_empty();
         for address in std::mem::take(&mut planned.wanted) {
+            let is_warm = *planned.first_wanted_ns.get_or_insert(now_ns) + WARMING_NS < now_ns;
             let range = settled_range(image, address, now_ns);
             let Some(range) = range.filter(|it| mapping_of(it, &mut self.tables).is_some()) else {
                 continue;
@@ -160,12 +164,16 @@ impl Plans {
                 }
                 planned.hot.push(address);
                 planned.has_nothing_to_learn = false;
-                let mapped_ns = range.backing.as_ref().map_or(0, |file| image.has_had_since(file));
+                // The profiler is often the newest process, and never replaces its code.
+                let file = range.backing.as_ref().filter(|_| image.pid != std::process::id());
+                let mapped_ns = file.map_or(0, |file| image.has_had_since(file));
                 planned.new_code_ns = planned.new_code_ns.max(mapped_ns);
                 self.new_code_ns = self.new_code_ns.max(mapped_ns);
             }
             if let Some(backing) = &range.backing
                 && let Some(Content::File(file)) = backing.opened()
+                && (!is_warm
+                    || self.tables.proves_its_worth(file, backing.offset_of(address), now_ns))
                 && let Some(make) = self.tables.order(file, backing.offset_of(address))
             {
                 planned.has_nothing_to_learn = false;

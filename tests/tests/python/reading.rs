@@ -81,6 +81,24 @@ fn the_source_and_the_exports_have_its_files_and_lines() {
     assert_eq!(outer["line"], 14);
 }
 
+/// Its table of lines comes from the kernel in pieces.
+#[test]
+fn a_function_of_thousands_of_lines_has_the_right_one() {
+    let script = "
+import time
+def spin():
+    while time.process_time() < 1: pass
+exec('def long():\\n' + '    x = 1\\n' * 8000 + '    spin()')
+long()
+";
+    let recorded = Recorded::of("", &[&python::bare(DEBIAN), &"-c", &script]);
+    let lines = recorded.rows.iter().filter(|row| row.calls("spin")).filter_map(|row| {
+        row.frames().iter().find(|frame| frame["name"] == "long")?["line"].as_u64()
+    });
+    let lines = Vec::from_iter(lines);
+    assert!(lines.len() > 100 && lines.iter().all(|line| *line == 8002), "{lines:?}");
+}
+
 #[test]
 fn a_call_that_a_perf_map_names_too_stands_once_with_that_name() {
     let script = workload::source("stacks/chain.py");

@@ -1,6 +1,6 @@
 //! All that compilers, linkers and the C library emit.
 
-use profiler_tests::chain::{Case, has_chain};
+use profiler_tests::chain::{Case, Mode, has_chain};
 use profiler_tests::hard_cases;
 use profiler_tests::recording::{Row, share};
 
@@ -39,6 +39,13 @@ cases! {
 fn recursion_400_deep() {
     let chain = from_main(&format!("recursion {} leaf", "descend ".repeat(400)));
     Case::of("frames.c", "").check("./app recursion 400", &[&chain]);
+}
+
+#[test]
+fn a_copy_that_comes_in_pieces_is_whole() {
+    let chain = from_main(&format!("recursion {} leaf", "descend ".repeat(1000)));
+    let case = Case::of("frames.c", "").with_flags(&["--unwind", "copy", "--ring-size", "256MiB"]);
+    case.record(Mode::Command, "./app recursion 1000").check(&[&chain]);
 }
 
 #[test]

@@ -14,6 +14,10 @@ use crate::names::Options;
 
 /// Code further into a file is unwound from copies.
 const MAX_FILE_OFFSET: u64 = 4 << 30;
+/// A table costs as much as several copies do. So code that a warm process strays into gets one only when
+/// it has been wanted in this many rounds.
+const ROUNDS_TO_PROVE: u32 = 3;
+const MOST_ASKED_FOR: usize = 8192;
 
 pub struct Tables {
     mode: Unwind,
@@ -24,6 +28,8 @@ pub struct Tables {
     next_span: u32,
     /// The spans that workers are making, or could not make since the last sweep.
     ordered: FxHashSet<u32>,
+    /// For spans that may seldom run: in how many rounds they were wanted, and the last one's time.
+    asked_for: FxHashMap<u32, (u32, u64)>,
 }
 
 pub struct MadeTable {
@@ -36,8 +42,8 @@ impl Tables {
     pub fn new(mode: Unwind, pages: u32, debug_files: Options) -> Self {
         let rules =
             RuleCache::new(mode, debug_files).for_tables_of(pages as usize * size_of::<Page>());
-        let (rules, (first_spans, ordered)) = (Arc::new(rules), Default::default());
-        Self { mode, rules, pool: Pool::new(pages), first_spans, next_span: 1, ordered }
+        let (rules, (first_spans, ordered, asked_for)) = (Arc::new(rules), Default::default());
+        Self { mode, rules, pool: Pool::new(pages), first_spans, next_span: 1, ordered, asked_for }
     }
 
     pub fn rules(&self) -> Arc<RuleCache> {
@@ -56,6 +62,16 @@ impl Tables {
             self.first_spans.insert(file.id, (first, Arc::downgrade(file)));
         }
         Some((u64::from(self.first_spans[&file.id].0) << SPAN_BITS) + offset)
+    }
+
+    /// Counts that a round has wanted the span which holds `offset`. Says whether enough have.
+    pub fn proves_its_worth(&mut self, file: &Arc<MappedFile>, offset: u64, round_ns: u64) -> bool {
+        let Some(position) = self.position(file, offset, 1) else { return false };
+        let (rounds, last_ns) = self.asked_for.entry((position >> SPAN_BITS) as u32).or_default();
+        *rounds += u32::from(
+            std::mem::replace(last_ns, round_ns) != round_ns && *rounds < ROUNDS_TO_PROVE,
+        );
+        *rounds == ROUNDS_TO_PROVE
     }
 
     /// The job that makes the span which holds `offset`, if the kernel lacks that span.
@@ -84,6 +100,9 @@ impl Tables {
 
     pub fn sweep(&mut self) {
         self.ordered.clear();
+        if self.asked_for.len() > MOST_ASKED_FOR {
+            self.asked_for = FxHashMap::default();
+        }
         self.first_spans.retain(|_, (_, file)| file.strong_count() > 0);
     }
 }
