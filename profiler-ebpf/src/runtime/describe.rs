@@ -2,12 +2,14 @@
 
 use profiler_common::allowance::{FUNCTION_UNIT, FUNCTIONS};
 use profiler_common::record::{Function, Header, kind};
-use profiler_common::runtime::{EPOCH_BITS, Gap, MAX_FRAMES, MAX_PARTS, Span, mark, mix, part};
+use profiler_common::runtime::{
+    EPOCH_BITS, Frame, Gap, MAX_FRAMES, MAX_PARTS, Span, mark, mix, part,
+};
 
 use super::{Pass, Section, interpreters, seen};
 use crate::copier::Copier;
 use crate::maps::{self, Urgency, at_most};
-use crate::repeat::{DONE, GO_ON, repeat_on};
+use crate::repeat::{DONE, GO_ON};
 use crate::{sample, user};
 
 /// The parts from here on are tables of lines. If one is longer than is kept, both go as pieces.
@@ -20,35 +22,60 @@ pub struct Description {
     bytes: [u8; KEPT[0] + KEPT[1] + KEPT[2] + KEPT[3] + KEPT[4]],
 }
 
-/// Describes the function of the last frame, unless the agent knows it.
-#[unsafe(export_name = "describe_function")]
+/// Describes the function of the last frame, unless the agent knows it. No step calls another, since older
+/// verifiers count the stack of each call against one limit.
+#[inline(always)]
+pub fn function(room: u32, tag: u16) {
+    if is_undescribed(room) == GO_ON {
+        send_description(room, interpreters::locate(room, tag));
+    }
+}
+
+#[inline(always)]
+fn last_frame(section: &Section) -> &Frame {
+    &section.frames[usize::from(section.stack.frames).wrapping_sub(1) % MAX_FRAMES]
+}
+
+#[inline(always)]
+fn key_of(frame: &Frame, time_ns: u64) -> u64 {
+    mix(frame.identity, time_ns >> EPOCH_BITS)
+}
+
+#[unsafe(no_mangle)]
 #[inline(never)]
-pub extern "C" fn function(room: u32) -> u32 {
+extern "C" fn is_undescribed(room: u32) -> u32 {
     let Some(capture) = sample::capture(room) else { return DONE };
-    let (header, description) = (&raw const capture.sample.header, capture.spare::<Description>());
-    // SAFETY: the spare room lies beyond the section, and any bits are a description.
-    let (header, description) = unsafe { (&*header, &mut *description) };
-    let copier = &raw mut capture.copier;
-    let (pass, Section { stack, frames, .. }) = capture.runtime_parts();
-    let frame = &frames[usize::from(stack.frames).wrapping_sub(1) % MAX_FRAMES];
-    let key = mix(frame.identity, header.time_ns >> EPOCH_BITS);
-    if !mark::is_function(frame.mark) || pass.lately.has(key) {
-        return GO_ON;
-    }
-    (description.record.identity, description.record.room) = (frame.identity, room as u16);
-    let (tag, is_found) = (pass.tag, core::cell::Cell::new(false));
-    repeat_on(pass, 1, || {
-        is_found.set(interpreters::locate(room, tag) == GO_ON);
+    let time_ns = capture.sample.header.time_ns;
+    let (pass, section) = capture.runtime_parts();
+    let frame = last_frame(section);
+    if mark::is_function(frame.mark) && !pass.lately.has(key_of(frame, time_ns)) {
+        GO_ON
+    } else {
         DONE
-    });
-    // SAFETY: the copier is neither in the pass nor in the section.
-    let copier = unsafe { &mut *copier };
-    match if is_found.get() { send(description, pass, header, copier) } else { Gap::CodeUnreadable }
-    {
-        Gap::None => seen::add(key),
-        gap => stack.gap = gap as u32,
     }
-    GO_ON
+}
+
+/// `located` is what [`interpreters::locate`] gave.
+#[unsafe(no_mangle)]
+#[inline(never)]
+extern "C" fn send_description(room: u32, located: u32) -> u32 {
+    let Some(capture) = sample::capture(room) else { return DONE };
+    let (header, copier) = (&raw const capture.sample.header, &raw mut capture.copier);
+    let description = capture.spare::<Description>();
+    // SAFETY: these lie apart from each other, the pass and the section, and any bits are a description.
+    let (header, copier, description) = unsafe { (&*header, &mut *copier, &mut *description) };
+    let (pass, section) = capture.runtime_parts();
+    let frame = last_frame(section);
+    (description.record.identity, description.record.room) = (frame.identity, room as u16);
+    match if located == GO_ON {
+        send(description, pass, header, copier)
+    } else {
+        Gap::CodeUnreadable
+    } {
+        Gap::None => seen::add(key_of(frame, header.time_ns)),
+        gap => section.stack.gap = gap as u32,
+    }
+    DONE
 }
 
 #[inline(always)]

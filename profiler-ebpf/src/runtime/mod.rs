@@ -190,11 +190,13 @@ pub extern "C" fn runtime_frames(room: u32) -> u32 {
 #[inline(never)]
 extern "C" fn runtime_frame(room: u32) -> u32 {
     let Some(capture) = sample::capture(room) else { return DONE };
-    match interpreters::step(room, capture.runtime.tag) {
-        GO_ON => describe::function(room),
-        interpreters::AGAIN => GO_ON,
-        _ => DONE,
+    let tag = capture.runtime.tag;
+    match interpreters::step(room, tag) {
+        GO_ON => describe::function(room, tag),
+        interpreters::AGAIN => {}
+        _ => return DONE,
     }
+    GO_ON
 }
 
 #[unsafe(no_mangle)]
