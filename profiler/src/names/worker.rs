@@ -16,6 +16,8 @@ use crate::model::{Frame, Module, Naming, text_of};
 /// new files and runtimes, which are the likeliest to go.
 const SHORTEST_GATHER: Duration = Duration::from_millis(500);
 const LONGEST_GATHER: Duration = Duration::from_secs(10);
+/// So many frames are worth a wake-up.
+const FULL_BUNCH: usize = 4096;
 /// Past this many waiting frames, new ones are given up at once.
 const MOST_WAITING: usize = 200_000;
 
@@ -116,8 +118,9 @@ impl Worker {
             Place::Jit { process, .. } => is_newer(&mut self.newest_runtime, process.id),
             Place::Kernel { .. } => false,
         };
-        let wake = is_new || inbox.jobs.is_empty();
-        inbox.urgent |= is_new;
+        let is_urgent = is_new || inbox.jobs.len() == FULL_BUNCH;
+        let wake = is_urgent || inbox.jobs.is_empty();
+        inbox.urgent |= is_urgent;
         inbox.has_new_source |= is_new;
         inbox.jobs.push(job);
         drop(inbox);

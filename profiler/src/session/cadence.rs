@@ -11,6 +11,8 @@ use crate::pipeline::Round;
 const LONGEST_SLEEP: Duration = Duration::from_secs(2);
 /// While a quiet log may fill, or a plan is about to run out.
 const WATCHFUL_SLEEP: Duration = Duration::from_millis(500);
+/// A longer round saves nothing more, and all its samples are in memory at once.
+const ROUND_SAMPLES: u64 = 2000;
 const SHORTEST_SLEEP: Duration = Duration::from_millis(10);
 /// Replaced code spoils the kernel's walks until the agent wakes. It sleeps no longer than this part
 /// of the time for which the newest code has been in use.
@@ -88,7 +90,7 @@ impl Cadence {
     }
 
     /// How long the agent sleeps if nothing is urgent.
-    pub fn sleep(round: Round, now_ns: u64) -> Duration {
+    pub fn sleep(&self, round: Round, now_ns: u64) -> Duration {
         if !round.has_types {
             return LONGEST_SLEEP;
         }
@@ -98,7 +100,8 @@ impl Cadence {
             true => WATCHFUL_SLEEP,
             false => until_replan.clamp(WATCHFUL_SLEEP, LONGEST_SLEEP),
         };
-        (in_use / NEW_CODE_PARTS).clamp(SHORTEST_SLEEP, longest)
+        let until_full = Duration::from_nanos(ROUND_SAMPLES * self.period_ns()) / self.cpus;
+        (in_use / NEW_CODE_PARTS).min(until_full).clamp(SHORTEST_SLEEP, longest)
     }
 }
 
@@ -130,8 +133,10 @@ mod tests {
             Round { replan_ns: 101 * SECOND, ..calm },
             Round { replan_ns: 100 * SECOND, ..calm },
         ];
-        let sleeps = rounds.map(|round| Cadence::sleep(round, 100 * SECOND).as_millis());
-        assert_eq!(sleeps, [2000, 100, 500, 1000, 500]);
+        let sleep =
+            |cpus, round| Cadence::of(cpus, 100, false).sleep(round, 100 * SECOND).as_millis();
+        assert_eq!(rounds.map(|round| sleep(2, round)), [2000, 100, 500, 1000, 500]);
+        assert_eq!(sleep(200, calm), 100);
     }
 
     #[test]

@@ -266,7 +266,8 @@ impl Sampler {
             } {
                 Some(call) => pending.push(call),
                 None => self.source.wait(
-                    Cadence::sleep(round, now_ns)
+                    self.cadence
+                        .sleep(round, now_ns)
                         .min(for_logs)
                         .min(until_cut)
                         .min(for_workers)

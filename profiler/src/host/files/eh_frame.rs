@@ -148,7 +148,11 @@ impl EhFrame {
 
     /// Entries are seldom needed again once the kernel has their rows.
     pub fn forget_if_large(&mut self) {
-        if self.read_bytes() > MOST_KEPT_BYTES
+        self.forget_above(MOST_KEPT_BYTES);
+    }
+
+    pub fn forget_above(&mut self, bytes: usize) {
+        if self.read_bytes() > bytes
             && let Ok(unread) = MmapMut::map_anon(self.bytes.len())
         {
             self.bytes = unread;

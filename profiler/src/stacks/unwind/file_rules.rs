@@ -103,6 +103,13 @@ impl FileRules {
         size_of::<Self>() + places + spans + debug_frame + eh_frame
     }
 
+    /// Gives up what is quick to read again.
+    pub fn slim(&mut self) {
+        if let Some(eh_frame) = self.eh_frame.as_mut().filter(|_| !self.has_long_entries) {
+            eh_frame.forget_above(0);
+        }
+    }
+
     fn deduces(&self) -> bool {
         let code_bytes = self.segments.iter().fold(0, |sum, it| it.size.saturating_add(sum));
         self.go.is_none() && code_bytes <= MAX_DEDUCED_BYTES

@@ -97,6 +97,12 @@ impl RuleCache {
         files
             .by_id
             .retain(|_, cached| cached.used_at > swept_at || Arc::strong_count(&cached.rules) > 1);
+        for cached in files.by_id.values_mut() {
+            if let Ok(Some(rules)) = cached.rules.try_lock().as_deref_mut() {
+                rules.slim();
+                cached.bytes = rules.memory();
+            }
+        }
         files.bytes = files.by_id.values().map(|cached| cached.bytes).sum();
     }
 }
