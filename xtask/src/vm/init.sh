@@ -118,7 +118,7 @@ host() {
 
     for level in 1 2; do
         echo $level > /proc/sys/kernel/kptr_restrict
-        record restricted$level -- dd if=/dev/urandom of=/dev/null bs=1M count=4
+        record restricted$level -- dd if=/dev/urandom of=/dev/null bs=1M count=16
     done
     echo 0 > /proc/sys/kernel/kptr_restrict
 
