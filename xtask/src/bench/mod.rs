@@ -20,6 +20,7 @@ mod scale;
 mod scripting;
 mod services;
 mod soak;
+mod steal;
 mod switches;
 mod tasks;
 mod throughput;

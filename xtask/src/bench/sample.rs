@@ -63,13 +63,14 @@ fn copy_us(busy: &[Running], object: &Path) -> Result<f64> {
         let scope = PerfEventScope::OneProcess { pid, cpu: None };
         program.attach(clock, scope, SamplePolicy::Frequency(99), false)?;
     }
-    let mut copies = 0u32;
+    let (mut copies, mut failures) = (0u32, 0);
     for _ in 0..DRAINS {
         sleep(TURN / DRAINS);
         while let Some(record) = ring.next() {
-            ensure!(record[0] == 1, "a stack could not be read");
-            copies += 1;
+            *if record[0] == 1 { &mut copies } else { &mut failures } += 1;
         }
     }
+    // A page that is not in memory cannot be copied.
+    ensure!(failures <= copies / 100, "{failures} stacks could not be read, and {copies} could");
     Ok(Usage::of(std::process::id())?.sampler_ns as f64 / 1e3 / f64::from(copies))
 }

@@ -3,11 +3,13 @@
 //! This machine's speed drifts by far more than that, so one load runs throughout, and is counted in stretches
 //! of 0.1 s. Each cycle has four of them, in random order: two with nothing attached, one with a bare timer at
 //! the agent's rate, and one with the agent. The first two differ only by noise, which checks the method.
+//! A cycle from which the hypervisor stole time is repeated.
 //!
 //! Outside its stretches the agent is stopped, and so are its timers. So all of its work falls in them, and what it
 //! does by the clock, such as sealing a batch, counts four times. The figure errs on the high side.
 //!
-//! The start is measured likewise, with a new agent for each 3 s. It takes turns from its exec on.
+//! The start is measured likewise, with a new agent for each 3 s. It takes turns from its exec on. A disturbed
+//! turn cannot be repeated there, and is left out.
 
 use std::fs::{self, File};
 use std::io::{BufRead as _, BufReader, Read as _, Write as _};
@@ -25,6 +27,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open}
 use super::host::{spawn_agent, start_agent};
 use super::programs::Redis;
 use super::services::{rule_for_descendants, start_postgres};
+use super::steal::{unless_stolen, until_calm};
 use super::usage::{self, interval};
 
 const STRETCH: Duration = Duration::from_millis(100);
@@ -80,15 +83,16 @@ fn compare(name: &str, served: Served) -> Result<()> {
     let (folder, rule) = (tempfile::tempdir()?, rule_for_descendants()?);
     let (rate, settled) = settled_changes(folder.path(), &rule, served)?;
     let (mut first, mut next) = (Vec::new(), Vec::new());
-    for _ in 0..STARTS {
+    while first.len() < STARTS * EARLY.0 {
         let agent = spawn_agent(folder.path(), &rule)?;
         agent.signal(libc::SIGSTOP);
         let mut pair = || {
             let [without, with] = cycle([Turn::Nothing, Turn::Agent(&agent)], served)?;
             anyhow::Ok(percent(with, without))
         };
-        first.extend((0..EARLY.0).map(|_| pair()).collect::<Result<Vec<_>>>()?);
-        next.extend((0..EARLY.1).map(|_| pair()).collect::<Result<Vec<_>>>()?);
+        for nth in 0..EARLY.0 + EARLY.1 {
+            if nth < EARLY.0 { &mut first } else { &mut next }.extend(unless_stolen(&mut pair)?);
+        }
     }
     let columns = Vec::from_iter(settled.iter().chain([&first, &next]).map(|it| interval(it)));
     println!("| {name} | {rate:.0} | {} |", columns.join(" | "));
@@ -104,7 +108,7 @@ fn settled_changes(folder: &Path, rule: &str, served: Served) -> Result<(f64, [V
     let (mut sum, mut changes) = (0.0, [const { Vec::new() }; 3]);
     for _ in 0..CYCLES {
         let turns = [Turn::Nothing, Turn::Nothing, Turn::Timers(&timers), Turn::Agent(&agent)];
-        let [one, other, timed, profiled] = cycle(turns, served)?;
+        let [one, other, timed, profiled] = until_calm(|| cycle(turns, served))?;
         let bare = (one * other).sqrt();
         changes[0].push(percent(one, other));
         changes[1].push(percent(timed, bare));
@@ -135,6 +139,7 @@ fn cycle<const N: usize>(turns: [Turn; N], served: Served) -> Result<[f64; N]> {
     Ok(rates)
 }
 
+#[derive(Clone, Copy)]
 enum Turn<'a> {
     Nothing,
     Timers(&'a [OwnedFd]),

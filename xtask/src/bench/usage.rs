@@ -6,6 +6,8 @@ use std::os::fd::{FromRawFd as _, OwnedFd};
 
 use anyhow::{Result, ensure};
 
+use super::steal::until_calm;
+
 const BPF_ENABLE_STATS: i32 = 32;
 
 /// The kernel times every BPF program while this is held.
@@ -151,5 +153,5 @@ pub fn changes(
         let first = pair.is_multiple_of(2).then(&without);
         Ok(100.0 * (with()? / first.unwrap_or_else(&without)).ln())
     };
-    (0..pairs).map(change).collect()
+    (0..pairs).map(|pair| until_calm(|| change(pair))).collect()
 }
