@@ -55,9 +55,11 @@ fn assert_near(actual: u64, expected: u64, percent: u64) {
     );
 }
 
-/// 20 calls of 25 ms take 500 ms, and more on a busy machine: the client has printed how long.
+/// A run's 20 calls of 25 ms take 500 ms, and each run's client has printed how long they took by the clock.
+/// That includes its waits for a CPU, which are no blocked time and grow on a busy machine.
 #[track_caller]
 fn assert_is_the_calls(time_ns: u64, printed: &str) {
-    assert!(time_ns >= 450 * MS, "{time_ns}");
-    assert_near(time_ns, printed.lines().map(|line| line.parse::<u64>().unwrap()).sum(), 10);
+    let runs = printed.lines().map(|line| line.parse::<u64>().unwrap());
+    let due = runs.clone().count() as u64 * 450 * MS..runs.sum::<u64>() * 105 / 100;
+    assert!(due.contains(&time_ns), "{time_ns} is not in {due:?}");
 }
