@@ -4,7 +4,7 @@ use std::hash::{BuildHasher as _, RandomState};
 
 use profiler_common::control::{MAX_MAPPINGS, Mapping, Plan};
 use profiler_common::request::Source;
-use profiler_common::runtime::Table;
+use profiler_common::runtime::{Table, family};
 use profiler_proto::loss::Unit;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -50,6 +50,14 @@ struct Planned {
     first_wanted_ns: Option<u64>,
     /// When the newest file among `hot` was mapped.
     new_code_ns: u64,
+}
+
+impl Planned {
+    /// Some of a JIT's frames can be read only by the kernel's walk, so there a copy costs more than time.
+    fn can_wait_for_tables(&mut self, now_ns: u64) -> bool {
+        let is_warm = *self.first_wanted_ns.get_or_insert(now_ns) + WARMING_NS < now_ns;
+        is_warm && !family::is_jit(self.runtime.tag)
+    }
 }
 
 impl Plans {
@@ -153,7 +161,7 @@ impl Plans {
         let planned = self.by_image.entry(image.id).or_default();
         planned.has_nothing_to_learn |= !planned.wanted.is_empty();
         for address in std::mem::take(&mut planned.wanted) {
-            let is_warm = *planned.first_wanted_ns.get_or_insert(now_ns) + WARMING_NS < now_ns;
+            let can_wait = planned.can_wait_for_tables(now_ns);
             let range = settled_range(image, address, now_ns);
             let Some(range) = range.filter(|it| mapping_of(it, &mut self.tables).is_some()) else {
                 continue;
@@ -172,7 +180,7 @@ impl Plans {
             }
             if let Some(backing) = &range.backing
                 && let Some(Content::File(file)) = backing.opened()
-                && (!is_warm
+                && (!can_wait
                     || self.tables.proves_its_worth(file, backing.offset_of(address), now_ns))
                 && let Some(make) = self.tables.order(file, backing.offset_of(address))
             {
@@ -220,4 +228,19 @@ fn mapping_of(range: &Range, tables: &mut Tables) -> Option<Mapping> {
         },
     };
     Some(Mapping { start, end, position })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_warm_process_without_a_jit_waits_for_tables() {
+        let waits = [0, family::PYTHON, family::V8, family::HOTSPOT].map(|tag| {
+            let mut planned =
+                Planned { runtime: Table { tag, ..Table::default() }, ..Planned::default() };
+            [1, WARMING_NS, 2 * WARMING_NS].map(|now_ns| planned.can_wait_for_tables(now_ns))
+        });
+        assert_eq!(waits, [[false, false, true], [false, false, true], [false; 3], [false; 3]]);
+    }
 }
