@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::process::stdout_of;
+use crate::process::{stdout_of, stdout_of_prompt};
 use crate::recording::Row;
 use crate::servers::{free_port, words};
 use crate::{phaseprof, tools, web, workload};
@@ -133,7 +133,9 @@ impl Program {
 pub fn record((command, load): (Command, Option<Command>), folder: &Path) -> PathBuf {
     let _load = load.map(|mut load| crate::process::Running::start(&mut load));
     let mut record = phaseprof();
-    stdout_of(record.current_dir(folder).args(["record", "-F", "499", "--"]).args(words(&command)));
+    stdout_of_prompt(
+        record.current_dir(folder).args(["record", "-F", "499", "--"]).args(words(&command)),
+    );
     folder.join("phaseprof.pb")
 }
 

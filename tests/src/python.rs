@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::process::stdout_of;
+use crate::process::{stdout_of, stdout_of_prompt};
 use crate::recording::Row;
 use crate::{phaseprof, tools, workload};
 
@@ -88,7 +88,7 @@ pub fn record_service(version: &str, service: &str, seconds: u32, folder: &Path)
     let mut record = phaseprof();
     record.current_dir(folder).env("PYTHONDONTWRITEBYTECODE", "1").env("HOME", folder);
     record.args(["record", "-F", "499", "--"]).arg(with_packages(version)).arg(script("shop.py"));
-    stdout_of(record.args([service, &seconds.to_string()]));
+    stdout_of_prompt(record.args([service, &seconds.to_string()]));
     folder.join("phaseprof.pb")
 }
 

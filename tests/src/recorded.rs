@@ -7,7 +7,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::phaseprof;
-use crate::process::stdout_of;
+use crate::process::{stdout_of, stdout_of_prompt};
 use crate::recording::{Row, rows};
 
 pub struct Recorded {
@@ -23,7 +23,7 @@ impl Recorded {
             .current_dir(folder.path())
             .args(["record", "-F", "999"])
             .args(flags.split_whitespace());
-        let output = stdout_of(record.arg("--").args(command));
+        let output = stdout_of_prompt(record.arg("--").args(command));
         Self::in_folder(folder, output)
     }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::process::stdout_of;
+use crate::process::{stdout_of, stdout_of_prompt};
 use crate::python::DEBIAN;
 use crate::servers::{free_port, words};
 use crate::{phaseprof, tools, workload};
@@ -114,7 +114,7 @@ impl Program {
         fs::write(folder.join("types.toml"), rules).expect("a configuration");
         let mut record = phaseprof();
         record.current_dir(folder).args(["record", "-F", "499", "--config", "types.toml", "--"]);
-        stdout_of(record.args(words(&self.command(seconds, folder))));
+        stdout_of_prompt(record.args(words(&self.command(seconds, folder))));
         folder.join("phaseprof.pb")
     }
 

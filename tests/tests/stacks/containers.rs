@@ -2,6 +2,7 @@
 
 use profiler_tests::chain::Case;
 
+use crate::lifetimes::check_brief;
 use crate::{FIRST, SECOND, plain};
 
 /// Runs `script` in a mount namespace of its own.
@@ -47,7 +48,9 @@ fn the_host_has_another_file_at_the_same_path() {
 fn brief_processes_in_a_container() {
     let case = with_image("-DMS=40");
     let app = case.path("app").display().to_string();
-    case.check(&in_own_root("--pid --fork", &format!("{app};").repeat(8)), &[SECOND]);
+    for recording in case.record_both(&in_own_root("--pid --fork", &format!("{app};").repeat(8))) {
+        check_brief(recording, &[SECOND]);
+    }
 }
 
 #[test]

@@ -37,10 +37,15 @@ fn exec_into_another_program_at_the_same_addresses() {
 
 /// To start and to end takes such a process a part of its life that differs from host to host.
 #[track_caller]
-fn check_brief(mut recording: Recording, chains: &[&str]) {
+pub fn check_brief(mut recording: Recording, chains: &[&str]) {
     assert!(whole_share(&recording.rows) >= 0.97, "{}", recording.commonest());
     recording.rows.retain(|row| {
-        let own = ["!no_user_stack", "[loader] ...", "... spawns|reuses_pid [libc]"];
+        let own = [
+            "!no_user_stack",
+            "[loader] ...",
+            "_start [libc]? [loader]?",
+            "... spawns|reuses_pid [libc]",
+        ];
         !own.iter().any(|chain| has_chain(row, chain))
     });
     recording.check(chains);

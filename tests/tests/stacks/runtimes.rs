@@ -1,6 +1,6 @@
 //! Languages other than C.
 
-use profiler_tests::chain::Case;
+use profiler_tests::chain::{Case, Recording, has_chain};
 use profiler_tests::go;
 use profiler_tests::process::stdout_of;
 use profiler_tests::tools::{apt, conda};
@@ -43,6 +43,16 @@ fn go(folder: &str, flags: &str) -> Case {
 
 const GO_WORK: &str = "main.pay main.(*cart).add main.count";
 
+/// The runtime's monitor wakes by the clock, so its share differs from host to host.
+#[track_caller]
+fn check_go(case: &Case, script: &str, chain: &str) -> [Recording; 2] {
+    case.record_both(script).map(|mut recording| {
+        recording.rows.retain(|row| !has_chain(row, "runtime.mstart ... runtime.sysmon ..."));
+        recording.check(&[chain]);
+        recording
+    })
+}
+
 #[test]
 fn go_whole_and_stripped() {
     apt(&["lld"]);
@@ -51,12 +61,12 @@ fn go_whole_and_stripped() {
     for flags in ["-buildmode=exe", "-ldflags=-s -w", external, &by_lld] {
         let case = go("go", flags);
         let chain = format!("runtime.goexit runtime.main main.main {GO_WORK}");
-        for recording in case.check("./app", &[&chain]) {
+        for recording in check_go(&case, "./app", &chain) {
             check_lines(&recording, "go/main.go", &["main.main", "main.pay", "main.(*cart).add"]);
         }
     }
     let chain = format!("runtime.goexit main.main.gowrap1? main.shopper {GO_WORK}");
-    go("go", "-ldflags=-s").check("./app goroutine", &[&chain]);
+    check_go(&go("go", "-ldflags=-s"), "./app goroutine", &chain);
 }
 
 #[test]
@@ -66,10 +76,10 @@ fn go_through_cgo() {
         let stubs = "runtime.cgocall runtime.asmcgocall _cgo_*?";
         format!("runtime.goexit runtime.main main.main main._Cfunc_{function} {stubs} {function}")
     };
-    case.check("./app", &[&format!("{} c_inner", call("c_outer"))]);
+    check_go(&case, "./app", &format!("{} c_inner", call("c_outer")));
     let back = "runtime.goexit runtime.main main.main main._Cfunc_c_calls_back ... \
                 runtime.cgocallbackg1 ... main.calledBack main.count";
-    case.check("./app back", &[back]);
+    check_go(&case, "./app back", back);
 }
 
 pub fn with_node() -> Case {

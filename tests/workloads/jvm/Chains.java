@@ -90,7 +90,7 @@ public class Chains {
             int at = (int) ((x = x * 6364136223846793005L + 1) >>> 33) % KEPT.length;
             KEPT[at] = new Object[] {new long[20], KEPT[at] == null ? null : ((Object[]) KEPT[at])[0]};
         }
-        return outer(x);
+        return outer(outer(x));
     }
 
     /** A new target makes the VM give up the code of the callers, while they are on the stack. */
