@@ -108,6 +108,9 @@ fn tell_hot(pid: u32, image: u64, time_ns: u64) {
 /// It is apart, so that its stack is not added to the walk's.
 #[inline(never)]
 fn enter(what: u32) -> Option<()> {
+    // LLVM compares it as signed and as unsigned. If it could be negative, the verifier of Linux 6.17
+    // and 6.18 would warn of its own bounds.
+    let what = maps::at_most(what as usize, (call::SAMPLED_BLOCK + PERIODS) as usize) as u32;
     let (task, now) = (Task::current(), maps::now());
     let (pid, registers, tid) = (task.pid(), task.user_registers(), task.host_tid().into());
     let process = maps::process(pid)?;

@@ -25,6 +25,8 @@ use crate::shell::{self, cargo};
 
 /// The oldest series, a 6.1 whose verifier is still strict, the next long-term series, and the newest.
 const IN_CI: [&str; 4] = ["5.10", "6.1.0-47", "6.12", "newest"];
+/// Its verifier logs a warning at some sound programs, which stops a host that has `panic_on_warn`.
+const ONLY_LOADED: (&str, &[Suite]) = ("6.18", &[Suite::Load]);
 /// All suites take a quarter of an hour on one kernel, so some are spread. Mirrors list later builds of 5.10
 /// that they do not have.
 const FOR_ARM64: [(&str, &[Suite]); 4] = {
@@ -40,7 +42,7 @@ const FOR_ARM64: [(&str, &[Suite]); 4] = {
 #[derive(clap::Args, Default)]
 pub struct Args {
     /// Which kernels to boot: releases, series, or `newest`; on arm64, `-16k` after one chooses large
-    /// pages [default: four]
+    /// pages [default: a few]
     kernels: Vec<String>,
     /// The guests' processor: amd64 or arm64
     #[arg(long, default_value = "amd64")]
@@ -99,7 +101,10 @@ pub fn run(args: &Args) -> Result<()> {
         Ok(Boot { release, without, suites, may_be_gone: false })
     };
     let named = args.kernels.iter().map(|it| (it.as_str(), &all[..]));
-    let usual = [IN_CI.map(|it| (it, &all[..])), FOR_ARM64][args.arch as usize];
+    let usual = match args.arch {
+        Architecture::Amd64 => [&IN_CI.map(|it| (it, &all[..]))[..], &[ONLY_LOADED]].concat(),
+        Architecture::Arm64 => FOR_ARM64.into(),
+    };
     let usual = usual.into_iter().filter(|_| args.kernels.is_empty());
     let boots = named.chain(usual).map(boot).collect::<Result<_>>()?;
     boot_all(boots, &catalogue, &args.subject, ["vm", "vm-arm64"][args.arch as usize])
