@@ -3,7 +3,8 @@
 //! This machine's speed drifts by far more than that, so one load runs throughout, and is counted in stretches
 //! of 0.1 s. Each cycle has four of them, in random order: two with nothing attached, one with a bare timer at
 //! the agent's rate, and one with the agent. The first two differ only by noise, which checks the method.
-//! A cycle from which the hypervisor stole time is repeated.
+//! A cycle from which the hypervisor stole time is repeated. A jump in the machine's speed still spoils a
+//! cycle, so a second row leaves out the extreme ones. It also lacks what the agent seldom does.
 //!
 //! Outside its stretches the agent is stopped, and so are its timers. So all of its work falls in them, and what it
 //! does by the clock, such as sealing a batch, counts four times. The figure errs on the high side.
@@ -28,7 +29,7 @@ use super::host::{spawn_agent, start_agent};
 use super::programs::Redis;
 use super::services::{rule_for_descendants, start_postgres};
 use super::steal::{unless_stolen, until_calm};
-use super::usage::{self, interval};
+use super::usage::{self, interval, trimmed_interval};
 
 const STRETCH: Duration = Duration::from_millis(100);
 const CYCLES: usize = 500;
@@ -96,6 +97,10 @@ fn compare(name: &str, served: Served) -> Result<()> {
     }
     let columns = Vec::from_iter(settled.iter().chain([&first, &next]).map(|it| interval(it)));
     println!("| {name} | {rate:.0} | {} |", columns.join(" | "));
+    println!(
+        "| The same, trimmed | | {} | | |",
+        settled.map(|it| trimmed_interval(&it)).join(" | ")
+    );
     Ok(())
 }
 

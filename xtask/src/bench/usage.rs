@@ -134,12 +134,30 @@ pub fn spread(figures: impl IntoIterator<Item = f64>, decimals: usize) -> String
 
 /// The mean of 20 or more figures, with its 95% confidence interval.
 pub fn interval(figures: &[f64]) -> String {
+    format!("{:+.1} ± {:.1}", mean(figures), half_interval(figures))
+}
+
+/// The same without the lowest and the highest fifth. The interval is Tukey and McLaughlin's: the error of
+/// the figures with those fifths pulled in, over the share that is kept.
+pub fn trimmed_interval(figures: &[f64]) -> String {
+    let mut sorted = figures.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    let kept = &sorted[sorted.len() / 5..sorted.len() - sorted.len() / 5];
+    let pulled_in = Vec::from_iter(sorted.iter().map(|it| it.clamp(kept[0], kept[kept.len() - 1])));
+    let share = kept.len() as f64 / sorted.len() as f64;
+    format!("{:+.1} ± {:.1}", mean(kept), half_interval(&pulled_in) / share)
+}
+
+fn mean(figures: &[f64]) -> f64 {
+    figures.iter().sum::<f64>() / figures.len() as f64
+}
+
+fn half_interval(figures: &[f64]) -> f64 {
     const STUDENT_T: f64 = 2.1;
-    let count = figures.len() as f64;
-    let mean = figures.iter().sum::<f64>() / count;
+    let (count, mean) = (figures.len() as f64, mean(figures));
     let variance =
         figures.iter().map(|figure| (figure - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    format!("{mean:+.1} ± {:.1}", STUDENT_T * (variance / count).sqrt())
+    STUDENT_T * (variance / count).sqrt()
 }
 
 /// By how many percent a figure changes, in pairs of runs in changing order. Each is a logarithm, since the
