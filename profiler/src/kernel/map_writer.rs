@@ -28,6 +28,7 @@ pub trait MapWriter {
     fn set_muted(&mut self, tid: u32, thread: Option<MutedThread>);
     /// For the first samples of the later processes of a [`Process::program`].
     fn set_runtime(&mut self, program: u64, table: Table);
+    fn runtime(&self, program: u64) -> Option<Table>;
     fn set_caught_up(&mut self, time_ns: u64);
     /// While no process has a type, only young ones are sampled.
     fn set_has_types(&mut self, has_types: bool);
@@ -104,6 +105,10 @@ impl MapWriter for Maps {
 
     fn set_runtime(&mut self, program: u64, table: Table) {
         let _ = self.runtimes.insert(program, Shared(table), 0);
+    }
+
+    fn runtime(&self, program: u64) -> Option<Table> {
+        self.runtimes.get(&program, 0).ok().map(|table| table.0)
     }
 
     fn set_caught_up(&mut self, time_ns: u64) {

@@ -59,6 +59,9 @@ impl MapWriter for Rc<RefCell<Told>> {
         self.borrow_mut().muted.extend(thread.map(|thread| (tid, thread)));
     }
     fn set_runtime(&mut self, _: u64, _: profiler_common::runtime::Table) {}
+    fn runtime(&self, _: u64) -> Option<profiler_common::runtime::Table> {
+        None
+    }
     fn set_caught_up(&mut self, _: u64) {}
     fn set_has_types(&mut self, has_types: bool) {
         self.borrow_mut().has_types = has_types;

@@ -114,23 +114,15 @@ impl Interpreters {
         Some(())
     }
 
-    /// `seen` is from one of the image's samples.
-    pub(super) fn adopt(
-        &mut self,
-        cx: &mut Context,
-        id: ImageId,
-        runtime: Arc<Runtime>,
-        seen: Option<&RuntimeStack>,
-    ) {
+    pub(super) fn adopt(&mut self, cx: &mut Context, id: ImageId, runtime: Arc<Runtime>) {
         if self.by_image.contains_key(&id) || cx.processes.get(id).is_none() {
             return;
         }
         let mut table = runtime.table();
         // An earlier process of the program may have had its slot looked for.
-        if let Some(seen) =
-            seen.filter(|seen| seen.head.tag == table.tag && !runtime.generates_code)
-        {
-            table.thread_slot = seen.head.thread_slot;
+        let earlier = program_of(cx, id).and_then(|program| cx.kernel.runtime(program));
+        if let Some(earlier) = earlier.filter(|it| it.tag == table.tag && !runtime.generates_code) {
+            table.thread_slot = earlier.thread_slot;
         }
         let space = cx.processes.get(id).and_then(|image| image.space.as_ref());
         space
@@ -145,11 +137,8 @@ impl Interpreters {
     fn announce(&mut self, cx: &mut Context, id: ImageId, table: Table) -> Option<()> {
         let image = cx.processes.get(id).filter(|_| table.tag != 0)?;
         self.changed.extend(image.is_alive().then_some((id, table)));
-        let entry = cx
-            .kernel
-            .entry(image.pid)
-            .filter(|it| it.image == image.kernel_image && it.program != 0)?;
-        cx.kernel.set_runtime(entry.program, Table { addresses: Default::default(), ..table });
+        let program = program_of(cx, id)?;
+        cx.kernel.set_runtime(program, Table { addresses: Default::default(), ..table });
         Some(())
     }
 
@@ -196,7 +185,7 @@ impl Interpreters {
         while let Some((id, finding)) = self.errands.next_answer() {
             self.looked_into.entry(id).and_modify(|is_answered| *is_answered = true);
             match (finding, self.by_image.get_mut(&id)) {
-                (Finding::Runtime(Some(runtime)), _) => self.adopt(cx, id, runtime, None),
+                (Finding::Runtime(Some(runtime)), _) => self.adopt(cx, id, runtime),
                 (Finding::Slot(Some(slot)), Some(Running { table, .. })) => {
                     table.thread_slot = slot;
                     let table = *table;
@@ -211,6 +200,12 @@ impl Interpreters {
         self.functions.sweep(now_ns);
         self.recognizer.iter().for_each(|recognizer| recognizer.sweep());
     }
+}
+
+fn program_of(cx: &Context, id: ImageId) -> Option<u64> {
+    let image = cx.processes.get(id)?;
+    let entry = cx.kernel.entry(image.pid).filter(|it| it.image == image.kernel_image)?;
+    Some(entry.program).filter(|program| *program != 0)
 }
 
 /// For a worker, which has opened the files that these addresses are in.

@@ -360,8 +360,7 @@ impl Stacks {
         let Walks { walks, runtime, table, expects_map } = walks;
         self.queues.get(&id)?;
         if let Some(runtime) = runtime {
-            let seen = walks.iter().find_map(|walk| walk.sample.raw.runtime.as_deref());
-            self.interpreters.adopt(cx, id, runtime, seen);
+            self.interpreters.adopt(cx, id, runtime);
         }
         if let Some(table) = table.filter(|_| cx.processes.get(id).is_some_and(Image::is_alive)) {
             self.interpreters.set_table(id, table);

@@ -69,10 +69,22 @@ fn a_program_that_embeds_the_library_and_has_keys_of_its_own() {
 
 #[test]
 fn later_processes_of_a_program_have_frames_from_their_start() {
+    check_later_processes("");
+}
+
+#[test]
+fn later_processes_keep_the_key_that_was_found_in_the_first() {
+    let folder = tempfile::tempdir().unwrap();
+    let library = folder.path().join("keys.so");
+    workload::compile("python/takes_keys.c", &library, &["-shared", "-fPIC"]);
+    check_later_processes(&format!("export LD_PRELOAD={library:?};"));
+}
+
+fn check_later_processes(set_up: &str) {
     let python = python::bare(DEBIAN);
     // The agent needs a sample after it has read the program, however long a busy machine takes for that.
     let script = format!(
-        "{python:?} -c 'import time\nfor _ in range(15): sum(range(9**6)); time.sleep(0.1)'; for _ in $(seq 20); do {python:?} -c 'import json'; done"
+        "{set_up} {python:?} -c 'import time\nfor _ in range(15): sum(range(9**6)); time.sleep(0.1)'; for _ in $(seq 20); do {python:?} -c 'import json'; done"
     );
     let mut rows = Recorded::of("", &[&"sh", &"-c", &script]).rows;
     let first = rows
