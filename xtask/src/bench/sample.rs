@@ -4,6 +4,8 @@
 //! run for 10 s by then. The programs have a large environment, so that 16 KiB lie above any stack
 //! pointer. The copier's time is divided by the copies that it made.
 
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt as _;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
@@ -52,6 +54,16 @@ fn sample_us([first, second]: &[Running; 2], folder: &Path) -> Result<f64> {
     Ok(last?.sample_us_since(&warm?))
 }
 
+/// A large frame has pages that were never touched, and a kernel program cannot bring them in.
+fn bring_stack_in(pid: u32) -> Result<()> {
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps"))?;
+    let line = maps.lines().find(|it| it.ends_with("[stack]")).context("no stack")?;
+    let ends = line.split(['-', ' ']).take(2).map(|it| u64::from_str_radix(it, 16));
+    let ends = ends.collect::<Result<Vec<_>, _>>()?;
+    let mut stack = vec![0; (ends[1] - ends[0]) as usize];
+    Ok(File::open(format!("/proc/{pid}/mem"))?.read_exact_at(&mut stack, ends[0])?)
+}
+
 fn copy_us(busy: &[Running], object: &Path) -> Result<f64> {
     let mut ebpf = aya::Ebpf::load_file(object)?;
     let mut ring = RingBuf::try_from(ebpf.take_map("COPIES").context("no ring")?)?;
@@ -59,6 +71,7 @@ fn copy_us(busy: &[Running], object: &Path) -> Result<f64> {
         ebpf.program_mut("copy_stack").context("no program")?.try_into()?;
     program.load()?;
     for pid in busy.iter().map(Running::pid) {
+        bring_stack_in(pid)?;
         let clock = PerfEventConfig::Software(SoftwareEvent::CpuClock);
         let scope = PerfEventScope::OneProcess { pid, cpu: None };
         program.attach(clock, scope, SamplePolicy::Frequency(99), false)?;
